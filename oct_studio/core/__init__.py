@@ -1,0 +1,1 @@
+"""Exams, labels and edits, free of files and toolkits."""

@@ -1,0 +1,138 @@
+"""A named set of labels for one scan."""
+
+import zlib
+from dataclasses import dataclass, field
+from enum import IntFlag
+
+import numpy as np
+
+from oct_studio.core import surfaces
+from oct_studio.core.tissues import SURFACES, top_of
+
+#: The set that models write to, that new hand labels go to, and that is measured by default.
+WORKING_SET = "Segmentation"
+
+
+class Source(IntFlag):
+    """Who labelled an A-scan. A corrected one has `HAND` beside its first source."""
+
+    NONE = 0
+    DEVICE = 1
+    MODEL = 2
+    HAND = 4
+    SIMULATOR = 8
+
+
+def array_layout(shape: tuple[int, ...]) -> dict[str, tuple[tuple[int, ...], type]]:
+    """The shape and type of each array of a label set, for a scan of this shape."""
+    bscans, _, ascans = shape
+    return {
+        "volume": (shape, np.uint8),
+        "source": ((bscans, ascans), np.uint8),
+        "confidence": ((bscans, ascans), np.float32),
+        "gradable": ((bscans, ascans), np.bool_),
+        "reviewed": ((bscans,), np.bool_),
+        "bmo": ((bscans, 2, 2), np.float32),
+    }
+
+
+@dataclass(eq=False)
+class LabelSet:
+    """Tissue numbers `(bscan, depth, ascan)` and what is known of each A-scan and B-scan.
+
+    `confidence` runs from 0 to 1. `bmo` holds up to two ends of Bruch's membrane per B-scan, as (A-scan,
+    depth) in pixels. In both, NaN is unknown. After writing to `volume`, call `touch`.
+    """
+
+    volume: np.ndarray
+    source: np.ndarray
+    confidence: np.ndarray
+    gradable: np.ndarray
+    reviewed: np.ndarray
+    bmo: np.ndarray
+    author: str = ""
+    note: str = ""
+    _surfaces: np.ndarray = field(init=False, repr=False)
+    _in_order: np.ndarray = field(init=False, repr=False)
+    _traced: np.ndarray = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        bscans, _, ascans = self.volume.shape
+        self._surfaces = np.empty((bscans, len(SURFACES), ascans), np.float32)
+        self._in_order = np.empty((bscans, ascans), bool)
+        self._traced = np.zeros(bscans, bool)
+
+    @classmethod
+    def of(cls, volume: np.ndarray, source: Source, author: str = "", note: str = "") -> "LabelSet":
+        """Labels from one source: all gradable, none reviewed."""
+        arrays = {name: np.zeros(*spec) for name, spec in array_layout(volume.shape).items()}
+        arrays["volume"] = volume
+        arrays["source"][:] = source
+        arrays["gradable"][:] = True
+        arrays["confidence"][:] = arrays["bmo"][:] = np.nan
+        return cls(**arrays, author=author, note=note)
+
+    @classmethod
+    def blank(cls, shape: tuple[int, ...]) -> "LabelSet":
+        return cls.of(np.zeros(shape, np.uint8), Source.NONE)
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {name: getattr(self, name) for name in array_layout(self.volume.shape)}
+
+    @property
+    def by_hand(self) -> np.ndarray:
+        return (self.source & Source.HAND.value) > 0
+
+    def touch(self, bscan: int) -> None:
+        """Forget what was derived from a B-scan's labels."""
+        self._traced[bscan] = False
+
+    def traced(self, bscan: int) -> tuple[np.ndarray, np.ndarray]:
+        """`surfaces.trace` of one B-scan, remembered."""
+        if not self._traced[bscan]:
+            self._surfaces[bscan], self._in_order[bscan] = surfaces.trace(self.volume[bscan])
+            self._traced[bscan] = True
+        return self._surfaces[bscan], self._in_order[bscan]
+
+    def surfaces(self) -> np.ndarray:
+        """`(bscan, 7, ascan)` in rows; NaN where unknown or ungradable."""
+        for bscan in np.flatnonzero(~self._traced).tolist():
+            self.traced(bscan)
+        return np.where(self.gradable[:, None], self._surfaces, np.float32(np.nan))
+
+    def thickness_px(self, tissue: int) -> np.ndarray:
+        """`(bscan, ascan)`, along the A-scan; NaN where missing, 0 where the tissue is absent."""
+        found = self.surfaces()
+        return found[:, top_of(tissue) + 1] - found[:, top_of(tissue)]
+
+    def pack(self, bscan: int) -> bytes:
+        """Everything about one B-scan, compressed, for undo and the journal."""
+        return zlib.compress(b"".join(array[bscan].tobytes() for array in self.arrays.values()), 1)
+
+    def unpack(self, bscan: int, packed: bytes) -> None:
+        data, offset = zlib.decompress(packed), 0
+        for array in self.arrays.values():
+            part = array[bscan : bscan + 1]
+            part[:] = np.frombuffer(data, array.dtype, part.size, offset).reshape(part.shape)
+            offset += part.nbytes
+        self.touch(bscan)
+
+    def keep_hand_edits(self, earlier: "LabelSet") -> None:
+        """Take over the A-scans that were edited by hand in `earlier`, and its reviewed B-scans.
+
+        A corrected model A-scan is kept whole, erasures too. In one that no model had labelled, the present
+        labels fill the gaps between what was drawn.
+        """
+        kept = earlier.by_hand | earlier.reviewed[:, None]
+        for bscan in np.flatnonzero(kept.any(axis=1)).tolist():
+            columns = kept[bscan]
+            drawn, source = earlier.volume[bscan][:, columns], earlier.source[bscan, columns]
+            whole = ((source & Source.MODEL.value) > 0) | earlier.reviewed[bscan]
+            filled = self.volume[bscan][:, columns].clip(*surfaces.possible_tissues(drawn))
+            self.volume[bscan][:, columns] = np.where(whole, drawn, filled)
+            self.source[bscan, columns] = np.where(whole, source, source | self.source[bscan, columns])
+            self.gradable[bscan, columns] = earlier.gradable[bscan, columns]
+            self.confidence[bscan, columns] = earlier.confidence[bscan, columns]
+            self.reviewed[bscan] |= earlier.reviewed[bscan]
+            self.touch(bscan)

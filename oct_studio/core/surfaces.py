@@ -1,0 +1,75 @@
+"""Between label images and the surfaces that part their tissues.
+
+Surfaces have the shape `(..., 7, ascan)`, in the order of `tissues.SURFACES`. A surface's value is the number
+of rows above it; NaN is unknown. A tissue that is absent has both of its surfaces at the same depth.
+"""
+
+import numpy as np
+
+from oct_studio.core.tissues import SURFACES, Tissue
+
+_BELOW = np.array(SURFACES, np.uint8)[:, None]
+
+
+def trace(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The surfaces `(7, ascan)` of one B-scan's labels `(depth, ascan)`, and which A-scans are in order.
+
+    A surface is known only where two labelled pixels meet at it, so an erased stretch or the edge of the
+    image leaves it unknown. An A-scan whose tissues are out of order has no surfaces.
+    """
+    width = labels.shape[1]
+    starts = np.ones(labels.shape, bool)
+    np.not_equal(labels[1:], labels[:-1], out=starts[1:])
+    rows, columns = np.divmod(np.flatnonzero(starts), width)
+    by_column = np.argsort(columns.astype(np.uint16), kind="stable")
+    rows, columns = rows[by_column], columns[by_column]
+    runs = labels[rows, columns]
+
+    surfaces = np.full((len(SURFACES), width), np.nan, np.float32)
+    meets = (rows[1:] > 0) & (runs[:-1] > 0) & (runs[:-1] < _BELOW) & (runs[1:] >= _BELOW)
+    surface, run = np.nonzero(meets)
+    surfaces[surface, columns[run + 1]] = rows[run + 1]
+
+    columns, runs = columns[runs > 0], runs[runs > 0]
+    in_order = np.ones(width, bool)
+    in_order[columns[1:][(columns[1:] == columns[:-1]) & (runs[1:] < runs[:-1])]] = False
+    surfaces[:, ~in_order] = np.nan
+    return surfaces, in_order
+
+
+def fill(surfaces: np.ndarray, depth: int) -> np.ndarray:
+    """Labels `(..., depth, ascan)` from surfaces that are all known. Deeper surfaces give way to upper ones."""
+    edges = np.maximum.accumulate(np.rint(surfaces).clip(0, depth).astype(np.int16), axis=-2)
+    rows = np.arange(depth, dtype=np.int16)[:, None]
+    labels = np.full((*surfaces.shape[:-2], depth, surfaces.shape[-1]), Tissue.VITREOUS, np.uint8)
+    for index in np.ndindex(surfaces.shape[:-2]):
+        for edge in edges[index]:
+            labels[index] += rows >= edge
+    return labels
+
+
+def fill_partial(surfaces: np.ndarray, depth: int) -> np.ndarray:
+    """One B-scan's labels from surfaces `(7, ascan)` of which some are unknown.
+
+    Between two known surfaces that hold several tissues, only the row that touches each surface is
+    labelled. `trace` then finds the known surfaces again, and no others.
+    """
+    edges = np.rint(surfaces)
+    rows = np.arange(depth)[:, None]
+    low = np.full((depth, surfaces.shape[1]), Tissue.VITREOUS, np.uint8)
+    high = np.full_like(low, Tissue.NOISE)
+    for tissue, edge in zip(SURFACES, edges, strict=True):
+        low[rows >= edge] = tissue
+    for tissue, edge in zip(SURFACES[::-1], edges[::-1], strict=True):
+        high[rows < edge] = tissue - 1
+    first = (rows == edges[:, None]).any(axis=0)
+    last = (rows == edges[:, None] - 1).any(axis=0)
+    labels = np.where((low == high) | first, low, np.where(last, high, 0))
+    return np.where(low <= high, labels, 0).astype(np.uint8)
+
+
+def possible_tissues(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first and last tissue that each pixel of a B-scan may be, given its labelled neighbours in depth."""
+    low = np.maximum.accumulate(np.maximum(labels, Tissue.VITREOUS.value), axis=0)
+    high = np.minimum.accumulate(np.where(labels > 0, labels, Tissue.NOISE.value)[::-1], axis=0)[::-1]
+    return np.where(labels > 0, labels, low), np.where(labels > 0, labels, np.maximum(low, high))

@@ -1,0 +1,39 @@
+"""The tissues, in depth order, and the boundaries between them."""
+
+from enum import IntEnum
+
+
+class Tissue(IntEnum):
+    UNLABELLED = 0
+    VITREOUS = 1
+    RNFL = 2
+    GCC = 3
+    RETINA = 4
+    RPE = 5
+    CHOROID = 6
+    LAMINA = 7
+    NOISE = 8
+
+
+NAMES = {
+    Tissue.UNLABELLED: "Unlabelled",
+    Tissue.VITREOUS: "Vitreous",
+    Tissue.RNFL: "RNFL, prelamina",
+    Tissue.GCC: "GCL+IPL",
+    Tissue.RETINA: "Other retina",
+    Tissue.RPE: "RPE",
+    Tissue.CHOROID: "Choroid",
+    Tissue.LAMINA: "Lamina cribrosa",
+    Tissue.NOISE: "Deeper (noise)",
+}
+
+#: Tissues with a top and a bottom, and so with a thickness.
+LAYERS = tuple(Tissue(n) for n in range(Tissue.RNFL, Tissue.NOISE))
+
+#: Surface `i` is the top of tissue `SURFACES[i]`: the ILM first, the end of the signal last.
+SURFACES = (*LAYERS, Tissue.NOISE)
+
+
+def top_of(tissue: int) -> int:
+    """The index of a tissue's upper surface. Its lower surface is the next one."""
+    return tissue - Tissue.RNFL

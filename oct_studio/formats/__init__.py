@@ -1,0 +1,1 @@
+"""One module per file format, and the journal that protects unsaved edits."""

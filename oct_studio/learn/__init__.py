@@ -1,0 +1,1 @@
+"""What models share: device choice, cards and weights, the training loop."""

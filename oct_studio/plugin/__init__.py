@@ -1,0 +1,1 @@
+"""Plugin manifests, their discovery, and the worker process that runs them."""
