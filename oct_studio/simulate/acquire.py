@@ -80,6 +80,7 @@ def acquire(
     looks: float,
     flaws: Flaws,
     rng: np.random.Generator,
+    speckle_rng: np.random.Generator,
     pose: Pose | None = None,
 ) -> Scan:
     """The scan whose A-scans are aimed at the fundus points `seen_mm`, `(bscan, ascan, 2)`."""
@@ -100,7 +101,7 @@ def acquire(
     for bscan, offset in enumerate(offset_um):
         tops_px = (section.tops_um[bscan] + offset[:, None]) / look.axial_um
         intensity = optics.reflect(section, lighting, bscan, tops_px, look, step_um[bscan])
-        pixels[bscan] = optics.develop(rng, intensity, look, looks)
+        pixels[bscan] = optics.develop(speckle_rng, intensity, look, looks)
 
     edges_px = (_tissue_tops_um(section, lighting) + offset_um[:, None]) / look.axial_um
     labels = LabelSet.of(surfaces.fill(edges_px, look.depth), Source.SIMULATOR, "Simulator")
@@ -115,7 +116,7 @@ def acquire(
 def _place_in_depth(
     section: Section, seen_mm: np.ndarray, look: Look, flaws: Flaws, rng: np.random.Generator, as_one: bool
 ) -> np.ndarray:
-    """What to add to the eye's depths to get the picture's, `(bscan, ascan)`, as an operator would frame it."""
+    """What to add to the eye's depths to get the picture's, `(bscan, ascan)`, as an operator frames it."""
     order = np.arange(len(seen_mm), dtype=np.float32)
     drift = smooth_noise(int(rng.integers(2**32)), order, 0 * order, 5.0) + rng.normal(0, 0.12, len(order))
     offset = 1000 * seen_mm @ flaws.tilt + flaws.drift_um * drift[:, None]

@@ -36,7 +36,7 @@ def _tables() -> tuple[np.ndarray, np.ndarray]:
     paths = _ANGLES_DEG - drift
     paths[:, 180::-1] = np.minimum.accumulate(paths[:, 180::-1], axis=1)
     paths[:, 180:] = np.maximum.accumulate(paths[:, 180:], axis=1)
-    paths, names = ndimage.gaussian_filter1d(paths[:-1], 2, axis=0, mode="nearest"), paths[-1]
+    paths, names = ndimage.gaussian_filter1d(paths[:-1], 3, axis=0, mode="nearest"), paths[-1]
     bundles = np.array([np.interp(_ANGLES_DEG, path, names) for path in paths], np.float32)
     angles = np.array([np.interp(_ANGLES_DEG, names, path) for path in paths], np.float32)
     return bundles, angles

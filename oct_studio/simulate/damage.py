@@ -42,13 +42,15 @@ def draw_survival(
     Loss begins as the one defect. As it worsens it spreads to both poles, and last to the bundles that serve
     the fovea and the temporal field.
     """
-    severity = float(rng.beta(1.15, 2.0)) if severity is None else severity
+    severity = float(rng.beta(0.55, 0.95)) if severity is None else severity
     defect = defect or DEFECTS[rng.choice(len(DEFECTS), p=_DEFECT_ODDS)]
-    poles = sum(rng.lognormal(0, 0.5) * bell(turn_deg(RING_DEG, centre) / 28) for centre in (75, 285))
-    spread_db = (3.2 * severity + 26 * severity**5) * (0.42 + poles)
+    poles = sum(rng.lognormal(0, 0.6) * bell(turn_deg(RING_DEG, centre) / 28) for centre in (75, 285))
+    spread_db = (0.8 * severity + 3 * severity**3 + 26 * severity**8) * (0.55 + 0.8 * poles)
     if defect == "diffuse":
         first_db = (0.5 + 1.5 * severity) * (0.7 + 0.5 * poles)
     else:
-        first_db = (3 + 26 * severity) * rng.lognormal(0, 0.25) * defect_shape(rng, defect, hemisphere) ** 2
-    uneven = np.exp(0.3 * ring_noise(rng, 14) + 0.2 * ring_noise(rng, 2.5))
+        first_db = (
+            (2.5 + 24 * severity**1.5) * rng.lognormal(0, 0.25) * defect_shape(rng, defect, hemisphere) ** 2
+        )
+    uneven = np.exp(0.3 * ring_noise(rng, 22) + 0.2 * ring_noise(rng, 2.5))
     return np.maximum(10 ** (-0.1 * (spread_db + first_db) * uneven), LEAST_SURVIVAL).astype(np.float32)

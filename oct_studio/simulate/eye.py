@@ -27,20 +27,21 @@ REFERENCE_AGE = 52.0
 #: The axial length at which a device's millimetres are true, and the offset in Bennett's formula.
 NOMINAL_LENGTH_MM = 24.0
 _PRINCIPAL_POINT_MM = 1.82
-#: Shares lost in a year: 0.21 µm of the RNFL's 93, and 0.21 µm of the 81 of GCL+IPL.
+#: Shares lost in a year: 0.21 µm of the RNFL's 93, 0.21 µm of the 81 of GCL+IPL, 1.34 µm of the rim's 336.
 RNFL_AGEING = 0.0023
 GCC_AGEING = 0.0026
+RIM_AGEING = 0.004
 
 #: The RNFL on the 3.46 mm circle is a base plus humps: centre and its SD, width, height in µm and its log SD.
-_BASE_UM = 44.0
+_BASE_UM = 48.0
 _HUMPS = np.array(
     [
-        (69, 8, 19, 75, 0.15),
-        (115, 10, 21, 48, 0.27),
-        (172, 14, 36, 11, 0.6),
-        (250, 10, 20, 44, 0.3),
-        (292, 7, 18, 88, 0.14),
-        (0, 10, 30, 5, 0.8),
+        (69, 8, 19, 81, 0.14),
+        (115, 10, 21, 50, 0.24),
+        (172, 14, 36, 12, 0.5),
+        (251, 10, 20, 50, 0.26),
+        (295, 7, 18, 97, 0.13),
+        (0, 10, 30, 4, 0.6),
     ]
 )
 
@@ -68,12 +69,13 @@ class SimulatedEye:
     seed: int
     side: Eye
     age: float
+    tissue_age: float  #: The age that the retina shows. In follow-up it runs at the eye's own pace.
     axial_length_mm: float
     curvature_per_mm: float
     fovea_distance_mm: float
     fovea_angle_deg: float  #: Negative where the fovea is below the disc.
     pit_mm: float
-    ganglion_um: float  #: The height of the ganglion cell ring.
+    ganglion_scale: float
     retina_scale: float
     choroid_um: float
     rpe_um: float
@@ -114,6 +116,10 @@ class SimulatedEye:
     @cached_property
     def vessels(self) -> VesselTree:
         return grow_vessels(self.rng("vessels"), self.trunks_deg, self.arching_deg)
+
+    def kept(self, yearly_loss: float) -> float:
+        """What ageing leaves of a tissue, relative to the reference age."""
+        return max(1 - yearly_loss * (self.tissue_age - REFERENCE_AGE), 0.3)
 
     def rng(self, purpose: str, *more: int) -> np.random.Generator:
         """Random numbers that are the same for this eye at every visit."""
@@ -168,22 +174,23 @@ def make_eye(
         seed=seed,
         side=side or drawn_side,
         age=age,
+        tissue_age=age,
         axial_length_mm=length,
         curvature_per_mm=rng.normal(0.025, 0.015) + 0.014 * myopia,
         fovea_distance_mm=rng.normal(4.5, 0.22) + 0.1 * myopia,
         fovea_angle_deg=rng.normal(-6.7, 3.3),
-        pit_mm=0.56 * rng.lognormal(0, 0.13),
-        ganglion_um=64 * (1 + 0.06 * richness + rng.normal(0, 0.06)),
+        pit_mm=0.5 * rng.lognormal(0, 0.13),
+        ganglion_scale=1 + 0.055 * richness + rng.normal(0, 0.055),
         retina_scale=rng.normal(1, 0.05) - 0.012 * myopia,
-        choroid_um=235 * rng.lognormal(0, 0.27) * math.exp(-0.15 * myopia - 0.007 * (age - REFERENCE_AGE)),
+        choroid_um=245 * rng.lognormal(0, 0.27) * math.exp(-0.21 * myopia - 0.007 * (age - REFERENCE_AGE)),
         rpe_um=rng.normal(26, 2.2),
         hyaloid_um=hyaloid_um if hyaloid_shows else None,
         disc=_draw_disc(rng, area_mm2 * (1 + 0.05 * myopia), myopia, richness),
-        fibres_um=fibres_um * np.float32((1 + 0.066 * richness) * (area_mm2 / 1.8) ** 0.12),
+        fibres_um=fibres_um * np.float32((1 + 0.068 * richness) * (area_mm2 / 1.8) ** 0.12),
         trunks_deg=trunks_deg,
-        arching_deg=(rng.normal(0, 6), rng.normal(0, 6)),
+        arching_deg=(rng.normal(-2, 5), rng.normal(6, 5)),
         survival=np.ones(RING, np.float32),
-        floor_um=float(np.clip(rng.normal(45.5, 7), 30, 63)),
+        floor_um=float(np.clip(rng.normal(45.5, 8), 30, 63)),
         diseases=diseases,
     )
     if health == "healthy":
@@ -199,19 +206,21 @@ def _draw_fibres(rng: np.random.Generator, elongation_mm: float) -> tuple[np.nda
     width = width * rng.lognormal(0, 0.12, len(width))
     height = height * rng.lognormal(0, height_sd)
     humps = height @ bell(turn_deg(RING_DEG, centre[:, None]) / width[:, None])
-    ripple = 1 + 0.05 * ring_noise(rng, 9) + 0.035 * ring_noise(rng, 2)
-    return ((_BASE_UM + humps) * ripple).astype(np.float32), centre
+    # Real eyes share their fibres out unevenly between the temporal and the nasal half.
+    lopsided = np.exp(rng.normal(0, 0.095) * np.tanh(2 * np.cos(np.radians(RING_DEG - 15)) - 0.1))
+    ripple = 1 + 0.05 * ring_noise(rng, 9) + 0.025 * ring_noise(rng, 2)
+    return ((_BASE_UM + humps) * lopsided * ripple).astype(np.float32), centre
 
 
 def _draw_disc(rng: np.random.Generator, area_mm2: float, myopia: float, richness: float) -> Disc:
     angle = np.radians(RING_DEG)
     ovality = rng.normal(0.045, 0.04) * np.cos(2 * (angle - rng.normal(0, 0.35)))
-    radius = 1 - ovality + 0.012 * ring_noise(rng, 14)
+    radius = 1 - ovality + 0.018 * ring_noise(rng, 14) + 0.008 * ring_noise(rng, 4)
     radius *= math.sqrt(area_mm2 / math.pi / np.mean(radius**2))
     rim = (
-        1 - 0.2 * np.cos(angle) - 0.1 * np.cos(2 * angle) - 0.05 * np.sin(angle) + 0.08 * ring_noise(rng, 20)
+        1 - 0.3 * np.cos(angle) - 0.07 * np.cos(2 * angle) - 0.05 * np.sin(angle) + 0.08 * ring_noise(rng, 20)
     )
-    rim *= 0.45 * rng.lognormal(0.05 * richness, 0.17) * (area_mm2 / 1.8) ** -0.3
+    rim *= 0.52 * rng.lognormal(0.08 * richness, 0.29) * (area_mm2 / 1.8) ** -0.3
     crescent = bell(turn_deg(RING_DEG, rng.normal(-10, 25)) / rng.uniform(40, 80))
     atrophy = max(rng.normal(0.03, 0.13) + 0.05 * myopia, 0) * (0.1 + crescent)
     border = (rng.uniform(0, 0.15) + 0.09 * myopia * rng.random()) * crescent

@@ -29,14 +29,30 @@ class Look:
     localizer_px: int | None
 
 
+# fmt: off
 LOOKS: dict[str, Look] = {
     "spectralis": Look(
-        "Spectralis", 3.87, 496, (97, 512), 768, 5, 12, 0.2, 14, 7.6, 1.5, 5, 4, -3, 1.15, 3, 768
+        "Spectralis", axial_um=3.87, depth=496, cube=(97, 512), line_ascans=768, localizer_px=768,
+        cube_looks=5, line_looks=10, noise_looks=0.17, black=12, grey_per_db=7.6,
+        signal_db=3, rnfl_db=5, ellipsoid_db=3, deep_db=-4, fade=1.15, blur_um=3.2,
     ),
-    "cirrus": Look("Cirrus", 1.953, 1024, (200, 200), 1024, 1.6, 4, 2.5, 44, 6.2, -4, 4, 5, -3, 1.35, 3, 512),
-    "rtvue": Look("RTVue", 3.071, 640, (304, 304), 1024, 1.5, 10, 1.5, 72, 3.8, -1, 3, 3, -4, 1.2, 3, None),
-    "topcon": Look("Topcon", 2.6, 885, (128, 512), 1024, 2, 8, 4, 33, 5.5, 0, 0, 0, 0, 1, 3.6, 640),
+    "cirrus": Look(
+        "Cirrus", axial_um=1.953, depth=1024, cube=(200, 200), line_ascans=1024, localizer_px=512,
+        cube_looks=2, line_looks=3, noise_looks=4, black=42, grey_per_db=8.2,
+        signal_db=-3, rnfl_db=4, ellipsoid_db=5, deep_db=-3.5, fade=1.6, blur_um=3.2,
+    ),
+    "rtvue": Look(
+        "RTVue", axial_um=3.071, depth=640, cube=(304, 304), line_ascans=1024, localizer_px=None,
+        cube_looks=2.5, line_looks=10, noise_looks=2, black=76, grey_per_db=4.2,
+        signal_db=0, rnfl_db=3, ellipsoid_db=3, deep_db=-5, fade=1.5, blur_um=3.4,
+    ),
+    "topcon": Look(
+        "Topcon", axial_um=2.6, depth=885, cube=(128, 512), line_ascans=1024, localizer_px=640,
+        cube_looks=2, line_looks=7, noise_looks=4, black=32, grey_per_db=5.5,
+        signal_db=0.5, rnfl_db=0, ellipsoid_db=0, deep_db=0, fade=1, blur_um=4.2,
+    ),
 }
+# fmt: on
 
 
 def look_named(look: str | Look) -> Look:

@@ -87,7 +87,7 @@ def smooth_noise(key: int, x: np.ndarray, y: np.ndarray, sigma: float) -> np.nda
 @cache
 def _block(sigma_rows: int, lumens: bool) -> np.ndarray:
     field = _periodic_noise(1 + lumens, _BLOCK, (2.4, 2.4, sigma_rows) if lumens else (1, 1, sigma_rows))
-    flat = (smoothstep(0.42 * field + 0.42) if lumens else field).ravel()
+    flat = (smoothstep(0.36 * field + 0.42) if lumens else field + 3 * np.maximum(field - 2.3, 0)).ravel()
     return np.concatenate([flat, flat[:MAX_ROWS]])
 
 
@@ -96,7 +96,7 @@ def solid_noise(
 ) -> np.ndarray:
     """Columns `(n, rows)` of a solid texture, at the lateral `cells` `(n, 2)`, from `first_row` `(n,)` down.
 
-    The texture is a fine grain of unit variance or, with `lumens`, blobs of 1 in a ground of 0.
+    The texture is a fine grain of about unit variance, with bright specks, or, with `lumens`, blobs of 1 in a ground of 0.
     """
     bank = _block(max(1, round(sigma_rows)), lumens)
     x, y = np.floor(cells).astype(np.intp).T

@@ -14,47 +14,49 @@ from oct_studio.simulate.looks import Look
 from oct_studio.simulate.noise import MAX_ROWS, smoothstep, solid_noise, speckle
 from oct_studio.simulate.section import Band, Section
 
-#: By band: the level at its top; its fall in dB per mm; the dB of its grain; the dB by which lumens darken it.
+#: By band: the level at its top; its fall in dB per mm; the dB of its grain; the dB that its lumens lose.
 _BANDS = {
     Band.VITREOUS: (-9, 0, 1.5, 2),
     Band.HYALOID: (5, 0, 2.5, 0),
     Band.GAP: (-11, 0, 0, 0),
     Band.MEMBRANE: (24, 0, 1.5, 0),
-    Band.RNFL: (18.3, 0, 1.1, 0),
+    Band.RNFL: (18.3, 0, 1.1, 1),
     Band.VESSEL_TOP: (20, 30, 1.2, 0),
     Band.VESSEL_BLOOD: (15.5, 30, 1.2, 0),
-    Band.DEEP_RNFL: (18, 4, 1.1, 0.6),
-    Band.GCL: (12.6, 0, 0.9, 0),
-    Band.IPL: (14.3, 0, 0.7, 0),
-    Band.INL: (8.2, 0, 0.9, 0),
-    Band.OPL: (12, 0, 1.0, 0),
+    Band.DEEP_RNFL: (18, 4, 1.1, 1.5),
+    Band.GCL: (13.2, 0, 1.0, 0.8),
+    Band.IPL: (14.4, 0, 0.7, 0.6),
+    Band.INL: (8.2, 0, 1.1, 0),
+    Band.OPL: (12, 0, 1.1, 1.2),
     Band.ONL: (3.8, 0, 0.8, 0),
     Band.ELM: (11, 0, 0.8, 0),
     Band.MYOID: (5, 0, 0.6, 0),
-    Band.ELLIPSOID: (20, 0, 1.0, 0),
+    Band.ELLIPSOID: (20, 0, 1.0, 1.2),
     Band.OUTER_SEGMENTS: (12.5, 0, 0.8, 0),
     Band.TIPS: (19, 0, 1.0, 0),
-    Band.RPE: (29.5, 0, 0.8, 0),
+    Band.RPE: (29.5, 0, 0.9, 1.2),
     Band.DRUSE: (17, 20, 1.2, 0),
     Band.BRUCH: (28, 0, 0.8, 0),
-    Band.CAPILLARIES: (21, 40, 1.5, 2),
-    Band.CHOROID: (20.5, 16, 1.2, 9),
-    Band.LAMINA: (23, 42, 2.0, 3),
-    Band.SCLERA: (20.5, 58, 0.6, 1.2),
+    Band.CAPILLARIES: (21, 30, 1.8, 2),
+    Band.CHOROID: (20.5, 17, 1.3, 7.5),
+    Band.LAMINA: (25, 42, 2.2, 6),
+    Band.SCLERA: (21, 55, 0.5, 1.5),
 }
 _LEVEL, _FALL, _GRAIN, _LUMENS = np.array([_BANDS[band] for band in Band], np.float32).T
 #: Fibres that dive into the nerve head reflect less, and the light fades on its way through them.
 _DIVING_DB = 3.0
 _DIVING_FALL = 13.0
 #: What a µm of blood takes from all that lies under it.
-_SHADOW_DB_PER_UM = 0.075
+_SHADOW_DB_PER_UM = 0.065
 #: Tissue can be made out down to this level, and the lamina where its top is this bright.
 _FAINTEST_DB = 3.0
-_LAMINA_SHOWS_DB = 10.5
+_LAMINA_SHOWS_DB = 12.0
 #: Even in shadow, a reader carries the prelamina this far below the BMO plane.
 _LEAST_PRELAMINA_UM = 150.0
 _DARKEST_DB = -12.0
-_BEAM_UM = 6.0
+_BEAM_UM = 7.0
+#: Light that scatters more than once trails under every bright layer, fading at this rate.
+_TRAIL_DB_PER_UM = 1.3
 #: Turns textures off the axes of the scans, along which their period would show.
 _SKEW = np.array([[0.91, 0.41], [-0.41, 0.91]], np.float32)
 _NEPERS_PER_DB = math.log(10) / 10
@@ -62,7 +64,7 @@ _NEPERS_PER_DB = math.log(10) / 10
 
 @dataclass(frozen=True, eq=False)
 class Lighting:
-    """Each is `(bscan, ascan, band)`: the level at a band's top, its fall per µm, and its lumens' darkness."""
+    """Each is `(bscan, ascan, band)`: the level at a band's top, its fall per µm, and what its lumens lose."""
 
     level: np.ndarray
     fall: np.ndarray
@@ -87,14 +89,18 @@ def light(section: Section, look: Look, gain_db: np.ndarray, slope: np.ndarray) 
     level[:] = own
     fall, lumens = (np.broadcast_to(row, level.shape).copy() for row in (_FALL * (look.fade / 1000), _LUMENS))
 
-    lumens[..., Band.CHOROID] *= rng.uniform(0.6, 1.25)
+    lumens[..., Band.CHOROID] *= rng.uniform(0.6, 1.25) * (
+        1 + 0.25 * retina.pattern("lumens", 0.3).clip(-3, 3)
+    )
+    lumens[..., Band.SCLERA] *= rng.uniform(0.2, 1.6)
+    fall[..., Band.CHOROID] *= look.fade * rng.lognormal(0, 0.25)
+    fall[..., Band.SCLERA] *= rng.lognormal(0, 0.2)
     level[..., Band.VITREOUS] += rng.uniform(-1, 3) + 2 * retina.pattern("vitreous", 0.5).clip(-2, 2)
 
     # Fibres and photoreceptors shine only when lit square on, and dying fibres shine less.
     diving = smoothstep(0.4 - retina.past_bmo_mm / 0.3)
     oblique = np.tanh(np.abs(slope) * 3)
-    stripes = eye.pattern("stripes", retina.bundle.astype(np.float32), 4 * retina.radius_mm, 2.0)
-    dimmed = 2 * oblique + 2 * (1 - retina.survival) - 0.6 * stripes
+    dimmed = 2 * oblique + 2 * (1 - retina.survival) - 0.6 * retina.stripes
     dimmed = dimmed * (1 - diving) + diving * (_DIVING_DB + 0.5 * look.rnfl_db - 2.5 * retina.cup)
     level[..., [Band.RNFL, Band.DEEP_RNFL]] -= dimmed[..., None]
     level[..., [Band.ELM, Band.ELLIPSOID, Band.TIPS]] -= 2.5 * oblique[..., None]
@@ -102,6 +108,8 @@ def light(section: Section, look: Look, gain_db: np.ndarray, slope: np.ndarray) 
     fall[..., [Band.RNFL, Band.DEEP_RNFL]] += (diving * (_DIVING_FALL * look.fade / 1000))[..., None]
     lumens[..., [Band.INL, Band.ONL]] = 16 * smoothstep(2.5 * section.cysts - 0.3)[..., None]
     level[..., Band.ONL] += 4 * smoothstep(2.5 * section.cysts - 0.3)
+    lumens[..., Band.DEEP_RNFL] += diving * (1 + 3.5 * retina.cup)
+    level[..., Band.DEEP_RNFL] += diving * (0.4 + 1.4 * retina.cup)
     level[..., Band.BRUCH] -= 4 * section.bare
     level[..., Band.CAPILLARIES :] += (3 * section.bare * ~section.canal)[..., None]
     level[..., Band.SCLERA] += np.where(section.canal, level[..., Band.LAMINA] - level[..., Band.SCLERA], 0)
@@ -113,15 +121,15 @@ def light(section: Section, look: Look, gain_db: np.ndarray, slope: np.ndarray) 
     level[..., 1:] -= np.cumsum(absorbed, axis=-1)
     streaks = retina.pattern("streaks", 0.014)
     level[..., Band.DEEP_RNFL] += 0.9 * streaks * diving
-    level[..., Band.LAMINA :] += (streaks * np.where(section.canal, 1.6, 0.5))[..., None]
-    fall[..., Band.LAMINA :] *= (1 - streaks.clip(-2, 2) * np.where(section.canal, 0.16, 0.05))[..., None]
+    level[..., Band.LAMINA :] += (streaks * np.where(section.canal, 1.8, 0.35))[..., None]
+    fall[..., Band.LAMINA :] *= (1 - streaks.clip(-2, 2) * np.where(section.canal, 0.16, 0.035))[..., None]
     fall[..., Band.SCLERA] *= np.where(section.canal, 0.8, 1)
 
     # A lamina that is deep under the rim cannot be told from the fibres that pass through it.
     buried = smoothstep((section.tops_um[..., Band.LAMINA] - section.tops_um[..., Band.RNFL] - 330) / 300)
     contrast = own[Band.LAMINA] - (own[Band.DEEP_RNFL] - dimmed)
     level[..., Band.LAMINA :] -= (buried * contrast * section.canal)[..., None]
-    level[..., Band.HYALOID :] += (gain_db + look.signal_db - 2 * oblique)[..., None]
+    level[..., Band.HYALOID :] += (gain_db + look.signal_db - 5 * np.tanh(np.abs(slope)))[..., None]
     level[..., Band.GAP] = _LEVEL[Band.GAP]
     return Lighting(level, fall, lumens)
 
@@ -185,11 +193,15 @@ def reflect(
     below_ilm = section.bruch_um[bscan] - section.tops_um[bscan, :, Band.RNFL]
     from_bruch = first - np.rint(tops_px[:, Band.RNFL] + below_ilm / look.axial_um)
     start = from_bruch.astype(np.intp) + retina.eye.seed % 100_003
-    lumen_mm = 0.011 * (retina.eye.choroid_um / 200) ** 0.4
-    lumens = solid_noise(place / lumen_mm, start, rows, 1500 * lumen_mm / look.axial_um // 2 * 2, lumens=True)
+    lumen_mm = 0.0135 * (retina.eye.choroid_um / 200) ** 0.25
+    lumens = solid_noise(place / lumen_mm, start, rows, 1400 * lumen_mm / look.axial_um, lumens=True)
     level -= spread(lighting.lumens[bscan]) * lumens
     level += spread(_GRAIN) * solid_noise(place / 0.008, start, rows, 4 / look.axial_um)
     np.maximum(level, _DARKEST_DB, out=level)
+    for lag in (1, 2):
+        np.maximum(
+            level[:, lag:], level[:, :-lag] - lag * _TRAIL_DB_PER_UM * look.axial_um, out=level[:, lag:]
+        )
     _blur(level.reshape(-1), (look.blur_um / look.axial_um) ** 2)
     _blur(level, min((_BEAM_UM / lateral_um) ** 2, 1.2))
     level *= _NEPERS_PER_DB
@@ -199,8 +211,8 @@ def reflect(
     image[:, : first + rows] = intensity[:, -first:]
     if first < 0:
         mirrored = intensity[:, -first - 1 :: -1] * np.exp(np.arange(-first, dtype=np.float32) * -0.008)
-        _blur(mirrored, 1.8)
-        image[:, :-first] += 0.6 * mirrored
+        _blur(mirrored, 2.4)
+        image[:, :-first] += 0.4 * mirrored
     return image
 
 

@@ -7,22 +7,27 @@ from functools import cached_property
 import numpy as np
 
 from oct_studio.simulate.bundles import CIRCLE_MM, bundle_at
-from oct_studio.simulate.eye import GCC_AGEING, REFERENCE_AGE, RNFL_AGEING, SimulatedEye
+from oct_studio.simulate.eye import GCC_AGEING, RIM_AGEING, RNFL_AGEING, SimulatedEye
 from oct_studio.simulate.noise import RING, RING_DEG, bell, ring_index, smoothstep, turn_deg
 from oct_studio.simulate.vessels import arching
 
-#: Each bundle thins as this power of the distance from the disc. The arcuate ones keep their height longest.
-_FALLOFF = (0.92 - 0.27 * (bell(turn_deg(RING_DEG, 64) / 22) + bell(turn_deg(RING_DEG, 296) / 22))).astype(
-    np.float32
+#: Over a base of glia, each bundle thins as a power of the distance from the disc. The arcuate ones keep their
+#: height longest. The powers follow the three circles of the Spectralis table of Parra-Blesa et al. (2020).
+_GLIA_UM = 24.0
+_FALLOFF = np.interp(
+    np.abs(turn_deg(RING_DEG, 0)), (0, 40, 66, 95, 125, 180), (0.9, 0.8, 0.6, 1.3, 1.3, 1.15)
 )
+_FALLOFF = _FALLOFF.astype(np.float32)
+_PERIPHERY_MM = 3.6  #: The scale over which all bundles then dwindle.
 #: The healthy thickness to which an eye's `floor_um` belongs.
 _ARCUATE_UM = 130.0
 #: Beside the disc: the layers from GCL to ONL, into whose place the fibres turn; the photoreceptors; the RPE.
 _DISPLACED_UM = 135.0
 _RECEPTORS_UM = 46.0
 _RPE_UM = 24.0
-#: GCL+IPL away from the macula; its share that is no ganglion cell's; and that share of the ring.
-_OUTER_GCC_UM = 42.0
+#: GCL+IPL away from the macula, what the ring adds to it, and the share of each that outlasts the cells.
+_OUTER_GCC_UM = 44.0
+_RING_UM = 55.0
 _OUTER_GCC_FLOOR = 0.78
 _RING_FLOOR = 0.2
 
@@ -41,7 +46,7 @@ def floor_of(eye: SimulatedEye, healthy_um: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Retina:
-    """An eye at some points, in true mm along and above the axis from disc to fovea. All is worked out lazily."""
+    """An eye at some points, in true mm along and above the axis from disc to fovea. It computes lazily."""
 
     eye: SimulatedEye
     along: np.ndarray
@@ -76,7 +81,7 @@ class Retina:
         return ring_index(self._angle_deg)
 
     def round_disc(self, ring: np.ndarray) -> np.ndarray:
-        """A ring's value at each point's angle. It gives way to its mean at the centre, which has no angle."""
+        """A ring's value at each point's angle. At the centre, which has no angle, it is the mean."""
         mean = float(ring.mean())
         return mean + (ring.take(self._sector) - mean) * self._off_centre
 
@@ -95,9 +100,19 @@ class Retina:
         return self.eye.survival.take(self.bundle)
 
     @cached_property
-    def rim_survival(self) -> np.ndarray:
-        """By angle, `(RING,)`: in the rim, neighbouring bundles mingle."""
+    def stripes(self) -> np.ndarray:
+        """Noise of unit variance that runs along the bundles."""
+        return self.eye.pattern("stripes", self.bundle.astype(np.float32), 4 * self.radius_mm, 2.0)
+
+    @cached_property
+    def _mingled_survival(self) -> np.ndarray:
+        """By angle, `(RING,)`: at the disc, neighbouring bundles mingle."""
         return blur_ring(blur_ring(self.eye.survival, 30), 30)
+
+    @cached_property
+    def rim_survival(self) -> np.ndarray:
+        """By angle, `(RING,)`. The rim thins sooner than the RNFL, and all round as the canal gives way."""
+        return self._mingled_survival * float(self._mingled_survival.mean()) ** 1.5
 
     @cached_property
     def past_bmo_mm(self) -> np.ndarray:
@@ -129,7 +144,7 @@ class Retina:
 
     @cached_property
     def settled_um(self) -> np.ndarray:
-        """The RPE and photoreceptors end abruptly, but the retina sinks gently. This makes up the difference."""
+        """The RPE and photoreceptors end abruptly, but the retina sinks gently. This is the difference."""
         gentle = (_RECEPTORS_UM + _RPE_UM) * smoothstep(self.past_rpe_mm / 0.7 + 0.6)
         return gentle - _RECEPTORS_UM * self.receptors - _RPE_UM * self.pigmented
 
@@ -147,10 +162,10 @@ class Retina:
     def cup(self) -> np.ndarray:
         """0 on the rim, and 1 on the floor of the cup."""
         disc = self.eye.disc
-        ageing = 1 - 0.004 * (self.eye.age - REFERENCE_AGE)
-        rim_mm = self.round_disc(disc.rim_mm * ageing * (0.25 + 0.75 * self.rim_survival))
+        rim_mm = self.round_disc(disc.rim_mm * self.eye.kept(RIM_AGEING) * (0.25 + 0.75 * self.rim_survival))
         wall_mm = disc.wall_mm * (0.6 + 0.4 * float(self.rim_survival.mean()))
-        inward = (-self.past_bmo_mm - rim_mm) / wall_mm
+        rounding = np.sqrt(self.radius_mm**2 + 0.06) - self.radius_mm - 0.05  # No cup comes to a point.
+        inward = (-self.past_bmo_mm - rim_mm - rounding) / wall_mm
         return (0.5 + 0.5 * np.tanh(0.5 * inward)) * smoothstep(-self.past_bmo_mm / (0.1 + 0.6 * rim_mm))
 
     @cached_property
@@ -161,33 +176,45 @@ class Retina:
         mingled = self.round_disc(blur_ring(eye.fibres_um, 70))
         own = smoothstep((radius - 0.35) / 1.2)
         height = mingled + (eye.fibres_um.take(self.bundle) - mingled) * own
-        nearness = np.log((CIRCLE_MM**4 + 1.3) / ((radius * radius) ** 2 + 1.3)) / 4
-        height *= np.exp(_FALLOFF.take(self.bundle) * nearness)
+        nearness = np.log((CIRCLE_MM**4 + 0.9) / ((radius * radius) ** 2 + 0.9)) / 4
+        height = _GLIA_UM + (height - _GLIA_UM) * np.exp(_FALLOFF.take(self.bundle) * nearness)
+        height *= 0.52 + 0.48 * bell((radius / _PERIPHERY_MM) ** 2)
         # Bundles begin at the fovea and the raphe.
         beyond = np.minimum(self.along - eye.fovea_distance_mm, 0)
         from_source = np.sqrt(beyond**2 + self._above_raphe**2)
-        height *= 1 - 0.55 * bell(from_source / 1.15)
-        height *= self.outside_pit * (1 + 0.04 * self.pattern("fibres", 0.22))
-        return height * (1 - RNFL_AGEING * (eye.age - REFERENCE_AGE))
+        height *= 1 - 0.45 * bell(from_source / 0.9)
+        lumps = (0.055 + 0.1 * bell(radius / 1.1)) * self.pattern("fibres", 0.15)
+        height *= self.outside_pit * (1 + lumps)
+        return height * eye.kept(RNFL_AGEING)
+
+    @cached_property
+    def vessels_um(self) -> np.ndarray:
+        """What vessels add to the RNFL. Where they crowd, they lie side by side."""
+        ridges = self.eye.vessels.ridge_um(self.along, self.above) * (0.3 + 0.7 * self._off_centre)
+        return 55 * np.tanh(ridges / 55)
+
+    @cached_property
+    def mapped_rnfl_um(self) -> np.ndarray:
+        """The RNFL with its vessels, as devices map it: its floor runs straight on to the disc."""
+        healthy = self.healthy_fibres_um
+        floor = floor_of(self.eye, healthy)
+        rim = self.round_disc(self._mingled_survival)
+        survival = rim + (self.survival - rim) * smoothstep(self.past_bmo_mm / 0.4 + 0.5)
+        return floor + (healthy - floor) * survival + self.vessels_um
 
     @cached_property
     def rnfl_um(self) -> np.ndarray:
-        """The RNFL with its vessels. Inside the BMO this is the height that the rim would have with no cup."""
-        healthy = self.healthy_fibres_um
-        floor = floor_of(self.eye, healthy)
-        rim = self.round_disc(self.rim_survival)
-        survival = rim + (self.survival - rim) * smoothstep(self.past_bmo_mm / 0.4 + 0.5)
-        sag = self.round_disc(np.minimum(1.35 - 3 * self.eye.disc.rim_mm * self.rim_survival, 1))
+        """With the fibres that turn down into the disc. Inside the BMO, the rim's height were there no cup."""
+        sag = self.round_disc(np.minimum(1.5 - 4.2 * self.eye.disc.rim_mm * self.rim_survival, 1))
         turning = (_DISPLACED_UM * self.eye.retina_scale + self.settled_um) * (1 - self.taper)
         turning -= _DISPLACED_UM * sag * self._closeness / (1 + self._closeness)
-        vessels = self.eye.vessels.ridge_um(self.along, self.above) * (0.3 + 0.7 * self._off_centre)
-        return floor + (healthy - floor) * survival + turning + np.minimum(vessels, 45)
+        return self.mapped_rnfl_um + turning
 
     @cached_property
     def ring(self) -> np.ndarray:
         """The ganglion cell ring's profile before the pit is cut from it: about 1 at its crest."""
         nasal = np.tanh(self.eye.fovea_distance_mm - self.along)
-        return (1 + 0.05 * nasal) * 1.2 * np.exp(-((self.from_fovea_mm / (2.35 + 0.12 * nasal)) ** 2))
+        return (1 + 0.05 * nasal) * np.exp(-((self.from_fovea_mm / (2.5 + 0.14 * nasal)) ** 3))
 
     @cached_property
     def gcc_um(self) -> np.ndarray:
@@ -196,8 +223,7 @@ class Retina:
         # Round the fovea, where all the temporal bundles begin, no sharp edge can show.
         pooled = float(eye.survival[np.abs(turn_deg(RING_DEG, 0)) < 30].mean())
         survival = pooled + (self.survival - pooled) * self.outside_pit
-        outer = _OUTER_GCC_UM * eye.retina_scale * (_OUTER_GCC_FLOOR + (1 - _OUTER_GCC_FLOOR) * survival)
-        ring = eye.ganglion_um * self.ring * (_RING_FLOOR + (1 - _RING_FLOOR) * survival)
-        ageing = 1 - GCC_AGEING * (eye.age - REFERENCE_AGE)
-        uneven = 1 + 0.028 * self.pattern("ganglion", 0.2)
-        return (outer + ring) * (0.06 + 0.94 * self.outside_pit) * ageing * uneven * self.taper
+        outer = _OUTER_GCC_UM * (_OUTER_GCC_FLOOR + (1 - _OUTER_GCC_FLOOR) * survival)
+        ring = _RING_UM * self.ring * (_RING_FLOOR + (1 - _RING_FLOOR) * survival)
+        uneven = eye.ganglion_scale * (1 + 0.03 * self.pattern("ganglion", 0.3))
+        return (outer + ring) * (0.14 + 0.86 * self.outside_pit) * eye.kept(GCC_AGEING) * uneven * self.taper

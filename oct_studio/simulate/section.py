@@ -63,7 +63,7 @@ def bruch_depth_um(retina: Retina) -> np.ndarray:
     bowl = -500 * eye.curvature_per_mm * ((retina.along - 1) ** 2 + retina.above**2)
     funnel = 2600 * max(eye.curvature_per_mm - 0.01, 0) * np.exp(-retina.radius_mm / 1.6)
     tilt = 1000 * eye.disc.tilt * retina.along * bell(retina.radius_mm / 1.8)
-    ripple = (6 + 350 * abs(eye.curvature_per_mm)) * retina.pattern("shape", 1.3)
+    ripple = (6 + 5000 * eye.curvature_per_mm**2) * retina.pattern("shape", 1.1)
     return bowl + funnel + tilt + ripple
 
 
@@ -93,7 +93,9 @@ def cut_section(retina: Retina) -> Section:
     thick = np.zeros((len(Band), *past.shape), np.float32)
     outside = past > 0
     pigmented, receptors = retina.pigmented, retina.receptors
-    scale, cone = eye.retina_scale * retina.taper, bell(retina.from_fovea_mm / 0.3)
+    # Vessels press into the layers under them about as far as they raise the surface.
+    scale = eye.retina_scale * retina.taper * (1 - retina.vessels_um / 160)
+    cone = bell(retina.from_fovea_mm / 0.3)
     macula, pit = bell(retina.from_fovea_mm / 2.4), retina.outside_pit
     wavy = retina.pattern("plexiform", 0.12)
 

@@ -32,7 +32,8 @@ def training_scan(seed: int, bscans: int = 4) -> Scan:
         fold_um=rng.uniform(30, 450) if rng.random() < 0.14 else 0,
     )
     looks = look.cube_looks if rng.random() < 0.35 else look.line_looks
-    return acquire(eye, geometry, geometry.points, look, max(looks * rng.lognormal(0, 0.35), 1), flaws, rng)
+    looks = max(looks * rng.lognormal(0, 0.35), 1)
+    return acquire(eye, geometry, geometry.points, look, looks, flaws, rng, rng)
 
 
 def _any_eye(rng: np.random.Generator, seed: int) -> SimulatedEye:

@@ -17,7 +17,7 @@ _RADII_MM = np.arange(0.02, 10, 0.045, dtype=np.float32)
 #: Each trunk: the RNFL hump that it follows, its offset in degrees and its diameter in mm.
 _TRUNKS = np.array(
     [
-        *[(0, -7, 0.105), (0, 7, 0.135), (4, 7, 0.11), (4, -7, 0.14)],
+        *[(0, -9, 0.11), (0, 8, 0.14), (4, 9, 0.115), (4, -8, 0.145)],
         *[(1, -6, 0.08), (1, 12, 0.095), (3, 6, 0.08), (3, -12, 0.095)],
         *[(2, -16, 0.06), (2, 24, 0.06), (5, 24, 0.04), (5, -24, 0.04)],
     ]
@@ -33,7 +33,7 @@ _GRID_START_MM = (-6.5, -5.0)
 _GRID_STEP_MM = 0.065
 _GRID_SHAPE = (200, 230)
 #: µm of RNFL, times mm of width, per mm² of a vessel's squared diameter.
-_RIDGE_GAIN = 260.0
+_RIDGE_GAIN = 410.0
 
 
 def arching(arching_deg: tuple[float, float], radius_mm: np.ndarray, sine: np.ndarray) -> np.ndarray:
@@ -44,7 +44,7 @@ def arching(arching_deg: tuple[float, float], radius_mm: np.ndarray, sine: np.nd
 
 @dataclass(frozen=True, eq=False)
 class VesselTree:
-    """Samples along every vessel: `points` and the `steps` between them `(n, 2)`, and `diameter_mm` `(n,)`."""
+    """Samples along every vessel: `points` and `steps` between them `(n, 2)`, and `diameter_mm` `(n,)`."""
 
     points: np.ndarray
     steps: np.ndarray
@@ -92,7 +92,7 @@ def grow_vessels(
     bundle = (humps_deg[_TRUNKS[:, 0].astype(int)] + rng.normal(_TRUNKS[:, 1], 4)) % 360
     radius = np.broadcast_to(_RADII_MM, (trunks + branches, len(_RADII_MM)))
     vessel = np.arange(len(radius), dtype=np.float32)[:, None] * 1.3 + 0 * radius
-    meander_mm = smooth_noise(int(rng.integers(2**32)), radius, vessel, 0.33) * 0.075
+    meander_mm = smooth_noise(int(rng.integers(2**32)), radius, vessel, 0.33) * 0.11
     wobble = np.degrees(meander_mm / np.maximum(radius, 0.6))
 
     angle = angle_of(bundle[:, None] + 0 * radius[:trunks], radius[:trunks])
@@ -101,7 +101,7 @@ def grow_vessels(
 
     fork_mm = rng.uniform(0.7, 5.5, (branches, 1))
     past = np.maximum(_RADII_MM - fork_mm, 0)
-    away_mm = rng.choice([-1, 1], (branches, 1)) * rng.uniform(0.45, 0.95, (branches, 1)) * past
+    away_mm = rng.choice([-1, 1], (branches, 1)) * rng.uniform(0.5, 1.25, (branches, 1)) * past
     branch_angle = angle[_PARENTS] + np.degrees(away_mm / _RADII_MM) + wobble[trunks:] * smoothstep(past)
     branch_diameter = diameter[_PARENTS] * rng.uniform(0.4, 0.72, (branches, 1)) * np.exp(-past / 5)
 
