@@ -52,7 +52,9 @@ class Scan:
         check_size(self.pixels.shape, self.pixels.itemsize)
         if min(self.pixels.shape[1:]) < 8:
             depth, ascans = self.pixels.shape[1:]
-            raise UserError(f"Its B-scans would be {depth} x {ascans} pixels; axes are (B-scan, depth, A-scan).")
+            raise UserError(
+                f"Its B-scans would be {depth} x {ascans} pixels; axes are (B-scan, depth, A-scan)."
+            )
         if (len(self.geometry.paths), self.geometry.ascans) != self.pixels.shape[::2]:
             raise UserError("The scan positions do not match the B-scans.")
 
@@ -60,7 +62,9 @@ class Scan:
     def bare(cls, pixels: np.ndarray) -> "Scan":
         """A scan of which only the pixels are known. Several B-scans are taken to be a raster."""
         bscans, _, ascans = pixels.shape
-        return cls(pixels, Geometry(lay_out("raster", bscans, ascans), ascans, origins={"pattern": "assumed"}))
+        return cls(
+            pixels, Geometry(lay_out("raster", bscans, ascans), ascans, origins={"pattern": "assumed"})
+        )
 
     @property
     def shape(self) -> tuple[int, ...]:

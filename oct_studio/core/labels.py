@@ -55,6 +55,7 @@ class LabelSet:
     _surfaces: np.ndarray = field(init=False, repr=False)
     _in_order: np.ndarray = field(init=False, repr=False)
     _traced: np.ndarray = field(init=False, repr=False)
+    _packed: dict[int, bytes] = field(init=False, repr=False, default_factory=dict)
 
     def __post_init__(self) -> None:
         bscans, _, ascans = self.volume.shape
@@ -87,6 +88,7 @@ class LabelSet:
     def touch(self, bscan: int) -> None:
         """Forget what was derived from a B-scan's labels."""
         self._traced[bscan] = False
+        self._packed.pop(bscan, None)
 
     def traced(self, bscan: int) -> tuple[np.ndarray, np.ndarray]:
         """`surfaces.trace` of one B-scan, remembered."""
@@ -108,7 +110,9 @@ class LabelSet:
 
     def pack(self, bscan: int) -> bytes:
         """Everything about one B-scan, compressed, for undo and the journal."""
-        return zlib.compress(b"".join(array[bscan].tobytes() for array in self.arrays.values()), 1)
+        if bscan not in self._packed:
+            self._packed[bscan] = zlib.compress(b"".join(a[bscan].tobytes() for a in self.arrays.values()), 1)
+        return self._packed[bscan]
 
     def unpack(self, bscan: int, packed: bytes) -> None:
         data, offset = zlib.decompress(packed), 0
@@ -117,6 +121,7 @@ class LabelSet:
             part[:] = np.frombuffer(data, array.dtype, part.size, offset).reshape(part.shape)
             offset += part.nbytes
         self.touch(bscan)
+        self._packed[bscan] = packed
 
     def keep_hand_edits(self, earlier: "LabelSet") -> None:
         """Take over the A-scans that were edited by hand in `earlier`, and its reviewed B-scans.

@@ -32,7 +32,9 @@ def write(exam: Exam, path: Path, revision: str | None = None) -> None:
     with h5py.File(image, "w", libver=("v110", "v110")) as file:
         about = {"format": FORMAT, "version": VERSION, "revision": revision or new_revision()}
         text = json.dumps({**about, **headers.describe(exam)}).encode()
-        file.create_dataset("header", data=np.frombuffer(text, np.uint8), chunks=(len(text),), fletcher32=True)
+        file.create_dataset(
+            "header", data=np.frombuffer(text, np.uint8), chunks=(len(text),), fletcher32=True
+        )
         for i, scan in enumerate(exam.scans):
             _store(file, f"scans/{i}/pixels", scan.pixels)
             for j, labels in enumerate(scan.label_sets.values()):
@@ -67,7 +69,9 @@ def read(path: Path) -> tuple[Exam, str]:
             VisualField(record["pattern"], *reader.array(f"fields/{i}", 2))
             for i, record in enumerate(header["fields"])
         ]
-        localizer = reader.array("localizer", 2).astype(np.uint8) if file.id.links.exists(b"localizer") else None
+        localizer = (
+            reader.array("localizer", 2).astype(np.uint8) if file.id.links.exists(b"localizer") else None
+        )
     return Exam(scans, Details(**header["details"]), localizer, maps, fields), str(header["revision"])
 
 
@@ -95,7 +99,9 @@ class _Reader:
         if header.get("format") != FORMAT:
             raise UserError("This HDF5 file is not an OCT Studio exam.")
         if header["version"] != VERSION:
-            raise UserError(f"This exam has format version {header['version']}. Open it with a newer OCT Studio.")
+            raise UserError(
+                f"This exam has format version {header['version']}. Open it with a newer OCT Studio."
+            )
         return dict(header)
 
     def scan(self, index: int, record: dict[str, Any]) -> Scan:

@@ -1,0 +1,108 @@
+"""The jobs of the command line, as plain functions."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oct_studio.core import edits
+from oct_studio.core.errors import UserError
+from oct_studio.core.exam import Exam
+from oct_studio.core.facts import Facts, complete, facts_of, origins_of
+from oct_studio.core.labels import LabelSet
+from oct_studio.core.progress import Progress, quiet
+from oct_studio.core.tissues import Tissue
+from oct_studio.formats import document
+from oct_studio.measure.summary import Measurements, measure_exam, scan_to_measure
+from oct_studio.plugin import registry
+from oct_studio.plugin.contract import Result
+
+__all__ = [
+    "Exam",
+    "Facts",
+    "Measurements",
+    "Tissue",
+    "UserError",
+    "info",
+    "load",
+    "measure",
+    "run",
+    "save",
+    "segment",
+]
+
+
+def load(path: str | PathLike[str], facts: Facts | None = None) -> Exam:
+    """Read an exam, scan, map or folder of B-scans, with its unsaved edits. `facts` add what it does not say."""
+    facts = facts or Facts()
+    return complete(document.load(Path(path), facts), facts)
+
+
+def save(exam: Exam, path: str | PathLike[str], force: bool = False) -> None:
+    """Write an exam file. An existing one is replaced only with `force`."""
+    path = Path(path)
+    if path.suffix.lower() != ".h5":
+        raise UserError(f"An exam file's name must end in .h5, unlike {path.name}.")
+    if path.exists() and not force:
+        raise UserError(f"{path} exists. Use force=True to replace it.")
+    document.write_exam(exam, path).release()
+
+
+def info(exam: Exam) -> dict[str, Any]:
+    """What is known of an exam. `shape` and `spacing_um` are those of its first scan or map."""
+    facts = facts_of(exam)
+    if exam.scans:
+        shape, spacing = exam.scans[0].shape, exam.scans[0].geometry.spacing_um
+    else:
+        shape, (column_um, row_um) = exam.maps[0].values.shape, exam.maps[0].unit_um
+        spacing = (row_um, None, column_um)
+    return {
+        "kind": "scan" if exam.scans else "map",
+        "shape": list(shape),
+        "spacing_um": list(spacing),
+        **{name: getattr(facts, name) for name in ("eye", "pattern", "patient", "age", "date")},
+        "device": exam.details.device,
+        "simulated": exam.details.simulated,
+        "scans": [{"shape": list(s.shape), "label_sets": list(s.label_sets)} for s in exam.scans],
+        "origins": origins_of(exam),
+    }
+
+
+def run(plugin_id: str, exam: Exam, progress: Progress = quiet, **options: Any) -> Result:
+    """Run a plugin in this process, and store its result on the exam."""
+    plugin = registry.find(plugin_id)
+    if plugin.needs_labels and any(not scan.label_sets for scan in exam.scans):
+        segment(exam, progress=progress)
+    result = plugin.run(exam, options, progress)
+    if edit := result.edit(plugin.title, exam):
+        edits.apply(exam, edit)
+    return result
+
+
+def segment(
+    exam: Exam, model: str | PathLike[str] = "", device: str = "auto", progress: Progress = quiet
+) -> LabelSet:
+    """Label every scan of the exam, keeping hand edits. Returns the labels of the first."""
+    return run("segment", exam, progress, model=str(model), device=device).label_sets[0]
+
+
+def measure(
+    exam: Exam,
+    label_set: str | None = None,
+    model: str | PathLike[str] = "",
+    device: str = "auto",
+    progress: Progress = quiet,
+) -> Measurements:
+    """The RNFL's map and circle. A scan is segmented first if a model is named or it has no RNFL labels."""
+    if exam.scans and label_set is None and (model or not _has_rnfl(exam)):
+        segment(exam, model, device, progress)
+    return measure_exam(exam, label_set)
+
+
+def _has_rnfl(exam: Exam) -> bool:
+    scan = scan_to_measure(exam)
+    if scan.default_set is None:
+        return False
+    labels = scan.label_sets[scan.default_set]
+    return not labels.gradable.all() or bool(np.isfinite(labels.thickness_px(Tissue.RNFL)).any())

@@ -1,0 +1,211 @@
+"""The command line. Without a command, it opens the window."""
+
+import argparse
+import io
+import json
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+from oct_studio import __version__
+from oct_studio.commands import jobs
+from oct_studio.commands.batch import Meter, run_batch
+from oct_studio.commands.output import FORMATS, Destination
+from oct_studio.core.errors import UserError
+from oct_studio.core.facts import CHOICES, Facts, parse_fact
+from oct_studio.formats import manifest
+from oct_studio.learn import cards
+from oct_studio.plugin import registry
+from oct_studio.plugin.parameters import parameters_of
+
+_FACT_HELP = {
+    "axial_um": "µm per pixel in depth",
+    "lateral_um": "µm between A-scans (of the first B-scan)",
+    "bscan_um": "µm between the B-scans of a raster",
+    "size_mm": "the extent on the fundus; it makes a 2D .npy a thickness map",
+    "layer": "what a map shows (default rnfl)",
+    "pattern": "how the B-scans lie",
+    "first_bscan": "where a raster starts",
+    "circle_order": "the quadrants that a circle passes, from its first A-scan",
+    "eye": "OD is the right eye, OS the left",
+    "patient": "a code, never a name",
+    "age": "in years",
+    "date": "of the exam, as YYYY-MM-DD",
+    "axial_length_mm": "of the eye",
+}
+_OWN_COMMANDS = ("info", "convert", "measure", "simulate", "train", "models")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("tifffile").disabled = True  # Its complaints come back as one plain error.
+    is_command = bool(words) and words[0] in (
+        *_OWN_COMMANDS,
+        *registry.plugins(),
+        "-h",
+        "--help",
+        "--version",
+    )
+    try:
+        arguments = (_command_parser(words[0]) if is_command else _window_parser()).parse_args(words)
+        return 0 if arguments.run(arguments) else 1
+    except UserError as error:
+        print(f"oct-studio: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+
+
+def _window_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("oct-studio", description="Open the window.")
+    parser.add_argument("paths", nargs="*", type=Path, metavar="PATH")
+    _add_facts(parser)
+    parser.set_defaults(run=_open_window)
+    return parser
+
+
+def _command_parser(chosen: str) -> argparse.ArgumentParser:
+    """Only the chosen command's plugin is imported, so that a broken one stops no other."""
+    parser = argparse.ArgumentParser(
+        "oct-studio",
+        usage="oct-studio [PATH ...]\n       oct-studio COMMAND INPUT ... [options]",
+        description="Review, segment and measure OCT scans. With no command, the window opens. For research use only.",
+    )
+    parser.add_argument("--version", action="version", version=f"OCT Studio {__version__}")
+    commands = parser.add_subparsers(prog="oct-studio", metavar="COMMAND", required=True)
+
+    def add_job(
+        name: str, summary: str, job: jobs.Job, plugin_id: str = "", writes: bool = True
+    ) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=summary, description=summary)
+        command.add_argument(
+            "inputs", nargs="*", metavar="INPUT", help="an exam, scan, map or folder of B-scans"
+        )
+        command.add_argument(
+            "--manifest", type=Path, metavar="CSV", help="inputs and their facts, a row each"
+        )
+        command.add_argument("--json", action="store_true", help="print one JSON line per input")
+        if writes:
+            _add_output(command, required=name == "convert")
+            command.add_argument("--format", choices=FORMATS, help="of the files in a folder (default h5)")
+        options = _add_parameters(command, plugin_id) if plugin_id and name == chosen else []
+        _add_facts(command)
+        command.set_defaults(run=_run_job, job=job, options=options, output=None)
+        return command
+
+    add_job("info", "Show what is known of each input.", jobs.describe, writes=False)
+    add_job("convert", "Write each input as an exam file, or its pixels as .npy.", jobs.describe)
+    for plugin in registry.plugins().values():
+        if plugin.id not in _OWN_COMMANDS:
+            add_job(plugin.id, plugin.summary, jobs.plugin_job(plugin.id), plugin.id)
+    measure = add_job("measure", "Measure the RNFL, segmenting first where needed.", jobs.measure, "segment")
+    measure.add_argument("--label-set", metavar="NAME", help="measure this label set, such as Device")
+    measure.get_default("options").append("label_set")
+
+    train = commands.add_parser("train", help="Train a model from scratch, by the recipe of the shipped one.")
+    train.add_argument(
+        "plugin", choices=[plugin.id for plugin in registry.plugins().values() if plugin.trainer]
+    )
+    train.add_argument("--data", type=Path, required=True, metavar="FOLDER", help="the public data sets")
+    train.add_argument("--steps", type=int, help="how long to train (default: as long as the shipped model)")
+    train.add_argument("--device", choices=("auto", "cpu", "cuda", "mps"), default="auto")
+    _add_output(train, required=True)
+    train.set_defaults(run=_train)
+
+    models = commands.add_parser("models", help="Show the cards of the shipped models.")
+    models.add_argument("--json", action="store_true", help="print one JSON line per model")
+    models.set_defaults(run=_show_models)
+    return parser
+
+
+def _add_output(parser: argparse.ArgumentParser, required: bool) -> None:
+    parser.add_argument("-o", "--output", metavar="PATH", required=required, help="where to write")
+    parser.add_argument("--force", action="store_true", help="replace what is there")
+
+
+def _add_facts(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("for what a file does not say")
+    for name, text in _FACT_HELP.items():
+        flag = "--" + name.replace("_", "-")
+        if name == "size_mm":
+            group.add_argument(flag, nargs=2, metavar=("WIDTH", "HEIGHT"), help=text)
+        else:
+            group.add_argument(flag, nargs=1, metavar="|".join(CHOICES.get(name, ())) or "VALUE", help=text)
+
+
+def _add_parameters(parser: argparse.ArgumentParser, plugin_id: str) -> list[str]:
+    parameters = parameters_of(registry.find(plugin_id))
+    for parameter in parameters:
+        flag = "--" + parameter.name.replace("_", "-")
+        add = partial(
+            parser.add_argument, flag, default=parameter.default, help=parameter.help.replace("%", "%%")
+        )
+        if isinstance(parameter.default, bool):
+            add(action=argparse.BooleanOptionalAction)
+        else:
+            add(type=type(parameter.default), choices=parameter.choices or None)
+    return [parameter.name for parameter in parameters]
+
+
+def _facts(arguments: argparse.Namespace) -> Facts:
+    return Facts(**{name: parse_fact(name, " ".join(getattr(arguments, name) or ())) for name in _FACT_HELP})
+
+
+def _open_window(arguments: argparse.Namespace) -> bool:
+    facts = _facts(arguments)
+    if missing := [path for path in arguments.paths if not path.exists()]:
+        raise UserError(f"{missing[0]} is neither a command nor a file. See oct-studio --help.")
+    if sys.platform == "linux" and not any(
+        map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))
+    ):
+        raise UserError(
+            "There is no display to open the window on. The commands need none: see oct-studio --help."
+        )
+    from oct_studio.gui.app import run_window
+
+    return run_window(arguments.paths, facts) == 0
+
+
+def _run_job(arguments: argparse.Namespace) -> bool:
+    if bool(arguments.inputs) == bool(arguments.manifest):
+        raise UserError("Give either inputs or a --manifest.")
+    rows = [manifest.Row(name, Path(name), {}) for name in arguments.inputs] or manifest.read(
+        arguments.manifest
+    )
+    if not rows:
+        raise UserError(f"{arguments.manifest} lists no inputs.")
+    destination = None
+    if arguments.output:
+        destination = Destination(
+            arguments.output, arguments.format, arguments.force, [row.path for row in rows]
+        )
+    options = {name: getattr(arguments, name) for name in arguments.options}
+    return run_batch(arguments.job, rows, _facts(arguments), options, destination, arguments.json)
+
+
+def _train(arguments: argparse.Namespace) -> bool:
+    plugin, folder = registry.find(arguments.plugin), Path(arguments.output)
+    if (folder / cards.CARD).exists() and not arguments.force:
+        raise UserError(f"{folder} holds a model. Use --force to replace it.")
+    meter = Meter("Training")
+    card = plugin.load(plugin.trainer)(arguments.data, folder, arguments.steps, arguments.device, meter)
+    meter.clear()
+    print(card.as_text())
+    return True
+
+
+def _show_models(arguments: argparse.Namespace) -> bool:
+    for folder in cards.shipped_models():
+        card = cards.read_card(folder)
+        print(json.dumps(asdict(card)) if arguments.json else card.as_text())
+    return True

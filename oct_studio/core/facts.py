@@ -1,0 +1,204 @@
+"""What a file may not say and a user can: scale, pattern, eye and patient."""
+
+import datetime
+import logging
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from oct_studio.core.errors import UserError
+from oct_studio.core.exam import Exam, Eye, Layer, Scan
+from oct_studio.core.geometry import SPACING_UM, Geometry, Origin, Pattern, lay_out
+from oct_studio.core.limits import check_range
+
+CHOICES = {
+    "eye": ("OD", "OS"),
+    "pattern": ("raster", "radial", "circle", "line"),
+    "first_bscan": ("superior", "inferior"),
+    "circle_order": ("tsnit", "tinst", "nstin", "nitsn"),
+    "layer": ("rnfl", "gcc"),
+}
+_SYNONYMS = {"r": "od", "right": "od", "re": "od", "l": "os", "left": "os", "le": "os", "cube": "raster"}
+_DETAILS = ("eye", "patient", "age", "date", "axial_length_mm")
+_GEOMETRY = ("axial_um", "lateral_um", "bscan_um", "pattern", "first_bscan", "circle_order")
+
+
+@dataclass(frozen=True)
+class Facts:
+    """None is unknown. `lateral_um` is that of the first B-scan; `size_mm` is (width, height)."""
+
+    axial_um: float | None = None
+    lateral_um: float | None = None
+    bscan_um: float | None = None
+    size_mm: tuple[float, float] | None = None
+    layer: Layer | None = None
+    pattern: Pattern | None = None
+    first_bscan: str | None = None
+    circle_order: str | None = None
+    eye: Eye | None = None
+    patient: str | None = None
+    age: float | None = None
+    date: str | None = None
+    axial_length_mm: float | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("lateral", "bscan"):
+            check_range(f"{name} spacing in µm", getattr(self, f"{name}_um"), *SPACING_UM)
+        for side in self.size_mm or ():
+            check_range("size in mm", side, 0.1, 50)
+        for name, choices in CHOICES.items():
+            if getattr(self, name) not in (None, *choices):
+                raise UserError(
+                    f"The {name.replace('_', ' ')} must be {' or '.join(choices)}, not {getattr(self, name)!r}."
+                )
+
+    @property
+    def known(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+
+def parse_fact(name: str, text: str) -> Any:
+    """The value of a fact as people type it. Empty text is unknown."""
+    text = text.strip()
+    if not text:
+        return None
+    if name in CHOICES:
+        word = _SYNONYMS.get(text.lower(), text.lower())
+        return next((choice for choice in CHOICES[name] if choice.lower() == word), text)
+    if name == "size_mm":
+        sides = [_number(name, side) for side in text.lower().replace("x", " ").replace("×", " ").split()]
+        if len(sides) not in (1, 2):
+            raise UserError(f"The size must be a width and a height in mm, not {text!r}.")
+        return sides[0], sides[-1]
+    parsers: dict[str, Callable[[str], Any]] = {"patient": str, "date": _date}
+    return parsers[name](text) if name in parsers else _number(name, text)
+
+
+def _number(name: str, text: str) -> float:
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        raise UserError(f"The {name.replace('_', ' ')} must be a number, not {text!r}.") from None
+
+
+def _date(text: str) -> str:
+    from dateutil import parser
+
+    # Reading it both ways round, against two different defaults, exposes whatever it leaves open.
+    year_first = text[:4].isdigit()
+    readings = ((False, datetime.datetime(1904, 1, 1)), (not year_first, datetime.datetime(1908, 3, 2)))
+    try:
+        dates = {
+            parser.parse(text, default, dayfirst=first, ignoretz=True).date() for first, default in readings
+        }
+    except (ValueError, OverflowError):
+        raise UserError(f"{text!r} is not a date. Write it as YYYY-MM-DD.") from None
+    if len(dates) > 1:
+        raise UserError(f"The date {text!r} can be read in more than one way. Write it as YYYY-MM-DD.")
+    return dates.pop().isoformat()
+
+
+def facts_of(exam: Exam) -> Facts:
+    """What is now known. The scale is that of the first scan or, without one, of the first map."""
+    facts = Facts(**{name: getattr(exam.details, name) for name in _DETAILS})
+    if not exam.scans:
+        return replace(facts, size_mm=exam.maps[0].size_mm, layer=exam.maps[0].layer)
+    return replace(facts, **_geometry_facts(exam.scans[0].geometry))
+
+
+def _geometry_facts(geometry: Geometry) -> dict[str, Any]:
+    return {
+        **dict(zip(("bscan_um", "axial_um", "lateral_um"), geometry.spacing_um, strict=True)),
+        "pattern": geometry.pattern,
+        "first_bscan": geometry.direction if geometry.pattern == "raster" else None,
+        "circle_order": geometry.direction if geometry.pattern == "circle" else None,
+    }
+
+
+def origins_of(exam: Exam) -> dict[str, Origin]:
+    """How each known fact came to be known."""
+    origins = {**(exam.scans[0].geometry.origins if exam.scans else {}), **exam.details.origins}
+    known = facts_of(exam).known
+    return {name: origins.get("direction" if name in _GEOMETRY[-2:] else name, "typed") for name in known}
+
+
+def complete(exam: Exam, given: Facts) -> Exam:
+    """The exam with these facts added. What the file itself says stands, with a warning if they differ."""
+    now, origins, wanted = facts_of(exam).known, origins_of(exam), given.known
+    if exam.scans and (size_mm := wanted.pop("size_mm", None)):
+        bscans, _, ascans = exam.scans[0].shape
+        wanted = {"lateral_um": 1000 * size_mm[0] / ascans, "bscan_um": 1000 * size_mm[1] / bscans, **wanted}
+    fixed = {name for name, origin in origins.items() if origin == "read"}
+    for name in sorted(fixed & wanted.keys()):
+        said, typed = now[name], wanted[name]
+        if not (math.isclose(said, typed, rel_tol=0.01) if isinstance(said, float) else said == typed):
+            logging.getLogger(__name__).warning(
+                "The file says that %s is %s, so %s is not used.", name, said, typed
+            )
+    added = {name: value for name, value in wanted.items() if name not in fixed}
+    return revise(exam, Facts(**{**now, **added}), dict.fromkeys(added, "typed")) if added else exam
+
+
+def revise(exam: Exam, facts: Facts, origins: dict[str, Origin] | None = None) -> Exam:
+    """A copy of the exam, sharing its arrays, in which these facts and no others hold.
+
+    A fact that changes counts as typed, unless `origins` says otherwise.
+    """
+    before = facts_of(exam)
+    changed: dict[str, Origin] = {
+        n: "typed" for n, value in asdict(facts).items() if value != getattr(before, n)
+    }
+    changed |= origins or {}
+    details = replace(
+        exam.details,
+        **{name: getattr(facts, name) for name in _DETAILS},
+        origins=exam.details.origins | {name: changed[name] for name in _DETAILS if name in changed},
+    )
+    maps = exam.maps
+    if not exam.scans:
+        first = maps[0]
+        maps = [
+            replace(first, size_mm=facts.size_mm or first.size_mm, layer=facts.layer or first.layer),
+            *maps[1:],
+        ]
+    scans = [
+        Scan(
+            scan.pixels,
+            _revise_geometry(scan.geometry, exam.scans[0].geometry, facts, changed),
+            scan.label_sets,
+        )
+        for scan in exam.scans
+    ]
+    return replace(exam, details=details, scans=scans, maps=maps)
+
+
+def _revise_geometry(
+    geometry: Geometry, first: Geometry, facts: Facts, changed: dict[str, Origin]
+) -> Geometry:
+    mine = {
+        "direction" if name in _GEOMETRY[-2:] else name: changed[name]
+        for name in _GEOMETRY
+        if name in changed
+    }
+    geometry = replace(geometry, origins=geometry.origins | mine)
+    if "axial_um" in changed:
+        geometry = replace(geometry, axial_um=facts.axial_um)
+    if geometry.placed:
+        # The paths are in square pixels of one localizer, so one spacing scales them all.
+        if "lateral_um" not in changed:
+            return geometry
+        unit = facts.lateral_um and facts.lateral_um / math.hypot(*first.step())
+        return replace(
+            geometry, unit_um=(unit, unit), origins=geometry.origins | {"bscan_um": changed["lateral_um"]}
+        )
+    pattern = facts.pattern or geometry.pattern
+    direction = {"raster": facts.first_bscan, "circle": facts.circle_order}.get(pattern)
+    paths = lay_out(pattern, len(geometry.paths), geometry.ascans, direction, facts.eye)
+    return replace(
+        geometry,
+        paths=paths,
+        direction=direction,
+        unit_um=(facts.lateral_um, facts.bscan_um if pattern == "raster" else facts.lateral_um),
+        disc_centre=geometry.disc_centre if paths == geometry.paths else None,
+    )

@@ -1,0 +1,158 @@
+"""An exam that is open for editing: its file, its lock, its journal and its history."""
+
+import copy
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from oct_studio.core import edits
+from oct_studio.core.edits import Edit, History
+from oct_studio.core.errors import UserError, plain
+from oct_studio.core.exam import Exam
+from oct_studio.core.facts import Facts
+from oct_studio.formats import reading
+from oct_studio.formats.journal import Journal, journals_of, stem_for
+
+
+def load(path: Path, facts: Facts) -> Exam:
+    """A file with its unsaved edits, to read only."""
+    exam, revision = reading.read(path, facts)
+    if journals_of(path) and (edit := Journal.of(path, revision or reading.fingerprint(exam)).pending(None)):
+        edits.apply(exam, edit)
+    return exam
+
+
+def lock(path: Path) -> FileLock | None:
+    """The right to write a file and its journal, or None while another window or command has it."""
+    file = stem_for(path).with_suffix(".lock")
+    try:
+        file.parent.mkdir(0o700, parents=True, exist_ok=True)
+        held = FileLock(file, timeout=0, thread_local=False)
+        held.acquire()
+    except Timeout:
+        return None
+    except OSError as error:
+        raise UserError(f"Cannot write in {file.parent}: {plain(error)}.") from error
+    return held
+
+
+def write_exam(exam: Exam, path: Path, revision: str | None = None) -> FileLock:
+    """Write an exam file that is not open elsewhere. The caller releases the lock that this returns."""
+    from oct_studio.formats import exam_file
+
+    held = lock(path)
+    if held is None:
+        raise UserError(f"{path.name} is open in another window. Close it there, or choose another name.")
+    try:
+        exam_file.write(exam, path, revision)
+    except BaseException:
+        held.release()
+        raise
+    return held
+
+
+class Document:
+    """Opening replays the journal. `orphans` are journals of versions of the file that no longer exist."""
+
+    def __init__(self, path: Path, facts: Facts | None = None) -> None:
+        self.path = path.absolute()
+        self._lock: FileLock | None = None
+        self.read_only: str | None = None
+        try:
+            self._lock = lock(self.path)
+            self.read_only = None if self._lock else "It is open in another window."
+        except UserError as error:
+            self.read_only = str(error)
+        try:
+            self.exam, self._revision = reading.read(self.path, facts or Facts())
+            self._journal = Journal.of(self.path, self._revision or reading.fingerprint(self.exam))
+            unsaved = self._journal.pending(None)
+            if unsaved:
+                edits.apply(self.exam, unsaved)
+            self.orphans = self._find_orphans()
+        except BaseException:
+            self._release()
+            raise
+        self.modified = self.restored = unsaved is not None
+        self.history = History(self.exam, self._store)
+
+    @property
+    def is_exam_file(self) -> bool:
+        return self._revision is not None
+
+    def _find_orphans(self) -> list[Journal]:
+        orphans = []
+        for journal in journals_of(self.path) if self._lock else []:
+            if journal.path != self._journal.path:
+                with suppress(UserError):
+                    if journal.pending(self._revision):
+                        orphans.append(journal)
+                    else:
+                        journal.delete()
+        return orphans
+
+    def check_writable(self) -> None:
+        if self.read_only:
+            raise UserError(f"This exam is read-only. {self.read_only}")
+
+    def _store(self, edit: Edit) -> None:
+        self.check_writable()
+        self._journal.record(edit)
+        self.modified = True
+
+    def save(self, path: Path | None = None) -> None:
+        """Write the exam file, or go on in a new one at `path`. On failure nothing has changed."""
+        from oct_studio.formats import exam_file
+
+        target = (path or self.path).absolute()
+        revision = exam_file.new_revision()
+        if target.resolve() != self.path.resolve():
+            held = write_exam(self.exam, target, revision)
+        else:
+            if not self.is_exam_file:
+                raise UserError("A source file is never written. Save the exam under another name.")
+            if self.read_only:
+                raise UserError(f"{self.read_only} Save a copy under another name.")
+            if target.exists() and exam_file.read_revision(target) != self._revision:
+                raise UserError(
+                    f"{target.name} was changed by someone else. Save your work under another name."
+                )
+            with suppress(UserError):  # This note only spares a needless offer after a crash.
+                self._journal.expect(revision)
+            exam_file.write(self.exam, target, revision)
+            held = None
+        if not self.read_only:
+            self._journal.delete()
+        if held is not None:
+            self._release()
+            self._lock = held
+        self.path, self._revision, self._journal = target, revision, Journal.of(target, revision)
+        self.modified, self.read_only = False, None
+
+    def recover(self, orphan: Journal, path: Path) -> None:
+        """Write a copy of the exam with an orphan's edits, and then drop the orphan."""
+        recovered = copy.deepcopy(self.exam)
+        try:
+            edits.apply(recovered, orphan.pending(None) or Edit(""))
+            recovered.scans = [
+                type(scan)(scan.pixels, scan.geometry, scan.label_sets) for scan in recovered.scans
+            ]
+        except (ValueError, IndexError, UserError) as error:
+            raise UserError(
+                f"Those edits do not fit the scan that is in the file now. They stay in {orphan.path}."
+            ) from error
+        write_exam(recovered, path).release()
+        orphan.delete()
+        self.orphans.remove(orphan)
+
+    def close(self) -> None:
+        """Let go of the file. Unsaved edits stay in the journal. Safe to call twice."""
+        self._journal.close()
+        self._release()
+        self.read_only = "It is closed."
+
+    def _release(self) -> None:
+        if self._lock is not None:
+            self._lock.release()
+            self._lock = None

@@ -1,0 +1,39 @@
+"""Start the window."""
+
+import signal
+import sys
+import traceback
+from pathlib import Path
+from types import TracebackType
+
+from PySide6.QtWidgets import QApplication
+
+from oct_studio.core.errors import plain
+from oct_studio.core.facts import Facts
+from oct_studio.gui import demo, theme
+from oct_studio.gui.window import Window
+
+
+def start(paths: list[Path], facts: Facts) -> Window:
+    """Show a window on these files or, without any, on the simulated demo eye."""
+    app = QApplication.instance() or QApplication(["oct-studio"])
+    assert isinstance(app, QApplication)
+    theme.apply(app)
+    window = Window()
+    window.show()
+    window.files.open(paths or demo.paths()[:1], facts)
+    return window
+
+
+def run_window(paths: list[Path], facts: Facts) -> int:
+    window = start(paths, facts)
+
+    def report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        traceback.print_exception(kind, error, trace)
+        window.banner.tell(
+            f"Something unexpected went wrong, but your finished edits are safe: {plain(error)}"
+        )
+
+    sys.excepthook = report
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # The journal makes stopping at once safe.
+    return QApplication.exec()

@@ -1,0 +1,221 @@
+"""Ask for what a file does not say, or correct what it does."""
+
+from dataclasses import asdict
+from typing import Any
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QComboBox, QDialog, QDialogButtonBox, QFormLayout, QLineEdit, QWidget
+
+from oct_studio.core.errors import UserError
+from oct_studio.core.exam import Exam
+from oct_studio.core.facts import Facts, facts_of, origins_of, parse_fact, revise
+from oct_studio.core.geometry import Origin
+from oct_studio.core.presets import PRESETS
+from oct_studio.gui.widgets import column, label, row
+
+TITLES = {
+    "eye": "Eye",
+    "pattern": "Pattern",
+    "first_bscan": "First B-scan",
+    "circle_order": "Circle order",
+    "axial_um": "Axial µm",
+    "lateral_um": "Lateral µm",
+    "bscan_um": "B-scan µm",
+    "size_mm": "Size mm",
+    "layer": "Layer",
+    "patient": "Patient code",
+    "age": "Age",
+    "date": "Date",
+    "axial_length_mm": "Axial length mm",
+}
+_CHOICES: dict[str, dict[Any, str]] = {
+    "eye": {None: "Unknown", "OD": "Right (OD)", "OS": "Left (OS)"},
+    "pattern": {"raster": "Raster (cube)", "radial": "Radials", "circle": "Circle", "line": "Line"},
+    "first_bscan": {None: "Unknown", "superior": "Superior", "inferior": "Inferior"},
+    "circle_order": {
+        None: "Unknown",
+        **{order: order.upper() for order in ("tsnit", "tinst", "nstin", "nitsn")},
+    },
+    "layer": {"rnfl": "RNFL", "gcc": "GCL+IPL"},
+}
+_HINTS = {
+    "axial_um": "per pixel in depth",
+    "lateral_um": "between A-scans",
+    "bscan_um": "between B-scans",
+    "size_mm": "width x height",
+    "patient": "a code, never a name",
+    "date": "YYYY-MM-DD",
+}
+_OPTIONAL = ("patient", "age", "date", "axial_length_mm")
+
+
+def fact_text(name: str, value: object) -> str:
+    if name in _CHOICES:
+        return _CHOICES[name].get(value, "")
+    if isinstance(value, tuple):
+        return " x ".join(f"{side:g}" for side in value)
+    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def relevant(exam: Exam, pattern: str | None) -> list[str]:
+    """The facts that can be said of this exam, were it of this pattern."""
+    if not exam.scans:
+        return ["eye", "size_mm", "layer", *_OPTIONAL]
+    if exam.scans[0].geometry.placed:
+        return ["eye", "axial_um", "lateral_um", *_OPTIONAL]
+    extra = {"raster": ["bscan_um", "first_bscan"], "circle": ["circle_order"]}.get(pattern or "", [])
+    return [
+        name for name in TITLES if name in ("eye", "pattern", "axial_um", "lateral_um", *extra, *_OPTIONAL)
+    ]
+
+
+def lacking(exam: Exam) -> list[str]:
+    """The unknown facts that measurements depend on."""
+    facts = facts_of(exam)
+    return [name for name in relevant(exam, facts.pattern) if name not in (*_OPTIONAL, *facts.known)]
+
+
+class FactsDialog(QDialog):
+    """It closes only once what was entered is valid."""
+
+    def __init__(self, exam: Exam, parent: QWidget) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Exam details")
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self._exam = exam
+        self._facts = facts_of(exam)
+        self._assumed: dict[str, float] = {}
+        self._form = QFormLayout()
+        self.preset = QComboBox()
+        self.preset.addItems(["Choose a device…", *(preset.title for preset in PRESETS)])
+        self.preset.activated.connect(self._use_preset)
+        if exam.scans:
+            self._form.addRow("Preset", self.preset)
+        self.inputs: dict[str, QComboBox | QLineEdit] = {}
+        self._rows = {}
+        origins = origins_of(exam)
+        for name, title in TITLES.items():
+            self.inputs[name] = self._input(name, getattr(self._facts, name))
+            origin = label(origins.get(name, ""), "muted")
+            origin.setFixedWidth(56)
+            self._rows[name] = row(self.inputs[name], origin)
+            self._form.addRow(title, self._rows[name])
+        self.problem = label(style="warning", wrap=True)
+        buttons = _buttons(self)
+        introduction = (
+            "This file does not give everything that measurements need. Leave empty what you do not know: "
+            "without a scale there are no µm, and without the eye no nasal or temporal."
+        )
+        heading = label(introduction, wrap=True)
+        self.setLayout(column(heading, self._form, self.problem, buttons, margin=16, spacing=12))
+        heading.setVisible(bool(lacking(exam)))
+        self.setMinimumWidth(440)
+        self._show_relevant()
+
+    def _input(self, name: str, value: object) -> QComboBox | QLineEdit:
+        if name not in _CHOICES:
+            return QLineEdit(fact_text(name, value), placeholderText=_HINTS.get(name, ""))
+        box = QComboBox()
+        for choice, title in _CHOICES[name].items():
+            if (
+                name != "pattern"
+                or choice in ("circle", "line")
+                or (self._exam.scans and self._exam.scans[0].shape[0] > 1)
+            ):
+                box.addItem(title, choice)
+        box.setCurrentIndex(max(box.findData(value), 0))
+        box.currentIndexChanged.connect(self._show_relevant)
+        return box
+
+    def _value(self, name: str) -> object:
+        entry, before = self.inputs[name], getattr(self._facts, name)
+        if isinstance(entry, QComboBox):
+            return entry.currentData()
+        # Numbers are shown rounded, so text that was not touched stands for its exact value.
+        for exact in (self._assumed.get(name), before):
+            if exact is not None and entry.text() == fact_text(name, exact):
+                return exact
+        return parse_fact(name, entry.text())
+
+    def _show_relevant(self) -> None:
+        shown = relevant(self._exam, str(self._value("pattern")))
+        for name, layout in self._rows.items():
+            self._form.setRowVisible(layout, name in shown)
+
+    def _use_preset(self, index: int) -> None:
+        if index:
+            self._assumed = PRESETS[index - 1].facts(self._exam.scans[0].shape).known
+            if self._value("pattern") == "circle":  # A preset's width is that of straight B-scans.
+                del self._assumed["lateral_um"]
+            for name, value in self._assumed.items():
+                if isinstance(entry := self.inputs[name], QLineEdit):
+                    entry.setText(fact_text(name, value))
+
+    def revised(self) -> Exam:
+        """A copy of the exam as it is now, with what was entered."""
+        entered = {name: self._value(name) for name in relevant(self._exam, str(self._value("pattern")))}
+        assumed: dict[str, Origin] = {
+            n: "assumed" for n, value in self._assumed.items() if entered.get(n) == value
+        }
+        return revise(self._exam, Facts(**{**asdict(self._facts), **entered}), assumed)
+
+    def accept(self) -> None:
+        try:
+            self.revised()
+        except UserError as error:
+            self.problem.setText(str(error))
+        else:
+            super().accept()
+
+
+class KindDialog(QDialog):
+    """Asks whether a bare 2D array is a B-scan or a thickness map. On acceptance, `facts` say which."""
+
+    def __init__(self, name: str, parent: QWidget) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Open an array")
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.facts = Facts()
+        self.kind = QComboBox()
+        for layer, title in {
+            None: "A B-scan",
+            "rnfl": "An RNFL map in µm",
+            "gcc": "A GCL+IPL map in µm",
+        }.items():
+            self.kind.addItem(title, layer)
+        self.size_mm = QLineEdit(placeholderText="width x height, such as 6 x 6", enabled=False)
+        self.kind.currentIndexChanged.connect(lambda index: self.size_mm.setEnabled(index > 0))
+        form = QFormLayout()
+        form.addRow("It is", self.kind)
+        form.addRow(TITLES["size_mm"], self.size_mm)
+        self.problem = label(style="warning", wrap=True)
+        buttons = _buttons(self)
+        self.setLayout(
+            column(
+                label(f"{name} does not say what it holds."),
+                form,
+                self.problem,
+                buttons,
+                margin=16,
+                spacing=12,
+            )
+        )
+        self.setMinimumWidth(380)
+
+    def accept(self) -> None:
+        try:
+            if layer := self.kind.currentData():
+                self.facts = Facts(size_mm=parse_fact("size_mm", self.size_mm.text()), layer=layer)
+                if self.facts.size_mm is None:
+                    raise UserError("A map needs its size.")
+        except UserError as error:
+            self.problem.setText(str(error))
+        else:
+            super().accept()
+
+
+def _buttons(dialog: QDialog) -> QDialogButtonBox:
+    buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel)
+    buttons.accepted.connect(dialog.accept)
+    buttons.rejected.connect(dialog.reject)
+    return buttons

@@ -1,0 +1,244 @@
+"""Opening, saving and closing. Whatever fails, the exam that is open stays open."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QObject, QSettings, Qt, Signal
+from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
+
+from oct_studio.core.errors import UserError, plain
+from oct_studio.core.facts import Facts, complete
+from oct_studio.formats import npy, reading
+from oct_studio.formats.document import Document
+from oct_studio.formats.journal import data_folder
+from oct_studio.gui import demo
+from oct_studio.gui.background import Background
+from oct_studio.gui.facts_dialog import FactsDialog, KindDialog, lacking
+from oct_studio.gui.session import Session
+from oct_studio.gui.widgets import Banner
+
+_RECENT = 30
+
+
+class Files(QObject):
+    #: The open file, or the list of recent ones, changed.
+    changed = Signal()
+    #: The open exam is about to be closed.
+    closing = Signal()
+
+    def __init__(self, session: Session, banner: Banner, window: QWidget) -> None:
+        super().__init__(window)
+        self._session, self._banner, self._window = session, banner, window
+        self._background = Background(self)
+        self._settings = QSettings(str(data_folder() / "settings.ini"), QSettings.Format.IniFormat)
+        self._given: dict[Path, Facts] = {}
+        self._wanted: Path | None = None
+        self._loading: Path | None = None
+
+    @property
+    def busy(self) -> bool:
+        return self._loading is not None
+
+    @property
+    def recent(self) -> list[Path]:
+        return [Path(name) for name in self._settings.value("recent", [], list)]  # type: ignore[attr-defined]
+
+    def _remember(self, paths: list[Path]) -> None:
+        """New files go on top. Those already listed stay put, so that the list holds still under the mouse."""
+        new = [
+            path for path in dict.fromkeys(paths) if path not in self.recent and path.parent != demo.folder()
+        ]
+        self._settings.setValue(
+            "recent", [str(path) for path in [*new, *self.recent][: max(_RECENT, len(new))]]
+        )
+        self.changed.emit()
+
+    def _start_folder(self) -> Path:
+        return self.recent[0].parent if self.recent else Path.home()
+
+    def choose_files(self) -> None:
+        kinds = (
+            f"Scans, maps and exams ({' '.join('*' + suffix for suffix in reading.SUFFIXES)});;All files (*)"
+        )
+        names, _ = QFileDialog.getOpenFileNames(self._window, "Open", str(self._start_folder()), kinds)
+        self.open([Path(name) for name in names])
+
+    def choose_folder(self) -> None:
+        if name := QFileDialog.getExistingDirectory(
+            self._window, "Open a folder of B-scans", str(self._start_folder())
+        ):
+            self.open([Path(name)])
+
+    def open(self, paths: list[Path], facts: Facts | None = None) -> None:
+        """Open the first path, and list the others. `facts` hold for all of them."""
+        paths = [Path(os.path.normpath(path.absolute())) for path in paths]
+        if not paths:
+            return
+        if facts and facts.known:
+            self._given |= dict.fromkeys(paths, facts)
+        if len(paths) > 1:
+            self._remember(paths)
+        path = paths[0]
+        if self._session.document and self._session.document.path == path:
+            self._wanted = None
+        elif npy.flat_shape(path) and not self._given.get(path, Facts()).size_mm:
+            dialog = KindDialog(path.name, self._window)
+            dialog.accepted.connect(lambda: self._load(path, dialog.facts))
+            dialog.open()
+        else:
+            self._load(path, Facts())
+
+    def _load(self, path: Path, facts: Facts) -> None:
+        """One file loads at a time, and of those asked for meanwhile, only the last."""
+        self._wanted, self._given[path] = (
+            path,
+            Facts(**{**self._given.get(path, Facts()).known, **facts.known}),
+        )
+        if self._loading is None:
+            self._loading, given = path, self._given[path]
+            self._session.hinted.emit(f"Opening {path.name}…")
+
+            def work() -> Document:
+                demo.make_if_missing(path)
+                return Document(path, given)
+
+            self._background.run(work, partial(self._loaded, path))
+
+    def _loaded(self, path: Path, outcome: Document | Exception) -> None:
+        self._loading = None
+        self._session.hinted.emit("")
+        if path == self._wanted and isinstance(outcome, Exception):
+            self._banner.tell(f"Cannot open {path.name}. {plain(outcome)}")
+        elif isinstance(outcome, Document):
+            if path == self._wanted and self.close():
+                self._show(outcome, self._given.pop(path))
+            else:
+                outcome.close()
+        if self._wanted and self._wanted != path:
+            self._load(self._wanted, Facts())
+        self.changed.emit()
+
+    def _show(self, document: Document, facts: Facts) -> None:
+        self._banner.hide()
+        self._session.show(document)
+        self._remember([document.path])
+        if document.read_only:
+            self._banner.tell(f"This exam is read-only. {document.read_only}")
+            return
+        if document.orphans:
+            message = "This file has changed since you last edited it. Your unsaved edits to its earlier version were kept."
+            self._banner.tell(message, "Save them as a copy…", partial(self._recover, document))
+        elif document.restored:
+            self._session.hinted.emit("Your unsaved edits were restored.")
+        with self._session.reporting():
+            self._session.revise("Details", complete(document.exam, facts))
+        if lacking(document.exam) and not (document.is_exam_file or document.restored):
+            self.edit_details()
+
+    def edit_details(self) -> None:
+        if exam := self._session.exam:
+            self._session.finish_stroke()
+            dialog = FactsDialog(exam, self._window)
+            dialog.accepted.connect(
+                lambda: self._session.exam is exam and self._session.revise("Details", dialog.revised())
+            )
+            dialog.open()
+
+    def ask_where(self, title: str, name: str, kind: str, write: Callable[[Path], None]) -> bool:
+        """Ask for a file to write, which gets the suffix of `name`. Returns whether it was written."""
+        suffix = Path(name).suffix
+        dialog = QFileDialog(self._window, title, str(self._start_folder() / name), f"{kind} (*{suffix})")
+        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+        dialog.setDefaultSuffix(suffix)
+        chosen = dialog.selectedFiles() if dialog.exec() else []
+        dialog.deleteLater()
+        for path in map(Path, chosen):
+            with self._session.reporting():
+                if path.suffix.lower() != suffix:
+                    path = path.with_name(path.name + suffix)
+                    if path.exists():
+                        raise UserError(f"{path.name} exists. Choose it by its full name to replace it.")
+                write(path)
+                self._session.hinted.emit(f"Saved {path}")
+                return True
+        return False
+
+    def save(self) -> bool:
+        document = self._session.document
+        if document is None or not document.is_exam_file or document.read_only:
+            return self.save_as()
+        try:
+            self._write(document, document.path)
+        except UserError as error:
+            self._banner.tell(f"{error} Your edits are kept.", "Save as…", self.save_as)
+            return False
+        self._session.hinted.emit(f"Saved {document.path}")
+        return True
+
+    def save_as(self) -> bool:
+        document = self._session.document
+        return document is not None and self.ask_where(
+            "Save the exam", f"{document.path.stem}.h5", "Exams", partial(self._write, document)
+        )
+
+    def _write(self, document: Document, path: Path) -> None:
+        self._session.finish_stroke()
+        document.save(path)
+        self._banner.hide()
+        self._remember([document.path])
+
+    def _recover(self, document: Document) -> None:
+        name = f"{document.path.stem} (recovered).h5"
+        self.ask_where(
+            "Save the recovered edits", name, "Exams", partial(document.recover, document.orphans[0])
+        )
+
+    def close(self) -> bool:
+        """Save and close the open exam, unless the user would rather not. Unsaved edits stay in the journal."""
+        document = self._session.document
+        if document is None:
+            return True
+        self._session.finish_stroke()
+        if document.modified and not document.read_only and not self._save_before_closing(document):
+            return False
+        self.closing.emit()
+        self._session.show(None)
+        document.close()
+        self.changed.emit()
+        return True
+
+    def _save_before_closing(self, document: Document) -> bool:
+        """A source file is never written, so new hand work on one needs a place to go."""
+        if document.is_exam_file:
+            return self.save() or self._ask(document, "could not be saved")
+        by_hand = any(
+            labels.by_hand.any() for scan in document.exam.scans for labels in scan.label_sets.values()
+        )
+        return not (by_hand and document.history.undoable) or self._ask(
+            document, "is not in an exam file yet"
+        )
+
+    def _ask(self, document: Document, state: str) -> bool:
+        """Offer to save under a new name. Returns whether closing may go ahead."""
+        box = QMessageBox(self._window)
+        box.setWindowTitle("Save your work")
+        box.setTextFormat(Qt.TextFormat.PlainText)
+        box.setText(
+            f"Your work on {document.path.name} {state}.\n\n"
+            "If you save it later, it stays on this computer and comes back when you open the same file."
+        )
+        save = box.addButton("Save as…", QMessageBox.ButtonRole.AcceptRole)
+        later = box.addButton("Later", QMessageBox.ButtonRole.DestructiveRole)
+        box.addButton(QMessageBox.StandardButton.Cancel)
+        box.setDefaultButton(save)
+        box.exec()
+        clicked = box.clickedButton()
+        box.deleteLater()
+        return clicked is later or (clicked is save and self.save_as())
+
+    def shut_down(self) -> None:
+        self._wanted = None
+        self._background.join()
+        self._settings.sync()

@@ -1,0 +1,203 @@
+"""What the window shows and how: the open exam, the cursor and the display settings. Views listen to this."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal
+
+from psygnal import Signal, SignalGroupDescriptor
+
+from oct_studio.core import header
+from oct_studio.core.edits import Edit, Where
+from oct_studio.core.errors import UserError
+from oct_studio.core.exam import Exam, Scan, ThicknessMap
+from oct_studio.core.geometry import Point
+from oct_studio.core.labels import WORKING_SET, LabelSet
+from oct_studio.core.strokes import Stroke
+from oct_studio.core.tissues import Tissue
+from oct_studio.formats.document import Document
+
+MAX_BRUSH = 120
+
+
+@dataclass
+class Display:
+    """Settings that are not part of the exam. Assigning to one emits `events.<name>`."""
+
+    events: ClassVar[Any] = SignalGroupDescriptor()
+
+    tool: str = "move"
+    tissue: Tissue = Tissue.RNFL
+    brush: int = 14
+    locked: frozenset[int] = frozenset()
+    hidden: frozenset[int] = frozenset()
+    opacity: dict[int, float] = field(default_factory=lambda: dict.fromkeys(Tissue, 1.0))
+    overlay: Literal["tissue", "lines"] = "tissue"
+    overlay_hidden: bool = False
+    overlay_strength: float = 0.35
+    levels: tuple[float, float] = (0.0, 255.0)
+    true_aspect: bool = False
+    map_tissue: Tissue = Tissue.RNFL
+    three_d: bool = False
+
+
+class Session:
+    #: Another exam, scan or label set is shown, or the exam's details changed.
+    replaced = Signal()
+    #: An edit changed labels.
+    edited = Signal()
+    moved = Signal()
+    #: Something went wrong that the user must be told of.
+    failed = Signal(str)
+    #: A few words for the status bar.
+    hinted = Signal(str)
+
+    def __init__(self) -> None:
+        self.display = Display()
+        self.document: Document | None = None
+        self.scan_index = self.bscan = self.ascan = 0
+        self.stroke: Stroke | None = None
+        self._chosen_set: str | None = None
+
+    @property
+    def exam(self) -> Exam | None:
+        return self.document.exam if self.document else None
+
+    @property
+    def scan(self) -> Scan | None:
+        return self.exam.scans[self.scan_index] if self.exam and self.exam.scans else None
+
+    @property
+    def stored_map(self) -> ThicknessMap | None:
+        """In an exam without scans, the map of the chosen tissue, or else its first."""
+        if self.exam is None or self.exam.scans:
+            return None
+        wanted = self.display.map_tissue.name.lower()
+        return next((m for m in self.exam.maps if m.layer == wanted), self.exam.maps[0])
+
+    @property
+    def eye(self) -> str | None:
+        return self.exam.details.eye if self.exam else None
+
+    @property
+    def label_set(self) -> str | None:
+        if self.scan is None:
+            return None
+        return self._chosen_set if self._chosen_set in self.scan.label_sets else self.scan.default_set
+
+    @property
+    def labels(self) -> LabelSet | None:
+        if self.stroke:
+            return self.stroke.labels
+        return self.scan.label_sets[self.label_set] if self.scan and self.label_set else None
+
+    def show(self, document: Document | None) -> None:
+        self.finish_stroke()
+        if self.document:
+            self.document.history.changed.disconnect(self._changed)
+        self.document = document
+        if document:
+            document.history.changed.connect(self._changed)
+        self.display.levels = (0.0, 255.0)
+        self.show_scan(0)
+
+    def show_scan(self, index: int) -> None:
+        self.finish_stroke()
+        self.scan_index, self._chosen_set = index, None
+        if self.scan:
+            bscans, _, ascans = self.scan.shape
+            self.bscan, self.ascan = bscans // 2 if self.scan.geometry.pattern == "raster" else 0, ascans // 2
+        self.replaced.emit()
+
+    def show_label_set(self, name: str | None) -> None:
+        self.finish_stroke()
+        self._chosen_set = name
+        self.replaced.emit()
+
+    def go_to(self, bscan: int | None = None, ascan: int | None = None) -> None:
+        if self.scan is None:
+            return
+        bscans, _, ascans = self.scan.shape
+        bscan = min(max(self.bscan if bscan is None else bscan, 0), bscans - 1)
+        ascan = min(max(self.ascan if ascan is None else ascan, 0), ascans - 1)
+        if bscan != self.bscan:
+            self.finish_stroke()
+        if (bscan, ascan) != (self.bscan, self.ascan):
+            self.bscan, self.ascan = bscan, ascan
+            self.moved.emit()
+
+    @contextmanager
+    def reporting(self, prefix: str = "") -> Iterator[None]:
+        """Show a `UserError` instead of raising it."""
+        try:
+            yield
+        except UserError as error:
+            self.failed.emit(f"{prefix}{error}")
+
+    def begin_stroke(self, title: str) -> Stroke | None:
+        self.finish_stroke()
+        if self.document and self.scan:
+            with self.reporting():
+                self.document.check_writable()
+                self.display.overlay_hidden = False
+                where = Where(self.scan_index, self.label_set or WORKING_SET, self.bscan)
+                self.stroke = Stroke(self.document.history, where, title, self.display.locked)
+        return self.stroke
+
+    def finish_stroke(self, keep: bool = True) -> None:
+        stroke, self.stroke = self.stroke, None
+        if stroke:
+            committed = False
+            if keep:
+                with self.reporting():
+                    committed = stroke.finish()
+            else:
+                stroke.cancel()
+            if not committed:
+                self.edited.emit()
+
+    def do(self, edit: Edit) -> None:
+        self._change(lambda document: document.history.do(edit))
+
+    def revise(self, title: str, revised: Exam) -> None:
+        """Make the exam's details and geometry those of a revised copy, as one step."""
+        if self.exam and (described := header.describe(revised)) != header.describe(self.exam):
+            self.do(Edit(title, described))
+
+    def place_disc(self, centre: Point | None) -> None:
+        """None goes back to finding the centre automatically."""
+        if self.exam is None:
+            return
+        scans, maps = list(self.exam.scans), self.exam.maps
+        if self.scan:
+            scans[self.scan_index] = replace(
+                self.scan, geometry=replace(self.scan.geometry, disc_centre=centre)
+            )
+        else:
+            maps = [replace(m, disc_centre=centre) if m is self.stored_map else m for m in maps]
+        self.revise("Disc centre", replace(self.exam, scans=scans, maps=maps))
+
+    def undo(self) -> None:
+        self._reveal(self._change(lambda document: document.history.undo()))
+
+    def redo(self) -> None:
+        self._reveal(self._change(lambda document: document.history.redo()))
+
+    def _change(self, step: Callable[[Document], Edit | None]) -> Edit | None:
+        self.finish_stroke()
+        with self.reporting():
+            return step(self.document) if self.document else None
+        return None
+
+    def _reveal(self, edit: Edit | None) -> None:
+        """Go to where an undone or redone stroke was, so that nothing changes out of sight."""
+        if edit and not edit.header and len(edit.bscans) == 1:
+            (where,) = edit.bscans
+            if where.scan != self.scan_index:
+                self.show_scan(where.scan)
+            if where.label_set != self.label_set:
+                self.show_label_set(where.label_set)
+            self.go_to(where.bscan)
+
+    def _changed(self, edit: Edit) -> None:
+        (self.replaced if edit.header else self.edited).emit()

@@ -1,0 +1,66 @@
+"""What the window asks of the 3D process."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+
+from oct_studio.core.geometry import Geometry
+
+
+@dataclass(frozen=True)
+class Camera:
+    azimuth_deg: float = -25.0
+    elevation_deg: float = 32.0
+    zoom: float = 1.0
+    shift: tuple[float, float] = (0.0, 0.0)
+
+
+@dataclass(frozen=True)
+class Tissues:
+    """`surfaces` are those of a label set, if there is one. `face` is the current B-scan as ARGB."""
+
+    geometry: Geometry
+    depth: int
+    surfaces: np.ndarray | None
+    bscan: int
+    cut: bool
+    face: np.ndarray
+
+
+@dataclass(frozen=True)
+class Request:
+    """`tissues` and `voxels` (a thinned scan, uint8) are None where they have not changed.
+
+    `looks` holds the colour and opacity of each visible tissue.
+    """
+
+    size: tuple[int, int]
+    camera: Camera
+    looks: dict[int, tuple[tuple[float, ...], float]]
+    show_scan: bool
+    ascan: int
+    tissues: Tissues | None = None
+    voxels: np.ndarray | None = None
+
+
+def follow_parent() -> None:
+    """Run first in the child, so that it ends when the window does, however that ends."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def wait() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(0)
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
+def render(request: Request) -> np.ndarray:
+    """Run in the child. Returns RGB `(height, width, 3)`."""
+    from oct_studio.gui.three_d.scene import scene
+
+    return scene().render(request)

@@ -1,0 +1,217 @@
+"""The VTK scene, rendered offscreen. Only the 3D process imports this."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+import vtkmodules.vtkRenderingOpenGL2
+import vtkmodules.vtkRenderingVolumeOpenGL2  # noqa: F401
+from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray, vtk_to_numpy
+from vtkmodules.vtkCommonCore import vtkObject, vtkPoints, vtkUnsignedCharArray
+from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkImageData, vtkPiecewiseFunction, vtkPolyData
+from vtkmodules.vtkFiltersCore import vtkPolyDataNormals
+from vtkmodules.vtkRenderingCore import (
+    vtkActor,
+    vtkColorTransferFunction,
+    vtkLight,
+    vtkPolyDataMapper,
+    vtkRenderer,
+    vtkRenderWindow,
+    vtkTexture,
+    vtkVolume,
+)
+from vtkmodules.vtkRenderingVolume import vtkFixedPointVolumeRayCastMapper
+
+from oct_studio.core.geometry import directions
+from oct_studio.core.tissues import LAYERS, top_of
+from oct_studio.gui.three_d import meshes
+from oct_studio.gui.three_d.request import Camera, Request, Tissues
+from oct_studio.measure.sampling import over_area
+
+_VOLUME_SIDE = 160
+
+
+def _polygons(points: np.ndarray, cells: np.ndarray) -> Any:
+    data, holder, array = vtkPolyData(), vtkPoints(), vtkCellArray()
+    holder.SetData(numpy_to_vtk(points, deep=True))
+    array.SetData(cells.shape[1], numpy_to_vtkIdTypeArray(cells.astype(np.int64).ravel(), deep=True))
+    data.SetPoints(holder)
+    (data.SetLines if cells.shape[1] == 2 else data.SetPolys)(array)
+    return data
+
+
+def _image(values: np.ndarray, dimensions: tuple[int, ...]) -> Any:
+    image = vtkImageData()
+    image.SetDimensions(*dimensions)
+    image.GetPointData().SetScalars(numpy_to_vtk(values, deep=True))
+    return image
+
+
+class Scene:
+    def __init__(self) -> None:
+        vtkObject.GlobalWarningDisplayOff()
+        self._renderer = vtkRenderer()
+        self._renderer.SetBackground(0.027, 0.035, 0.047)
+        self._renderer.SetUseFXAA(True)
+        for position, intensity in (((-0.5, 0.9, 0.7), 0.75), ((0.6, -0.1, 1), 0.4)):
+            light = vtkLight()
+            light.SetLightTypeToCameraLight()
+            light.SetPosition(*position)
+            light.SetIntensity(intensity)
+            self._renderer.AddLight(light)
+        self._window = vtkRenderWindow()
+        self._window.SetOffScreenRendering(True)
+        self._window.SetMultiSamples(0)
+        self._window.AddRenderer(self._renderer)
+        self._solids = {tissue: self._actor() for tissue in LAYERS}
+        self._face, self._cursor = self._actor(lit=False), self._actor(lit=False)
+        self._cursor.GetProperty().SetColor(0.36, 0.95, 0.65)
+        self._cursor.GetProperty().SetLineWidth(2)
+        self._volume = vtkVolume()
+        self._volume.SetMapper(vtkFixedPointVolumeRayCastMapper())
+        self._volume.GetMapper().AutoAdjustSampleDistancesOff()
+        self._renderer.AddVolume(self._volume)
+        self._grid: tuple[np.ndarray, np.ndarray] | None = None
+
+    def _actor(self, lit: bool = True) -> Any:
+        actor = vtkActor()
+        actor.SetMapper(vtkPolyDataMapper())
+        look = actor.GetProperty()
+        look.SetLighting(lit)
+        look.SetAmbient(0.16)
+        look.SetSpecular(0.18)
+        look.SetSpecularPower(25)
+        self._renderer.AddActor(actor)
+        return actor
+
+    def render(self, request: Request) -> np.ndarray:
+        if request.tissues:
+            self._tissues = request.tissues
+            self._space = meshes.Space.of(request.tissues.geometry, request.tissues.depth)
+            self._build(request.tissues)
+        if request.voxels is not None:
+            self._resample(request.voxels)
+        show_scan = request.show_scan and self._grid is not None
+        if show_scan and (request.tissues or request.voxels is not None):
+            self._cut_volume()
+        self._volume.SetVisibility(show_scan)
+        for tissue, actor in self._solids.items():
+            colour, opacity = request.looks.get(tissue, ((0, 0, 0), 0))
+            actor.SetVisibility(opacity > 0 and self._tissues.surfaces is not None)
+            actor.GetProperty().SetColor(*colour)
+            actor.GetProperty().SetOpacity(opacity)
+        point = self._tissues.geometry.points[self._tissues.bscan, request.ascan]
+        ends = self._space.place(point, np.array(self._rows) + np.array([-0.25, 0]) / self._space.row_mm)
+        self._cursor.GetMapper().SetInputData(_polygons(ends, np.array([[0, 1]])))
+        self._aim(request.camera, request.size)
+        width, height = request.size
+        self._window.SetSize(width, height)
+        self._window.Render()
+        pixels = vtkUnsignedCharArray()
+        self._window.GetPixelData(0, 0, width - 1, height - 1, 1, pixels, 0)
+        return vtk_to_numpy(pixels).reshape(height, width, 3)[::-1].copy()
+
+    def _build(self, tissues: Tissues) -> None:
+        space, geometry = self._space, tissues.geometry
+        self._rows = 0.0, float(tissues.depth)
+        if tissues.surfaces is not None:
+            if len(known := tissues.surfaces[np.isfinite(tissues.surfaces)]):
+                margin = 0.12 / space.row_mm
+                self._rows = max(known.min() - margin, 0), min(known.max() + margin, tissues.depth)
+            bscans, ascans = meshes.sheet(geometry, tissues.bscan, tissues.cut)
+            points = meshes.sheet_points(space, bscans, ascans)
+            rough, smooth = (
+                s[bscans, :, ascans] for s in (tissues.surfaces, meshes.smooth(tissues.surfaces, space))
+            )
+            for tissue, actor in self._solids.items():
+                top = top_of(tissue)
+                sides = (space.place(points, smooth[..., side]) for side in (top, top + 1))
+                normals = vtkPolyDataNormals()
+                normals.SplittingOff()
+                normals.ConsistencyOff()
+                normals.SetInputData(_polygons(*meshes.solid(*sides, rough[..., top + 1] > rough[..., top])))
+                normals.Update()
+                actor.GetMapper().SetInputData(normals.GetOutput())
+        self._face.SetVisibility(tissues.cut or tissues.surfaces is None)
+        self._build_face(tissues)
+
+    def _build_face(self, tissues: Tissues) -> None:
+        """The B-scan as a picture that stands along its path, a hair in front of the cut."""
+        points = tissues.geometry.points[tissues.bscan]
+        count = len(points)
+        corners = np.concatenate([self._space.place(points, row) for row in self._rows])
+        first = np.arange(count - 1)
+        face = _polygons(corners, np.stack([first, first + 1, first + 1 + count, first + count], axis=1))
+        u = np.tile((np.arange(count) + 0.5) / count, 2)
+        v = np.repeat(self._rows, count) / tissues.depth
+        face.GetPointData().SetTCoords(numpy_to_vtk(np.stack([u, v], axis=1), deep=True))
+        texture = vtkTexture()
+        rgb = np.stack([tissues.face >> shift for shift in (16, 8, 0)], axis=-1).astype(np.uint8)
+        texture.SetInputData(_image(rgb.reshape(-1, 3), (count, tissues.depth, 1)))
+        texture.InterpolateOn()
+        self._face.SetTexture(texture)
+        self._face.GetMapper().SetInputData(face)
+        self._face.SetPosition(*(0.004 * self._outward()), 0)
+
+    def _outward(self) -> np.ndarray:
+        """In the scene's x and y, the direction in which the cut faces."""
+        ends = self._space.place(self._tissues.geometry.points[self._tissues.bscan, [0, -1]], 0)
+        x, y, _ = ends[1] - ends[0]
+        return np.array([y, -x]) / np.hypot(x, y) * (1 if (x, y) > (0, 0) else -1)
+
+    def _resample(self, voxels: np.ndarray) -> None:
+        """Put the scan on a regular grid, which radials need."""
+        geometry = self._tissues.geometry
+        low, high = geometry.points.min(axis=(0, 1)), geometry.points.max(axis=(0, 1))
+        x, y = np.linspace(low[0], high[0], _VOLUME_SIDE), np.linspace(high[1], low[1], _VOLUME_SIDE)
+        points = np.stack(np.meshgrid(x, y), axis=-1)
+        sampler = over_area(geometry, points)
+        layers = [
+            np.nan_to_num(sampler(voxels[:, row].astype(np.float32)))
+            for row in reversed(range(voxels.shape[1]))
+        ]
+        self._grid = self._space.place(points, self._tissues.depth), np.array(layers, np.uint8)
+        dark, bright = np.percentile(voxels[::4, :, ::4], (72, 99.7)).tolist()
+        greys, opacity = vtkColorTransferFunction(), vtkPiecewiseFunction()
+        for share, alpha in ((0, 0), (0.25, 0.01), (0.55, 0.25), (1, 0.7)):
+            opacity.AddPoint(dark + share * (bright - dark), alpha)
+            greys.AddRGBPoint(dark + share * (bright - dark), *[0.15 + 0.85 * share] * 3)
+        look = self._volume.GetProperty()
+        look.SetColor(greys)
+        look.SetScalarOpacity(opacity)
+        look.SetScalarOpacityUnitDistance(0.03)
+        look.SetInterpolationTypeToLinear()
+        self._volume.GetMapper().SetSampleDistance(0.02)
+
+    def _cut_volume(self) -> None:
+        assert self._grid
+        (floor, values), tissues = self._grid, self._tissues
+        if tissues.cut and tissues.bscan in tissues.geometry.lines:
+            on_cut = self._space.place(tissues.geometry.points[tissues.bscan, 0], 0)
+            values = values * ((floor - on_cut)[..., :2] @ self._outward() < 0)
+        image = _image(values.ravel(), values.shape[::-1])
+        image.SetOrigin(*floor[0, 0])
+        image.SetSpacing(*(floor[1, 1] - floor[0, 0])[:2], tissues.depth * self._space.row_mm / len(values))
+        self._volume.GetMapper().SetInputData(image)
+
+    def _aim(self, view: Camera, size: tuple[int, int]) -> None:
+        points = self._tissues.geometry.points.reshape(-1, 2)
+        box = self._space.place(np.array([points.min(axis=0), points.max(axis=0)]), np.array(self._rows))
+        centre, radius = box.mean(axis=0), float(np.linalg.norm(box[1] - box[0])) / 2
+        x, y = directions(np.array(90 - view.azimuth_deg))
+        level, up = np.array([x, y, 0]), np.radians(view.elevation_deg)
+        back, top = level * np.cos(up) + (0, 0, np.sin(up)), -level * np.sin(up) + (0, 0, np.cos(up))
+        half_height = radius * max(0.72, 0.98 * size[1] / size[0]) / view.zoom
+        focus = centre + 2 * half_height * (-view.shift[0] * np.cross(top, back) + view.shift[1] * top)
+        camera = self._renderer.GetActiveCamera()
+        camera.ParallelProjectionOn()
+        camera.SetParallelScale(half_height)
+        camera.SetFocalPoint(*focus)
+        camera.SetPosition(*(focus + 4 * radius * back))
+        camera.SetViewUp(*top)
+        camera.SetClippingRange(2 * radius, 6 * radius)
+
+
+@cache
+def scene() -> Scene:
+    return Scene()

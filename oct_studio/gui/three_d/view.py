@@ -1,0 +1,205 @@
+"""The widget that shows the frames of the 3D process."""
+
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from PySide6.QtCore import QBuffer, QPointF, QRectF, Qt, QTimer
+from PySide6.QtGui import (
+    QColor,
+    QImage,
+    QMouseEvent,
+    QPainter,
+    QPaintEvent,
+    QResizeEvent,
+    QShowEvent,
+    QWheelEvent,
+)
+from PySide6.QtWidgets import QWidget
+
+from oct_studio.core.exam import Scan
+from oct_studio.core.tissues import LAYERS
+from oct_studio.formats.atomic import replacing
+from oct_studio.gui import theme
+from oct_studio.gui.background import Background
+from oct_studio.gui.session import Session
+from oct_studio.gui.three_d.meshes import Space
+from oct_studio.gui.three_d.request import Camera, Request, Tissues, follow_parent, render
+from oct_studio.gui.views import marks
+from oct_studio.gui.views.slices import colour
+
+_VOLUME_ROWS = 200
+_UNAVAILABLE = (
+    "The 3D view needs OpenGL, which did not work on this machine. Everything else works without it."
+)
+
+
+class ThreeDView(QWidget):
+    """At most one frame is being rendered. Changes meanwhile are gathered into the next."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self.camera = Camera()
+        self.cut, self.show_scan = True, False
+        self.frame: QImage | None = None
+        self.problem = ""
+        self.busy = False
+        self._pool: ProcessPoolExecutor | None = None
+        self._background = Background(self)
+        self._wanted = self._tissues_stale = self._voxels_stale = True
+        self._bscan = -1
+        self._last = QPointF()
+        self._timer = QTimer(self, singleShot=True, interval=0)
+        self._timer.timeout.connect(self._send)
+        self.setMinimumSize(200, 160)
+        session.replaced.connect(self._replaced)
+        session.edited.connect(self._rebuild)
+        session.moved.connect(self.refresh)
+        for name in ("levels", "hidden", "opacity", "overlay", "overlay_hidden", "overlay_strength"):
+            session.display.events[name].connect(self._rebuild)
+
+    @property
+    def is_current(self) -> bool:
+        return not (self.busy or self._wanted)
+
+    def set_options(self, cut: bool, show_scan: bool) -> None:
+        self.cut, self.show_scan = cut, show_scan
+        self._rebuild()
+
+    def _replaced(self) -> None:
+        self.frame, self._voxels_stale = None, True
+        self.update()
+        self._rebuild()
+
+    def _rebuild(self) -> None:
+        self._tissues_stale = True
+        self.refresh()
+
+    def refresh(self) -> None:
+        self._wanted = True
+        if self.isVisible():
+            self._timer.start()
+
+    def _send(self) -> None:
+        scan = self._session.scan
+        if self.busy or self.problem or not self._wanted or scan is None or not self.isVisible():
+            return
+        if self._pool is None:
+            self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), follow_parent)
+        pool, request = self._pool, self._request(scan)
+        self.busy, self._wanted = True, False
+        self._background.run(lambda: pool.submit(render, request).result(), self._rendered)
+
+    def _request(self, scan: Scan) -> Request:
+        session, display, labels, bscan = (
+            self._session,
+            self._session.display,
+            self._session.labels,
+            self._session.bscan,
+        )
+        tissues = voxels = None
+        if self._tissues_stale or bscan != self._bscan:
+            overlay = (labels.volume[bscan], labels.gradable[bscan]) if labels else (None, None)
+            face = colour(display, scan.grey(bscan), *overlay)
+            tissues = Tissues(
+                scan.geometry, scan.shape[1], labels and labels.surfaces(), bscan, self.cut, face
+            )
+            self._tissues_stale, self._bscan = False, bscan
+        show_scan = self.show_scan and scan.geometry.pattern in ("raster", "radial")
+        if show_scan and self._voxels_stale:
+            voxels, self._voxels_stale = _thinned(scan), False
+        looks = {
+            int(tissue): (tuple(theme.rgb(theme.TISSUE_COLOURS[tissue]) / 255), display.opacity[tissue])
+            for tissue in LAYERS
+            if tissue not in display.hidden and not display.overlay_hidden
+        }
+        size = self.size() * self.devicePixelRatioF()
+        return Request(
+            (size.width(), size.height()), self.camera, looks, show_scan, session.ascan, tissues, voxels
+        )
+
+    def _rendered(self, outcome: np.ndarray | Exception) -> None:
+        self.busy = False
+        if isinstance(outcome, Exception) or not outcome.any():  # A driver that fails quietly draws nothing.
+            self.problem = _UNAVAILABLE
+            self.close_process()
+        else:
+            height, width, _ = outcome.shape
+            self.frame = QImage(outcome.data, width, height, 3 * width, QImage.Format.Format_RGB888).copy()
+        self.update()
+        self._send()
+
+    def export(self, path: Path) -> None:
+        """Write what is shown as a PNG."""
+        png = QBuffer()
+        self.grab().save(png, "PNG")
+        with replacing(path) as file:
+            file.write(png.data().data())
+
+    def close_process(self) -> None:
+        self._wanted = False
+        if self._pool is not None:
+            self._pool.shutdown(cancel_futures=True)
+            self._background.join()
+            self._pool = None
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        scan, exam = self._session.scan, self._session.exam
+        with QPainter(self) as painter:
+            painter.fillRect(self.rect(), QColor(theme.CANVAS))
+            if self.frame is None or self.problem or scan is None or exam is None:
+                marks.notice(painter, QRectF(self.rect()), self.problem or "Preparing the 3D view…")
+                return
+            painter.drawImage(self.rect(), self.frame)
+            is_true = Space.of(scan.geometry, scan.shape[1]).is_true
+            words, tint = ("True proportions", theme.MUTED) if is_true else ("Not to scale", theme.WARNING)
+            marks.text(painter, self.width() - 8, self.height() - 14, words, 1, tint)
+            if exam.details.simulated:
+                marks.text(painter, 8, self.height() - 14, "SIMULATED", colour=theme.WARNING)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self.problem = ""
+        self._replaced()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self.refresh()
+
+    def _look(self, camera: Camera) -> None:
+        self.camera = camera
+        self.refresh()
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self._last = event.position()
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        moved, self._last, camera = event.position() - self._last, event.position(), self.camera
+        if event.buttons() & Qt.MouseButton.LeftButton:
+            elevation = min(max(camera.elevation_deg + 0.4 * moved.y(), -90), 90)
+            self._look(
+                replace(camera, azimuth_deg=camera.azimuth_deg - 0.4 * moved.x(), elevation_deg=elevation)
+            )
+        else:
+            x, y = camera.shift
+            self._look(replace(camera, shift=(x + moved.x() / self.height(), y + moved.y() / self.height())))
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        self._look(Camera())
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        zoom = self.camera.zoom * 1.15 ** (event.angleDelta().y() / 120)
+        self._look(replace(self.camera, zoom=min(max(zoom, 0.5), 20)))
+
+
+def _thinned(scan: Scan) -> np.ndarray:
+    """The scan with its rows averaged in groups, which also quiets the speckle."""
+    bscans, depth, ascans = scan.shape
+    group = max(1, depth // _VOLUME_ROWS)
+    rows = depth // group
+    sums = (
+        scan.grey(b)[: rows * group].reshape(rows, group, ascans).sum(axis=1, dtype=np.uint16)
+        for b in range(bscans)
+    )
+    return np.stack([(total // group).astype(np.uint8) for total in sums])

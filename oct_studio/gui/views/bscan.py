@@ -1,0 +1,188 @@
+"""The large B-scan, where labels are corrected."""
+
+import numpy as np
+from PySide6.QtCore import QEvent, QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QMouseEvent, QPainter, QWheelEvent
+
+from oct_studio.core.exam import Scan
+from oct_studio.core.geometry import directions
+from oct_studio.core.labels import LabelSet, Source
+from oct_studio.core.strokes import Box
+from oct_studio.core.tissues import NAMES, Tissue
+from oct_studio.gui import theme
+from oct_studio.gui.session import Session
+from oct_studio.gui.tools import TOOLS, Contrast, Tool
+from oct_studio.gui.views import marks
+from oct_studio.gui.views.slices import SliceView, colour
+
+_STRIP_PX = 5
+
+
+class BScanView(SliceView):
+    """The left button uses the chosen tool, the right sets the contrast, and the middle pans."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.tools = {name: tool(self) for name, tool in TOOLS.items()}
+        self._contrast = Contrast(self)
+        self._dragging: tuple[Qt.MouseButton, Tool] | None = None
+        self._scrolled = 0
+        self.pointer: QPointF | None = None
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        session.display.events.tool.connect(self._tool_chosen)
+        session.display.events.brush.connect(self._tool_chosen)
+        session.display.events.tissue.connect(self._tool_chosen)
+
+    @property
+    def tool(self) -> Tool:
+        return self.tools[self.session.display.tool]
+
+    def _tool_chosen(self) -> None:
+        self.setCursor(self.tool.pointer_shape)
+        self.session.hinted.emit(self.tool.hint)
+        self.update()
+
+    def slice_number(self) -> int:
+        return self.session.bscan
+
+    def cut(
+        self, scan: Scan, box: Box = np.s_[:, :]
+    ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
+        bscan, labels = self.session.bscan, self.session.labels
+        grey = scan.grey((bscan, *box))
+        if labels is None:
+            return grey, None, None
+        return grey, labels.volume[bscan][box], labels.gradable[bscan, box[1]]
+
+    def surfaces(self, labels: LabelSet) -> np.ndarray:
+        return labels.traced(self.session.bscan)[0]
+
+    def columns(self, scan: Scan) -> tuple[int, float | None, int]:
+        return scan.shape[2], scan.geometry.lateral_um(self.session.bscan), self.session.ascan
+
+    def direction_marks(self, scan: Scan) -> dict[float, str]:
+        geometry, bscan = scan.geometry, self.session.bscan
+        if circle := geometry.circles.get(bscan):
+            toward = dict(
+                zip((0, 0.25, 0.5, 0.75, 1), directions(circle.angles_deg(4))[[0, 1, 2, 3, 0]], strict=True)
+            )
+        else:
+            toward = {0: -geometry.step(bscan), 1: geometry.step(bscan)}
+        return {
+            place: marks.scan_compass(vector, geometry, self.session.eye) for place, vector in toward.items()
+        }
+
+    def show_stroke(self, box: Box) -> None:
+        """Repaint the part that a stroke in progress has changed."""
+        if self._argb is not None and self.session.scan:
+            self._argb[box] = colour(self.session.display, *self.cut(self.session.scan, box))
+        rows, columns = box
+        part = QRectF(QPointF(columns.start - 2, rows.start - 1), QPointF(columns.stop + 2, rows.stop + 1))
+        if self.session.display.overlay == "lines":  # A line may appear or vanish anywhere in these A-scans.
+            part.setTop(0)
+            part.setBottom(self.bounds.height())
+        self.redraw(self.to_screen.mapRect(part).toAlignedRect().adjusted(-2, -2, 2, 2))
+
+    def draw_picture(self, painter: QPainter) -> None:
+        super().draw_picture(painter)
+        scan, labels, exam = self.session.scan, self.session.labels, self.session.exam
+        if scan is None or exam is None:
+            return
+        right, y = self.width() - 8, self.height() - 20
+        if labels and not self.session.display.overlay_hidden:
+            for words, (tint, columns) in self._flags(labels).items():
+                edges = np.flatnonzero(np.diff(columns, prepend=False, append=False)).reshape(-1, 2)
+                for start, stop in edges.tolist():
+                    span = self.to_screen.mapRect(QRectF(start, 0, stop - start, 1))
+                    painter.fillRect(
+                        QRectF(span.x(), self.height() - _STRIP_PX, max(span.width(), 1), _STRIP_PX),
+                        QColor(tint),
+                    )
+                if len(edges):
+                    marks.text(painter, right, y, f"▬ {words}", 1, tint)
+                    y -= 19
+        if None in (scan.geometry.axial_um, scan.geometry.lateral_um(self.session.bscan)):
+            marks.text(painter, right, y, "No scale", 1, theme.WARNING)
+        if exam.details.simulated:
+            marks.text(painter, self.width() / 2, 36, "SIMULATED", 0.5, theme.WARNING)
+
+    def _flags(self, labels: LabelSet) -> dict[str, tuple[str, np.ndarray]]:
+        """The A-scans to mark along the bottom edge. Later ones are drawn over earlier ones."""
+        bscan = self.session.bscan
+        by_hand = (labels.source[bscan] & Source.HAND.value) > 0
+        in_order = (
+            labels.traced(bscan)[1] if by_hand.any() and not self.session.stroke else np.ones_like(by_hand)
+        )
+        return {
+            "corrected by hand": (theme.HAND, by_hand),
+            "out of order, not measured": (theme.WARNING, ~in_order),
+            "ungradable": (theme.DANGER, ~labels.gradable[bscan]),
+        }
+
+    def draw_marks(self, painter: QPainter) -> None:
+        super().draw_marks(painter)
+        if self.session.scan:
+            self.tool.draw(painter)
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        scan = self.session.scan
+        if scan is None or scan.shape[0] == 1 or event.modifiers() & Qt.KeyboardModifier.ControlModifier:
+            super().wheelEvent(event)
+            return
+        self._scrolled += event.angleDelta().y()
+        steps = int(self._scrolled / 120)
+        self._scrolled -= 120 * steps
+        self.session.go_to(self.session.bscan - steps)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        super().mousePressEvent(event)
+        tool = {Qt.MouseButton.LeftButton: self.tool, Qt.MouseButton.RightButton: self._contrast}.get(
+            event.button()
+        )
+        if (
+            tool
+            and self.session.scan
+            and not (self._dragging and event.buttons() & self._dragging[0] & ~event.button())
+        ):
+            self._dragging = event.button(), tool
+            tool.press(event.position())
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        super().mouseMoveEvent(event)
+        if self.session.scan is None:
+            return
+        self._point_at(event.position())
+        if self._dragging:
+            self._dragging[1].drag(event.position())
+        else:
+            self.session.hinted.emit(self._readout(self.session.scan, event.position()))
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        if self._dragging and self._dragging[0] == event.button():
+            (_, tool), self._dragging = self._dragging, None
+            tool.release(event.position())
+
+    def leaveEvent(self, event: QEvent) -> None:
+        super().leaveEvent(event)
+        self._point_at(None)
+
+    def _point_at(self, position: QPointF | None) -> None:
+        self.update(self.tool.marked_area())
+        self.pointer = position
+        self.update(self.tool.marked_area())
+
+    def _readout(self, scan: Scan, position: QPointF) -> str:
+        x, y = self.at(position)
+        if not (0 <= x < scan.shape[2] and 0 <= y < scan.shape[1]):
+            return self.tool.hint
+        bscan, labels, axial_um = self.session.bscan, self.session.labels, scan.geometry.axial_um
+        parts = [f"A-scan {int(x) + 1}", f"depth {y * axial_um:.0f} µm" if axial_um else f"row {int(y) + 1}"]
+        if labels:
+            parts.append(NAMES[Tissue(labels.volume[bscan, int(y), int(x)])])
+            if sources := [
+                (source.name or "").lower() for source in Source(int(labels.source[bscan, int(x)]))
+            ]:
+                parts.append("by " + " and ".join(sources))
+            if np.isfinite(confidence := labels.confidence[bscan, int(x)]):
+                parts.append(f"confidence {confidence:.0%}")
+        return "  ·  ".join([*parts, self.tool.hint])

@@ -1,0 +1,266 @@
+"""The two views from above: the fundus with the scan paths, and the thickness map."""
+
+import math
+import weakref
+from functools import cache
+
+import numpy as np
+from PySide6.QtCore import QEvent, QLineF, QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QContextMenuEvent, QMouseEvent, QPainter
+from PySide6.QtWidgets import QMenu
+
+from oct_studio.core.geometry import Circle, Point, ScanPath
+from oct_studio.core.tissues import NAMES, Tissue
+from oct_studio.gui import theme
+from oct_studio.gui.analysis import Analysis
+from oct_studio.gui.session import Session
+from oct_studio.gui.views import marks
+from oct_studio.gui.views.canvas import Canvas, as_argb, as_image
+from oct_studio.measure.sampling import nearest_ascan
+
+#: The top of each map's colour scale. It is fixed, so that one colour means one thickness in every eye.
+_FULL_SCALE_UM = {
+    Tissue.RNFL: 250,
+    Tissue.GCC: 150,
+    Tissue.RETINA: 300,
+    Tissue.RPE: 100,
+    Tissue.CHOROID: 500,
+    Tissue.LAMINA: 400,
+}
+_MAX_PATHS = 50
+
+
+@cache
+def _colour_scale() -> np.ndarray:
+    from pyqtgraph import colormap
+
+    return as_argb(colormap.get("turbo").getLookupTable(nPts=256, alpha=False))
+
+
+class PlaneView(Canvas):
+    """Draws in fundus units. A click goes to the nearest A-scan."""
+
+    cursor_colour = theme.CURSOR
+
+    def __init__(self, session: Session, analysis: Analysis) -> None:
+        super().__init__(session)
+        self.analysis = analysis
+        analysis.updated.connect(self.refresh)
+        session.moved.connect(self._moved)
+
+    def _moved(self) -> None:
+        self.update()
+
+    def refresh(self) -> None:
+        raise NotImplementedError
+
+    @property
+    def unit_um(self) -> tuple[float | None, float | None]:
+        scan, stored = self.session.scan, self.session.stored_map
+        return scan.geometry.unit_um if scan else stored.unit_um if stored else (None, None)
+
+    def frame(self, bounds: QRectF) -> None:
+        """In true proportions. A raster without a scale is shown square."""
+        (x_um, y_um), scan = self.unit_um, self.session.scan
+        stretched = scan and not scan.geometry.placed and scan.geometry.pattern == "raster"
+        self.set_frame(
+            bounds, y_um / x_um if x_um and y_um else bounds.width() / bounds.height() if stretched else 1
+        )
+
+    def draw_localizer(self, painter: QPainter) -> bool:
+        localizer = self.session.exam.localizer if self.session.exam and self.session.scan else None
+        if localizer is not None:
+            self.draw_image(painter, np.ascontiguousarray(localizer), QRectF(0, 0, *localizer.shape[::-1]))
+        return localizer is not None
+
+    def draw_path(self, painter: QPainter, path: ScanPath) -> None:
+        if isinstance(path, Circle):
+            (x, y), r = path.centre, path.radius
+            painter.drawEllipse(self.to_screen.mapRect(QRectF(x - r, y - r, 2 * r, 2 * r)))
+        else:
+            painter.drawLine(self.to_screen.map(QLineF(*path.start, *path.end)))
+
+    def draw_compass(self, painter: QPainter) -> None:
+        scan, eye = self.session.scan, self.session.eye
+        left, top, right, bottom = self.margins
+        area = QRectF(self.rect()).adjusted(left, top, -right, -bottom)
+        shown = self.to_screen.mapRect(self.bounds).intersected(area)
+        if shown.height() < 80:
+            shown = area
+        for side in np.array([(-1, 0), (1, 0), (0, -1), (0, 1)]):
+            name = (
+                marks.scan_compass(side, scan.geometry, eye)
+                if scan
+                else marks.compass(side, eye, True, bool(eye))
+            )
+            x, y = (side * (shown.width() / 2 - 11, shown.height() / 2 - 12)).tolist()
+            marks.text(painter, shown.center().x() + x, shown.center().y() + y, name, 0.5)
+        if x_um := self.unit_um[0]:
+            marks.scale_bars(painter, shown.bottomLeft() + QPointF(8, -12), x_um / self.to_screen.m11())
+
+    def draw_marks(self, painter: QPainter) -> None:
+        if (scan := self.session.scan) and self.analysis.plane:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setPen(marks.pen(self.cursor_colour))
+            self.draw_path(painter, scan.geometry.paths[self.session.bscan])
+            painter.setBrush(QColor(self.cursor_colour))
+            painter.setPen(marks.pen(theme.CANVAS))
+            point = QPointF(*scan.geometry.points[self.session.bscan, self.session.ascan])
+            painter.drawEllipse(self.to_screen.map(point), 3.5, 3.5)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        super().mousePressEvent(event)
+        self.mouseMoveEvent(event)
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        super().mouseMoveEvent(event)
+        if event.buttons() & Qt.MouseButton.LeftButton and (scan := self.session.scan):
+            self.session.go_to(*nearest_ascan(scan.geometry, self.at(event.position()), self.session.bscan))
+
+    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        scan, point = self.session.scan, self.at(QPointF(event.pos()))
+        menu = QMenu(self)
+        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        if self.session.stored_map or (
+            scan and scan.geometry.pattern in ("raster", "radial") and not scan.geometry.circles
+        ):
+            menu.addAction("Centre the circle here", lambda: self.session.place_disc(point))
+            menu.addAction("Find the disc automatically", lambda: self.session.place_disc(None))
+        menu.addAction("Fit to the view", self.fit)
+        menu.popup(event.globalPos())
+
+
+class FundusView(PlaneView):
+    """The localizer, or without one the mean of each A-scan."""
+
+    def __init__(self, session: Session, analysis: Analysis) -> None:
+        super().__init__(session, analysis)
+        self._en_face: np.ndarray | None = None
+        self._drawn: tuple[object, ...] = ()  # Weak references, so that a closed exam is freed.
+
+    def refresh(self) -> None:
+        exam, scan, plane = self.session.exam, self.session.scan, self.analysis.plane
+        if (shown := (scan and weakref.ref(scan), scan and scan.geometry, self.session.eye)) == self._drawn:
+            return
+        self._drawn, self._en_face = shown, None
+        if exam and scan and plane:
+            if exam.localizer is None:
+                step = max(1, scan.shape[1] // 128)
+                means = plane.sampler(scan.grey(np.s_[:, ::step]).mean(axis=1, dtype=np.float32))
+                low, high = np.nanpercentile(means, (0.5, 99.5))
+                self._en_face = (
+                    np.nan_to_num((means - low) * 255 / max(high - low, 1)).clip(0, 255).astype(np.uint8)
+                )
+            self.frame(plane.bounds if exam.localizer is None else QRectF(0, 0, *exam.localizer.shape[::-1]))
+        self.redraw()
+
+    def draw_picture(self, painter: QPainter) -> None:
+        if self.analysis.plane is None:
+            return
+        if not self.draw_localizer(painter) and self._en_face is not None:
+            self.draw_image(painter, self._en_face, self.analysis.plane.bounds)
+        paths = self.analysis.plane.geometry.paths
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(marks.pen(theme.CURSOR, alpha=70))
+        for path in paths if len(paths) <= _MAX_PATHS else (paths[0], paths[-1]):
+            self.draw_path(painter, path)
+        self.draw_compass(painter)
+
+
+class MapView(PlaneView):
+    """The thickness of one tissue. Where it is missing, the fundus or a grey ground shows through."""
+
+    margins = (0, 0, 44, 0)
+    cursor_colour = "#ffffff"
+
+    def __init__(self, session: Session, analysis: Analysis) -> None:
+        super().__init__(session, analysis)
+        self._values: np.ndarray | None = None
+        self._argb = np.zeros((1, 1), np.uint32)
+        self._full_scale, self._unit = 1.0, "µm"
+        self._hovered: Point | None = None
+
+    @property
+    def _tissue(self) -> Tissue:
+        stored = self.session.stored_map
+        return Tissue[stored.layer.upper()] if stored else self.session.display.map_tissue
+
+    def refresh(self) -> None:
+        scan, stored, plane = self.session.scan, self.session.stored_map, self.analysis.plane
+        self._values, self._unit, self._full_scale = None, "µm", _FULL_SCALE_UM[self._tissue]
+        if stored:
+            self._values = stored.measured_um
+            self.frame(QRectF(0, 0, *stored.values.shape[::-1]))
+        elif scan and plane and self.analysis.thickness is not None:
+            self._values = plane.sampler(self.analysis.thickness)
+            self.frame(plane.bounds)
+            if scan.geometry.axial_um is None:
+                self._unit, self._full_scale = "px", 10 * math.ceil(self._full_scale / 30)
+        if self._values is not None:
+            steps = np.nan_to_num(self._values * (255 / self._full_scale)).clip(0, 255).astype(np.uint8)
+            self._argb = np.where(np.isnan(self._values), np.uint32(0), _colour_scale()[steps])
+        self.redraw()
+
+    def draw_picture(self, painter: QPainter) -> None:
+        if self._values is None:
+            marks.notice(
+                painter, QRectF(self.rect()), "Segment the scan to see a map." if self.session.scan else ""
+            )
+            return
+        if not self.draw_localizer(painter):
+            painter.fillRect(self.to_screen.mapRect(self.bounds), QColor(theme.RAISED))
+        self.draw_image(painter, self._argb, self.bounds)
+        profile = self.analysis.measurements and self.analysis.measurements.profile
+        if profile and profile.bscan is None and self._tissue == Tissue.RNFL:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.strokePath(
+                self.to_screen.map(marks.polyline(*profile.points.T)), marks.pen("#ffffff", dashed=True)
+            )
+        self.draw_compass(painter)
+        self._draw_colour_bar(painter)
+
+    def _draw_colour_bar(self, painter: QPainter) -> None:
+        left = self.width() - self.margins[2]
+        painter.fillRect(left, 0, self.margins[2], self.height(), QColor(theme.CANVAS))
+        bar = QRectF(left + 5, 28, 8, self.height() - 40)
+        colours = np.ascontiguousarray(_colour_scale()[::-1, None])
+        painter.drawImage(bar, as_image(colours))
+        marks.text(painter, left + 2, 10, self._unit, colour=theme.MUTED)
+        for share in np.linspace(0, 1, 6).tolist():
+            marks.text(
+                painter, bar.right(), bar.bottom() - share * bar.height(), f"{share * self._full_scale:.0f}"
+            )
+
+    @property
+    def reading(self) -> str:
+        """The value under the mouse, or else at the cursor."""
+        if self._hovered is not None and self._values is not None:
+            x, y = np.subtract(self._hovered, (self.bounds.x(), self.bounds.y()))
+            rows, columns = self._values.shape
+            row, column = (
+                math.floor(y / self.bounds.height() * rows),
+                math.floor(x / self.bounds.width() * columns),
+            )
+            value = self._values[row, column] if 0 <= row < rows and 0 <= column < columns else np.nan
+        elif self.analysis.thickness is not None and self.analysis.is_current:
+            value = self.analysis.thickness[self.session.bscan, self.session.ascan]
+        else:
+            return ""
+        return "no value" if np.isnan(value) else f"{value:.0f} {self._unit}"
+
+    def draw_marks(self, painter: QPainter) -> None:
+        if self._values is not None:
+            painter.setClipRect(self.rect().adjusted(0, 0, -self.margins[2], 0))
+            super().draw_marks(painter)
+            marks.text(painter, 4, 12, self.reading)
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        super().mouseMoveEvent(event)
+        self._hovered = self.at(event.position())
+        self.session.hinted.emit(f"{NAMES[self._tissue]}: {self.reading}" if self.reading else "")
+        self.update()
+
+    def leaveEvent(self, event: QEvent) -> None:
+        super().leaveEvent(event)
+        self._hovered = None
+        self.update()

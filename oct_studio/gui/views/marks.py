@@ -1,0 +1,75 @@
+"""Text, scale bars and orientation marks that the views draw over their pictures."""
+
+import math
+
+import numpy as np
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QPainter, QPainterPath, QPen
+
+from oct_studio.core.geometry import Geometry, angles_deg, from_temporal
+from oct_studio.gui import theme
+
+_COMPASS = ("T", "TS", "S", "NS", "N", "NI", "I", "TI")
+
+
+def pen(colour: str, width: float = 1, alpha: int = 255, dashed: bool = False) -> QPen:
+    tint = QColor(colour)
+    tint.setAlpha(alpha)
+    made = QPen(tint, width, Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine)
+    made.setCosmetic(True)
+    return made
+
+
+def polyline(x: np.ndarray, y: np.ndarray) -> QPainterPath:
+    """Broken wherever a value is NaN."""
+    from pyqtgraph import arrayToQPath
+
+    return arrayToQPath(x, y, connect="finite")
+
+
+def text(
+    painter: QPainter, x: float, y: float, words: str, anchor: float = 0, colour: str = theme.TEXT
+) -> None:
+    """Words on a dark plate, centred on `y`. `anchor` is 0 where `x` is their left end and 1 at the right."""
+    if words:
+        width = painter.fontMetrics().horizontalAdvance(words) + 8
+        plate = QRectF(round(x - anchor * width), round(y - 9), width, 18)
+        painter.fillRect(plate, QColor(7, 9, 12, 170))
+        painter.setPen(QColor(colour))
+        painter.drawText(plate, Qt.AlignmentFlag.AlignCenter, words)
+
+
+def notice(painter: QPainter, area: QRectF, words: str) -> None:
+    """Why a view is empty."""
+    painter.setPen(QColor(theme.MUTED))
+    painter.drawText(
+        area.adjusted(16, 0, -16, 0), Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap, words
+    )
+
+
+def length_text(um: float) -> str:
+    return f"{um / 1000:.3g} mm" if um >= 1000 else f"{um:.3g} µm"
+
+
+def scale_bars(
+    painter: QPainter, corner: QPointF, across_um: float | None, down_um: float | None = None
+) -> None:
+    """Bars of round lengths from a lower left corner, given the µm per screen pixel along each axis."""
+    for um_per_pixel, dx, dy in ((across_um, 1, 0), (down_um, 0, -1)):
+        if um_per_pixel:
+            power = 10 ** math.floor(math.log10(70 * um_per_pixel))
+            um = max(step * power for step in (1, 2, 5) if step * power <= 70 * um_per_pixel)
+            end = corner + QPointF(dx, dy) * (um / um_per_pixel)
+            painter.setPen(pen(theme.TEXT, 2))
+            painter.drawLine(QLineF(corner, end))
+            text(painter, end.x() + (4 if dx else -4), end.y() - (0 if dx else 12), length_text(um))
+
+
+def compass(direction: np.ndarray, eye: str | None, knows_superior: bool, knows_temporal: bool) -> str:
+    """What a direction on the fundus is called, such as `TS`, leaving out what is not known."""
+    name = _COMPASS[round(float(from_temporal(angles_deg(direction), eye)) / 45) % 8]
+    return "".join(letter for letter in name if (knows_superior if letter in "SI" else knows_temporal))
+
+
+def scan_compass(direction: np.ndarray, geometry: Geometry, eye: str | None) -> str:
+    return compass(direction, eye, geometry.knows_superior(eye), geometry.knows_temporal(eye))

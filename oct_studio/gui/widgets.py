@@ -1,0 +1,109 @@
+"""Small pieces that the panels share."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import (
+    QBoxLayout,
+    QFrame,
+    QHBoxLayout,
+    QLabel,
+    QLayout,
+    QPushButton,
+    QSlider,
+    QToolButton,
+    QVBoxLayout,
+    QWidget,
+)
+
+from oct_studio.gui.theme import icon
+
+
+def label(text: str = "", style: str = "", wrap: bool = False) -> QLabel:
+    """A label that never reads its text as markup."""
+    made = QLabel(text, textFormat=Qt.TextFormat.PlainText, wordWrap=wrap)
+    made.setObjectName(style)
+    return made
+
+
+def button(text: str, clicked: Callable[[], object], style: str = "") -> QPushButton:
+    made = QPushButton(text.replace("&", "&&"))
+    made.setObjectName(style)
+    made.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+    made.clicked.connect(lambda: clicked())
+    return made
+
+
+def icon_button(icon_name: str, tip: str, clicked: Callable[[], object]) -> QToolButton:
+    made = QToolButton()
+    made.setIcon(icon(icon_name))
+    made.setToolTip(tip)
+    made.setAccessibleName(tip)
+    made.clicked.connect(lambda: clicked())
+    return made
+
+
+def slider(name: str, low: int, high: int, value: int, moved: Callable[[int], object]) -> QSlider:
+    made = QSlider(Qt.Orientation.Horizontal, minimum=low, maximum=high, value=value)
+    made.setAccessibleName(name)
+    made.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+    made.valueChanged.connect(moved)
+    return made
+
+
+def _fill(
+    layout: QBoxLayout, parts: tuple[QWidget | QLayout | None, ...], margin: int, spacing: int
+) -> QBoxLayout:
+    layout.setContentsMargins(margin, margin, margin, margin)
+    layout.setSpacing(spacing)
+    for part in parts:
+        if part is None:
+            layout.addStretch(1)
+        elif isinstance(part, QLayout):
+            layout.addLayout(part)
+        else:
+            layout.addWidget(part)
+    return layout
+
+
+def row(*parts: QWidget | QLayout | None, margin: int = 0, spacing: int = 6) -> QBoxLayout:
+    """Side by side. None is a gap that stretches."""
+    return _fill(QHBoxLayout(), parts, margin, spacing)
+
+
+def column(*parts: QWidget | QLayout | None, margin: int = 0, spacing: int = 6) -> QBoxLayout:
+    return _fill(QVBoxLayout(), parts, margin, spacing)
+
+
+def holding(layout: QLayout) -> QWidget:
+    widget = QWidget()
+    widget.setLayout(layout)
+    return widget
+
+
+class Banner(QFrame):
+    """One message above the views, perhaps with one thing to do about it. It never blocks the window."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setObjectName("banner")
+        self.message = label(wrap=True)
+        self._action: Callable[[], object] = self.hide
+        self.action_button = button("", self._act)
+        layout = row(
+            self.message, self.action_button, icon_button("mdi6.close", "Dismiss", self.hide), margin=6
+        )
+        layout.setStretch(0, 1)
+        self.setLayout(layout)
+        self.hide()
+
+    def tell(self, message: str, offer: str = "", action: Callable[[], object] | None = None) -> None:
+        self.message.setText(message)
+        self.action_button.setText(offer)
+        self.action_button.setVisible(action is not None)
+        self._action = action or self.hide
+        self.show()
+
+    def _act(self) -> None:
+        self.hide()
+        self._action()

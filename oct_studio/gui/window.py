@@ -1,0 +1,185 @@
+"""The main window: it puts the parts together and closes them in order."""
+
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QSize, Qt, QTimer
+from PySide6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDropEvent, QIcon, QKeySequence
+from PySide6.QtWidgets import QMainWindow, QScrollArea, QSizePolicy, QSplitter, QStackedWidget, QWidget
+
+from oct_studio.core.errors import plain
+from oct_studio.gui import commands, demo, theme
+from oct_studio.gui.commands import Command
+from oct_studio.gui.files import Files
+from oct_studio.gui.jobs import Jobs
+from oct_studio.gui.panels.exam import ExamPanel
+from oct_studio.gui.panels.plugin import PluginPanel
+from oct_studio.gui.panels.tissues import TissuePanel
+from oct_studio.gui.panels.worklist import Worklist
+from oct_studio.gui.session import Session
+from oct_studio.gui.widgets import Banner, button, column, holding, label, row
+from oct_studio.gui.workspace import Workspace
+from oct_studio.plugin.registry import plugins
+from oct_studio_resources import ICONS
+
+#: The worker starts this long after an exam opens, once the window has had the processor to itself.
+_WARM_UP_MS = 600
+
+
+class Window(QMainWindow):
+    def __init__(self) -> None:
+        super().__init__()
+        self.session = Session()
+        self.banner = Banner()
+        self.files = Files(self.session, self.banner, self)
+        self.jobs = Jobs(self.session, self)
+        self.workspace = Workspace(self.session, self.export_picture)
+        self.exam_panel = ExamPanel(self.session, self.files.edit_details)
+        self.worklist = Worklist(self.session, self.files)
+        self.tissues = TissuePanel(self.session)
+        self.plugin_panels: dict[str, PluginPanel] = {}
+        for plugin in plugins().values():
+            try:
+                self.plugin_panels[plugin.id] = PluginPanel(plugin, self.session, self.jobs)
+            except Exception as error:
+                self.banner.tell(f"The plugin {plugin.id} cannot be loaded: {plain(error)}")
+        self.hint = label(style="muted")
+        self._lay_out()
+        self.commands: dict[str, tuple[Command, QAction]] = {}
+        self._add_commands()
+        self._warm_up = QTimer(self, singleShot=True, interval=_WARM_UP_MS)
+        self._warm_up.timeout.connect(self._warm_worker)
+
+        self.session.failed.connect(self.banner.tell)
+        self.session.hinted.connect(self._show_hint)
+        for signal in (self.session.replaced, self.session.edited, self.session.display.events):
+            signal.connect(self._refresh)
+        self.files.changed.connect(self._refresh)
+        self.files.changed.connect(self.exam_panel.refresh)
+        self.files.changed.connect(self._warm_up.start)
+        self.files.closing.connect(self.jobs.cancel)
+        self.setAcceptDrops(True)
+        self.setWindowIcon(QIcon(str(ICONS / "oct-studio.svg")))
+        self.resize(QSize(1500, 920).boundedTo(self.screen().availableSize()))
+        self._refresh()
+        self.workspace.bscan.setFocus()
+
+    def _lay_out(self) -> None:
+        self._pages = QStackedWidget()
+        self._pages.addWidget(self._welcome())
+        self._pages.addWidget(self.workspace)
+        centre = column(self.banner, self._pages, spacing=0)
+        centre.setStretch(1, 1)
+        right = QScrollArea(widgetResizable=True)
+        right.setWidget(
+            holding(column(*self.plugin_panels.values(), self.tissues, None, margin=10, spacing=18))
+        )
+        right.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        right.setMinimumWidth(264)
+        splitter = QSplitter(handleWidth=1)
+        for part in (
+            holding(column(self.exam_panel, self.worklist, margin=10, spacing=12)),
+            holding(centre),
+            right,
+        ):
+            splitter.addWidget(part)
+        splitter.setStretchFactor(1, 1)
+        splitter.setSizes([226, 800, 264])
+        self.setCentralWidget(splitter)
+        self.hint.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.hint.setContentsMargins(8, 0, 0, 0)
+        self.statusBar().addWidget(self.hint, 1)
+        self.statusBar().addPermanentWidget(label("For research use only", "muted"))
+
+    def _welcome(self) -> QWidget:
+        buttons = row(
+            None,
+            button("Open a file…", self.files.choose_files),
+            button("Open a folder of B-scans…", self.files.choose_folder),
+            button("Try the simulated eye", lambda: self.files.open(demo.paths()[:1])),
+            None,
+        )
+        title = row(None, label("Drop a scan here", "title"), None)
+        kinds = row(
+            None, label("Heidelberg .vol, images, TIFF stacks, .npy arrays and exam files", "muted"), None
+        )
+        return holding(column(None, title, kinds, buttons, None, spacing=14))
+
+    def _add_commands(self) -> None:
+        toolbar = self.addToolBar("Tools")
+        toolbar.setMovable(False)
+        toolbar.setIconSize(QSize(20, 20))
+        toolbar.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextUnderIcon)
+        toolbar.toggleViewAction().setVisible(False)
+        for title, groups in commands.menus(self).items():
+            menu = self.menuBar().addMenu(title)
+            for group in groups:
+                menu.addSeparator()
+                if toolbar.actions() and any(command.button for command in group):
+                    toolbar.addSeparator()
+                for command in group:
+                    action = self._action(command)
+                    menu.addAction(action)
+                    if command.button:
+                        toolbar.addAction(action)
+
+    def _action(self, command: Command) -> QAction:
+        action = QAction(command.title, self, checkable=command.checked is not None)
+        action.setShortcuts(QKeySequence.listFromString(command.shortcut))
+        action.setIconText(command.button)
+        action.setToolTip(f"{command.title}  ({command.shortcut.split(';')[0]})")
+        if command.icon:
+            action.setIcon(theme.icon(command.icon))
+        action.triggered.connect(partial(self._run, command))
+        self.commands[command.title] = command, action
+        return action
+
+    def _run(self, command: Command, checked: bool = False) -> None:
+        command.run()
+        if command.checked:  # Choosing what is already chosen changes nothing, yet Qt unticks it.
+            self._refresh()
+
+    def _refresh(self) -> None:
+        document = self.session.document
+        self._pages.setCurrentIndex(document is not None)
+        for command, action in self.commands.values():
+            action.setEnabled(bool(command.enabled()))
+            action.setChecked(bool(command.checked and command.checked()))
+        name = (
+            f"{document.path.name}{' •' * document.modified}{' (read-only)' * bool(document.read_only)} – "
+            if document
+            else ""
+        )
+        self.setWindowTitle(f"{name}OCT Studio")
+
+    def _show_hint(self, words: str) -> None:
+        self.hint.setText(words)
+
+    def _warm_worker(self) -> None:
+        if self.session.scan and self.plugin_panels:
+            self.jobs.worker.warm(next(iter(self.plugin_panels.values())).plugin)
+
+    def export_picture(self) -> None:
+        if self.workspace.three_d.frame is not None:
+            self.files.ask_where(
+                "Save the 3D picture", "3D view.png", "Pictures", self.workspace.three_d.export
+            )
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if any(url.isLocalFile() for url in event.mimeData().urls()):
+            event.setDropAction(Qt.DropAction.CopyAction)
+            event.accept()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        self.files.open([Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()])
+        event.setDropAction(Qt.DropAction.CopyAction)
+        event.accept()
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        if not self.files.close():
+            event.ignore()
+            return
+        self._warm_up.stop()
+        self.files.shut_down()
+        self.jobs.close()
+        self.workspace.three_d.close_process()

@@ -1,0 +1,115 @@
+"""The centre of the window: the views, each under a strip with its title and its own controls."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtWidgets import QCheckBox, QComboBox, QSplitter, QWidget
+
+from oct_studio.core.tissues import LAYERS, NAMES
+from oct_studio.gui.analysis import Analysis
+from oct_studio.gui.session import Session
+from oct_studio.gui.three_d.view import ThreeDView
+from oct_studio.gui.views.bscan import BScanView
+from oct_studio.gui.views.fundus import FundusView, MapView
+from oct_studio.gui.views.profile import ProfileView
+from oct_studio.gui.views.slices import CrossSection
+from oct_studio.gui.widgets import column, holding, icon_button, label, row, slider
+
+
+def _pane(view: QWidget, *controls: QWidget | None) -> QWidget:
+    strip = holding(row(*controls))
+    strip.setContentsMargins(8, 0, 6, 0)
+    strip.setFixedHeight(28)
+    return holding(column(strip, view, spacing=0))
+
+
+def _split(
+    direction: Qt.Orientation, shares: dict[QWidget, int], splitter: QSplitter | None = None
+) -> QSplitter:
+    splitter = splitter or QSplitter()
+    splitter.setOrientation(direction)
+    splitter.setHandleWidth(1)
+    splitter.setChildrenCollapsible(False)
+    for widget in shares:
+        splitter.addWidget(widget)
+    splitter.setSizes([100 * share for share in shares.values()])
+    return splitter
+
+
+class Workspace(QSplitter):
+    def __init__(self, session: Session, export_picture: Callable[[], None]) -> None:
+        super().__init__()
+        self._session = session
+        self.analysis = Analysis(session, self)
+        self.bscan, self.cross_section, self.three_d = (
+            BScanView(session),
+            CrossSection(session),
+            ThreeDView(session),
+        )
+        self.fundus, self.map = FundusView(session, self.analysis), MapView(session, self.analysis)
+        self.profile = ProfileView(session, self.analysis)
+
+        self.position = label(style="muted")
+        self.position.setFixedWidth(76)
+        self.slider = slider("B-scan", 0, 0, 0, session.go_to)
+        self.map_tissue = QComboBox()
+        self.map_tissue.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.map_tissue.activated.connect(
+            lambda: setattr(session.display, "map_tissue", LAYERS[self.map_tissue.currentIndex()])
+        )
+        self.cut, self.volume = QCheckBox("Cut away", checked=True), QCheckBox("Scan volume")
+        for box in (self.cut, self.volume):
+            box.toggled.connect(
+                lambda: self.three_d.set_options(self.cut.isChecked(), self.volume.isChecked())
+            )
+        camera = icon_button("mdi6.camera-outline", "Save this picture", export_picture)
+        self._fundus_title = label(style="heading")
+
+        bscan_pane = _pane(self.bscan, label("B-SCAN", "heading"), self.position, self.slider)
+        self._cross_pane = _pane(self.cross_section, label("ACROSS B-SCANS", "heading"), None)
+        self._three_d_pane = _pane(self.three_d, label("3D", "heading"), None, self.cut, self.volume, camera)
+        self._fundus_pane = _pane(self.fundus, self._fundus_title, None)
+        map_pane = _pane(self.map, label("THICKNESS", "heading"), None, self.map_tissue)
+        profile_pane = _pane(self.profile, label("RNFL PROFILE", "heading"), None, self.profile.caption)
+        self._slices = _split(
+            Qt.Orientation.Horizontal, {bscan_pane: 70, self._cross_pane: 28, self._three_d_pane: 66}
+        )
+        below = _split(Qt.Orientation.Horizontal, {self._fundus_pane: 27, map_pane: 33, profile_pane: 40})
+        _split(Qt.Orientation.Vertical, {self._slices: 61, below: 39}, self)
+
+        session.replaced.connect(self._arrange)
+        session.display.events.three_d.connect(self._arrange)
+        session.moved.connect(self._show_position)
+        self._arrange()
+
+    def _arrange(self) -> None:
+        """Show the views that this exam has something for."""
+        session, scan, exam = self._session, self._session.scan, self._session.exam
+        pattern = scan.geometry.pattern if scan else None
+        self._slices.setVisible(session.stored_map is None)
+        self._fundus_pane.setVisible(session.stored_map is None)
+        self._three_d_pane.setVisible(session.display.three_d and scan is not None)
+        is_cube = scan is not None and pattern == "raster" and not scan.geometry.circles
+        self._cross_pane.setVisible(is_cube and not session.display.three_d)
+        self.volume.setEnabled(pattern in ("raster", "radial"))
+        self._fundus_title.setText("EN FACE" if exam and exam.localizer is None else "LOCALIZER")
+        count = len({m.layer for m in exam.maps}) if exam and session.stored_map else len(LAYERS)
+        self.map_tissue.clear()
+        self.map_tissue.addItems([NAMES[tissue].split(",")[0] for tissue in LAYERS[: max(count, 2)]])
+        self.map_tissue.setEnabled(count > 1)
+        shown = (
+            ("rnfl", "gcc").index(stored.layer)
+            if (stored := session.stored_map)
+            else LAYERS.index(session.display.map_tissue)
+        )
+        self.map_tissue.setCurrentIndex(shown)
+        with QSignalBlocker(self.slider):
+            self.slider.setMaximum(scan.shape[0] - 1 if scan else 0)
+        self.slider.setEnabled(self.slider.maximum() > 0)
+        self._show_position()
+
+    def _show_position(self) -> None:
+        scan = self._session.scan
+        self.position.setText(f"{self._session.bscan + 1} of {scan.shape[0]}" if scan else "")
+        with QSignalBlocker(self.slider):
+            self.slider.setValue(self._session.bscan)

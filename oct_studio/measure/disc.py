@@ -1,0 +1,64 @@
+"""Find the centre of the optic disc."""
+
+import numpy as np
+
+from oct_studio.core.exam import Scan, ThicknessMap
+from oct_studio.core.geometry import Point
+from oct_studio.core.labels import LabelSet
+from oct_studio.measure.thickness import in_disc
+
+_AREA_MM2 = (0.3, 12.0)
+_MAX_ELONGATION = 2.5
+
+
+def in_scan(scan: Scan, labels: LabelSet) -> Point | None:
+    """Where the user put it; else the middle of the gap in a raster's outer retina; else the radials' crossing."""
+    geometry = scan.geometry
+    if geometry.disc_centre is not None:
+        return geometry.disc_centre
+    gap = in_disc(labels)[geometry.lines]
+    if geometry.pattern == "radial" and gap[:, geometry.ascans // 2].mean() > 0.5:
+        return _mean(geometry.line_ends.reshape(-1, 2))
+    bscan_um, lateral_um = geometry.bscan_um, geometry.lateral_um()
+    island = _island(gap, lateral_um, bscan_um) if bscan_um and lateral_um else None
+    return None if island is None else _mean(geometry.points[geometry.lines][island])
+
+
+def in_map(thickness_map: ThicknessMap) -> Point | None:
+    """Where the user put it; else the middle of the map's island of NaN or negative values."""
+    if thickness_map.disc_centre is not None:
+        return thickness_map.disc_centre
+    island = _island(~(thickness_map.values >= 0), *thickness_map.unit_um)
+    return None if island is None else _mean(np.argwhere(island)[:, ::-1] + 0.5)
+
+
+def _mean(points: np.ndarray) -> Point:
+    x, y = points.mean(axis=0).tolist()
+    return x, y
+
+
+def _island(mask: np.ndarray, column_um: float, row_um: float) -> np.ndarray | None:
+    """The largest region that has the size and shape of a disc and lies wholly inside the picture."""
+    if not mask.any():
+        return None
+    from scipy import ndimage
+
+    def square(um: float) -> tuple[int, int]:
+        return 2 * int(um / row_um / 2) + 1, 2 * int(um / column_um / 2) + 1
+
+    # Bridge a stray B-scan across the disc, then cut off the thin shadows of the vessels that leave it.
+    mask = ndimage.binary_fill_holes(ndimage.grey_closing(mask, square(100)))
+    regions, _ = ndimage.label(ndimage.grey_opening(mask, square(250)))
+    best, best_mm2 = None, _AREA_MM2[0]
+    for number, (rows, columns) in enumerate(ndimage.find_objects(regions), 1):
+        area_mm2 = np.count_nonzero(regions[rows, columns] == number) * column_um * row_um / 1e6
+        sides = (rows.stop - rows.start) * row_um, (columns.stop - columns.start) * column_um
+        whole = (
+            rows.start > 0
+            and columns.start > 0
+            and rows.stop < mask.shape[0]
+            and columns.stop < mask.shape[1]
+        )
+        if whole and best_mm2 < area_mm2 < _AREA_MM2[1] and max(sides) < _MAX_ELONGATION * min(sides):
+            best, best_mm2 = number, area_mm2
+    return None if best is None else regions == best

@@ -1,0 +1,74 @@
+"""Find plugins. Each is a package with a `plugin.toml`, which is read without importing any of its code."""
+
+import importlib
+import importlib.util
+import logging
+import tomllib
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from oct_studio.core.errors import UserError, plain
+from oct_studio.core.progress import Progress
+
+if TYPE_CHECKING:
+    from oct_studio.core.exam import Exam
+    from oct_studio.plugin.contract import Result
+
+ENTRY_POINT = "oct_studio.plugins"
+_SHIPPED = "oct_studio_plugins"
+_MANIFEST = "plugin.toml"
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """A manifest. `function`, `parameters` and `trainer` are `module:name` within the package."""
+
+    package: str
+    id: str
+    title: str
+    summary: str
+    function: str
+    parameters: str
+    trainer: str = ""
+    needs_labels: bool = False
+    icon: str = "mdi6.puzzle-outline"
+    shortcut: str = ""
+
+    def load(self, reference: str) -> Any:
+        module, _, name = reference.partition(":")
+        return getattr(importlib.import_module(f"{self.package}.{module}"), name)
+
+    def run(self, exam: "Exam", options: dict[str, Any], progress: Progress) -> "Result":
+        """The one call that the panel, the command line and Python all make."""
+        return self.load(self.function)(exam, self.load(self.parameters)(**options), progress)
+
+
+def _folder(package: str) -> Path:
+    spec = importlib.util.find_spec(package)
+    if spec is None or not spec.submodule_search_locations:
+        raise ImportError(f"{package} is not a package")
+    return Path(spec.submodule_search_locations[0])
+
+
+@cache
+def plugins() -> dict[str, Plugin]:
+    """By id. A broken plugin is reported and left out; the first to claim an id keeps it."""
+    shipped = [f"{_SHIPPED}.{path.parent.name}" for path in sorted(_folder(_SHIPPED).glob(f"*/{_MANIFEST}"))]
+    found: dict[str, Plugin] = {}
+    for package in [*shipped, *(point.value for point in entry_points(group=ENTRY_POINT))]:
+        try:
+            plugin = Plugin(package, **tomllib.loads((_folder(package) / _MANIFEST).read_text("utf-8")))
+        except Exception as error:
+            logging.getLogger(__name__).warning("The plugin %s was left out: %s", package, plain(error))
+        else:
+            found.setdefault(plugin.id, plugin)
+    return found
+
+
+def find(plugin_id: str) -> Plugin:
+    if plugin_id not in plugins():
+        raise UserError(f"There is no plugin named {plugin_id!r}. There are: {', '.join(plugins())}.")
+    return plugins()[plugin_id]

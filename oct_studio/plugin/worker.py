@@ -1,0 +1,126 @@
+"""One warm child process that runs plugins, so that the window neither freezes nor dies with them."""
+
+import multiprocessing
+import os
+import queue
+import signal
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+from oct_studio.core.errors import Cancelled, UserError, plain
+from oct_studio.core.exam import Exam
+from oct_studio.core.progress import Progress
+from oct_studio.plugin.contract import Result
+from oct_studio.plugin.registry import Plugin
+
+KILL_AFTER_S = 2.0
+
+
+class Worker:
+    """`run` blocks, so call it from a thread; `cancel` and `close` may come from another."""
+
+    def __init__(self) -> None:
+        self._process: BaseProcess | None = None
+        self._pipe: Any = None
+        self._starting = threading.Lock()
+
+    @property
+    def pid(self) -> int | None:
+        return self._process.pid if self._process else None
+
+    def warm(self, plugin: Plugin) -> tuple[BaseProcess, Any]:
+        """Start the child, unless it is running, and have it import this plugin."""
+        with self._starting:
+            if self._process is None or not self._process.is_alive():
+                context = multiprocessing.get_context("spawn")
+                self._pipe, theirs = context.Pipe()
+                self._process = context.Process(target=_serve, args=(theirs, plugin), daemon=True)
+                self._process.start()
+                theirs.close()
+            return self._process, self._pipe
+
+    def run(
+        self, plugin: Plugin, exam: Exam, options: dict[str, Any], progress: Progress, cancel: threading.Event
+    ) -> Result:
+        """Raises `Cancelled` once `cancel` is set, killing a child that does not stop by itself."""
+        process, pipe = self.warm(plugin)
+        if not plugin.needs_labels:
+            exam = replace(exam, scans=[replace(scan, label_sets={}) for scan in exam.scans])
+        killer = threading.Timer(KILL_AFTER_S, process.kill)
+        killer.daemon = True
+        try:
+            pipe.send((plugin, exam, options))
+            while True:
+                if cancel.is_set() and killer.ident is None:
+                    killer.start()
+                    pipe.send(None)
+                if pipe.poll(0.05):
+                    message = pipe.recv()
+                    if not isinstance(message, tuple):
+                        break
+                    progress(*message)
+        except (EOFError, OSError):
+            process.kill()
+            process.join()
+            message = UserError(
+                f"{plugin.title} stopped unexpectedly, perhaps for lack of memory. Nothing was changed."
+            )
+        finally:
+            killer.cancel()
+        if cancel.is_set():
+            raise Cancelled
+        if isinstance(message, Exception):
+            raise message
+        return message
+
+    def close(self) -> None:
+        with self._starting:
+            if self._process is not None:
+                self._process.kill()
+                self._process.join()
+                self._process = None
+
+
+def _serve(pipe: Any, first: Plugin) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    jobs: queue.Queue[tuple[Plugin, Exam, dict[str, Any]]] = queue.Queue()
+    cancelled = threading.Event()
+
+    def listen() -> None:
+        with suppress(EOFError, OSError):
+            while True:
+                if (job := pipe.recv()) is None:
+                    cancelled.set()
+                else:
+                    cancelled.clear()
+                    jobs.put(job)
+                    del job
+        os._exit(0)  # The pipe closes when the parent ends, however it ends.
+
+    def progress(fraction: float, message: str) -> None:
+        if cancelled.is_set():
+            raise Cancelled
+        pipe.send((fraction, message))
+
+    threading.Thread(target=listen, daemon=True).start()
+    with suppress(Exception):  # The first job meets the same failure, and reports it.
+        first.load(first.function)
+    while True:
+        pipe.send(_outcome(*jobs.get(), progress))
+
+
+def _outcome(plugin: Plugin, exam: Exam, options: dict[str, Any], progress: Callable) -> Result | Exception:
+    try:
+        result = plugin.run(exam, options, progress)
+        for labels in result.label_sets.values():
+            for bscan in range(len(labels.volume)):
+                labels.pack(bscan)  # Remembered, and sent along: the window need not do it.
+    except (UserError, Cancelled) as error:
+        return error
+    except Exception as error:
+        return UserError(f"{plugin.title} failed: {plain(error)}")
+    return result

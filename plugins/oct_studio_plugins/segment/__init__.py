@@ -1,0 +1,1 @@
+"""Label the tissues of a scan."""

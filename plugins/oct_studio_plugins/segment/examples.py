@@ -1,0 +1,74 @@
+"""Training examples: a B-scan, and for each pixel the set of tissues that it may be."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from oct_studio.core.surfaces import possible_tissues
+from oct_studio.core.tissues import Tissue
+from oct_studio_plugins.segment.network import Design
+from oct_studio_plugins.segment.prepare import normalise, resample, without_padding
+
+ANY = 0xFF
+
+
+@dataclass(frozen=True)
+class Example:
+    """`allowed` has bit `t - 1` set where a pixel may be tissue `t`. `readable` is 1, 0 or NaN per A-scan.
+
+    `centre` is the row of the middle of the retina in each A-scan, which is where crops are taken.
+    """
+
+    image: np.ndarray
+    allowed: np.ndarray
+    readable: np.ndarray
+    centre: np.ndarray
+    axial_um: float
+    lateral_um: float
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Where examples come from, and how often relative to the other pools."""
+
+    weight: float
+    draw: Callable[[np.random.Generator], Example]
+
+    @classmethod
+    def of(cls, weight: float, examples: list[Example]) -> "Pool":
+        return cls(weight, lambda rng: examples[rng.integers(len(examples))])
+
+
+def bits(*tissues: int) -> int:
+    return sum(1 << (tissue - 1) for tissue in tissues)
+
+
+def allowed_tissues(labels: np.ndarray) -> np.ndarray:
+    """An unlabelled pixel may be any tissue between its labelled neighbours."""
+    low, high = possible_tissues(labels)
+    return ((1 << high.astype(np.int16)) - (1 << (low.astype(np.int16) - 1))).astype(np.uint8)
+
+
+def example(
+    grey: np.ndarray, allowed: np.ndarray, readable: np.ndarray, axial_um: float, lateral_um: float
+) -> Example:
+    """Unreadable A-scans teach no tissue. Finely sampled B-scans are averaged down, as they are in use."""
+    depth, ascans = grey.shape
+    allowed = np.where(readable == 0, np.uint8(ANY), allowed)
+    columns = min(ascans, round(ascans * lateral_um / (0.6 * Design.lateral_um)))
+    rows = min(depth, round(depth * axial_um / (0.65 * Design.axial_um)))
+    picked_rows, picked = (
+        ((np.arange(n) + 0.5) * m / n).astype(int) for n, m in ((rows, depth), (columns, ascans))
+    )
+    allowed = allowed[picked_rows][:, picked]
+    image = normalise(resample(without_padding(grey), rows, columns)).astype(np.float16)
+    retina = (allowed & bits(Tissue.VITREOUS, Tissue.NOISE)) == 0
+    found = np.flatnonzero(retina.any(axis=0))
+    centre = np.full(columns, rows / 2)
+    if len(found):
+        middles = np.arange(rows) @ retina[:, found] / retina[:, found].sum(axis=0)
+        centre = np.interp(np.arange(columns), found, middles)
+    return Example(
+        image, allowed, readable[picked], centre, axial_um * depth / rows, lateral_um * ascans / columns
+    )

@@ -1,0 +1,68 @@
+"""A small 2D U-Net that sees B-scans on a fixed grid."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+TISSUES = 8  # Channel `i` is tissue `i + 1`.
+
+
+@dataclass(frozen=True)
+class Design:
+    """The network's size and the spacing it works at. This is stored in the model's card."""
+
+    widths: tuple[int, ...] = (24, 40, 64, 80, 96)
+    axial_um: float = 3.9
+    lateral_um: float = 20.0
+
+    @property
+    def stride(self) -> int:
+        """Both sides of the input must be multiples of this."""
+        return 2 ** len(self.widths)
+
+
+def _conv(before: int, after: int, stride: int = 1, size: int = 3) -> nn.Sequential:
+    convolution = nn.Conv2d(before, after, size, stride, (size - 1) // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(after), nn.ReLU(inplace=True))
+
+
+class LayerNet(nn.Module):
+    """No feature map has the input's full size: each cell of the finest one predicts 2 x 2 pixels."""
+
+    def __init__(self, design: Design) -> None:
+        super().__init__()
+        self.design = design
+        widths = design.widths
+        self.down = nn.ModuleList(
+            nn.Sequential(_conv(before, after, 2, 6 if before == 1 else 4), _conv(after, after))
+            for before, after in zip((1, *widths), widths, strict=False)
+        )
+        self.narrow = nn.ModuleList(
+            nn.Conv2d(b, a, 1, bias=False) for a, b in zip(widths, widths[1:], strict=False)
+        )
+        self.up = nn.ModuleList(_conv(width, width) for width in widths[:-1])
+        self.tissue = nn.Conv2d(widths[0], 4 * TISSUES, 1)
+        self.retina = nn.Conv2d(widths[0], 1, 1)
+
+    def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """From `(n, 1, depth, ascan)`: tissue logits `(n, 8, depth, ascan)`, and the logit `(n, ascan)` that
+        an A-scan holds upright, readable tissue."""
+        skips = []
+        features = images
+        for down in self.down:
+            features = down(features)
+            skips.append(features)
+        for level in reversed(range(len(self.up))):
+            features = functional.interpolate(self.narrow[level](features), scale_factor=2, mode="nearest")
+            features = self.up[level](features + skips[level])
+        readable = self.retina(features)[:, 0].amax(dim=1).repeat_interleave(2, dim=1)
+        return functional.pixel_shuffle(self.tissue(features).contiguous(), 2), readable
+
+    def fuse(self) -> None:
+        """Fold each batch norm into its convolution. The network can no longer be trained."""
+        for block in list(self.modules()):
+            if isinstance(block, nn.Sequential) and isinstance(block[-1], nn.ReLU):
+                block[0] = nn.utils.fuse_conv_bn_eval(block[0], block[1])  # type: ignore[type-var,arg-type]
+                del block[1]

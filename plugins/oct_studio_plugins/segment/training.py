@@ -1,0 +1,61 @@
+"""Train the network on pools of partly labelled examples."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from oct_studio.core.progress import Progress, quiet
+from oct_studio.learn.loop import fit
+from oct_studio_plugins.segment.augment import crop
+from oct_studio_plugins.segment.examples import ANY, Pool
+from oct_studio_plugins.segment.network import TISSUES, Design, LayerNet
+
+BATCH = 8
+#: How much a pixel of each tissue counts. Thin tissues count most, as they do in Dice and in thickness.
+_TISSUE_WEIGHTS = np.array([0.6, 2.0, 2.0, 1.2, 3.0, 1.0, 0.8, 0.5], np.float32)
+_MEMBERS = (np.arange(256)[:, None] >> np.arange(TISSUES) & 1).astype(np.float32)
+_SET_WEIGHTS = _MEMBERS @ _TISSUE_WEIGHTS / np.maximum(_MEMBERS.sum(axis=1), 1)
+_SET_WEIGHTS[[0, ANY]] = 0
+
+
+def partial_loss(logits: torch.Tensor, allowed: torch.Tensor) -> torch.Tensor:
+    """Minus the log of the probability given to each pixel's allowed tissues, weighted and averaged."""
+    members = (
+        allowed[:, None] >> torch.arange(TISSUES, dtype=torch.uint8, device=allowed.device)[:, None, None]
+    ) & 1
+    likelihood = (logits.softmax(dim=1) * members).sum(dim=1)
+    weights = torch.from_numpy(_SET_WEIGHTS).to(logits.device)[allowed.long()]
+    return -(weights * (likelihood + 1e-7).log()).mean()
+
+
+def train_network(
+    pools_at: Callable[[LayerNet, float], list[Pool]],
+    steps: int,
+    device: torch.device,
+    progress: Progress = quiet,
+    checkpoint: Path | None = None,
+    seed: int = 0,
+) -> LayerNet:
+    """A new network. `pools_at(network, fraction done)` says what each step draws from."""
+    torch.manual_seed(seed)
+    network = LayerNet(Design()).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def loss_at(step: int) -> torch.Tensor:
+        rng = np.random.default_rng([seed, step])
+        pools = pools_at(network, step / steps)
+        weights = np.array([pool.weight for pool in pools])
+        chosen = rng.choice(len(pools), BATCH, p=weights / weights.sum())
+        crops = [crop(pools[i].draw(rng), network.design, rng) for i in chosen]
+        images, allowed, readable = (
+            torch.from_numpy(np.stack(part)).to(device) for part in zip(*crops, strict=True)
+        )
+        logits, found = network.train()(images[:, None].contiguous(memory_format=torch.channels_last))
+        known = readable.isfinite().float()
+        readability = functional.binary_cross_entropy_with_logits(found, readable.nan_to_num(), known)
+        return partial_loss(logits, allowed) + 0.05 * readability
+
+    fit(network, loss_at, steps, progress, checkpoint)
+    return network
