@@ -33,6 +33,8 @@ RINGS_MM = {
     "wide": np.arange(1.25, 7.3, 1.0),
     "macula": np.arange(0, 3.1, 0.5),
 }
+#: Blind points always read 0 dB, so counting them would compare the severity of two cohorts, not their noise.
+STEPS_DB = (2, 8, 16, 24, 32)
 BANDS_PER_MM = np.array([0.25, 0.5, 1, 2, 4])
 
 
@@ -164,9 +166,9 @@ def global_retest_sd(count=40, first=FIRST_SEED):
 
 
 def field_retest_sd(thresholds):
-    """From 24-2 retests `(eye, test, 54)`: the SD at points whose mean is in each 8 dB step from 0."""
+    """From 24-2 retests `(eye, test, 54)`: the SD at points whose mean is in each of `STEPS_DB`."""
     thresholds = np.delete(thresholds, fields.BLIND_SPOT, axis=-1).clip(0)
-    step, variance = thresholds.mean(axis=1) // 8, thresholds.var(axis=1, ddof=1)
+    step, variance = np.digitize(thresholds.mean(axis=1), STEPS_DB) - 1, thresholds.var(axis=1, ddof=1)
     return np.array([np.sqrt(variance[step == i].mean()) for i in range(4)])
 
 
@@ -239,7 +241,7 @@ def report_maps(data, first):
 def report_retest(data, first):
     print("Retest SD")
     show("global RNFL (published 1.67)", global_retest_sd(100, first), 2)
-    show("real field, by 8 dB step", field_retest_sd(real_retests(data)))
+    show("real field, from 2, 8, 16, 24 dB", field_retest_sd(real_retests(data)))
     show("simulated field", field_retest_sd(simulated_retests()))
 
 

@@ -90,7 +90,7 @@ def acquire(
     section = cut_section(Retina.at(eye, points))
     step_um = 1000 * np.linalg.norm(seen_mm[:, 1] - seen_mm[:, 0], axis=-1)
 
-    offset_um = _place_in_depth(section, seen_mm, look, flaws, rng, geometry.pattern == "raster")
+    offset_um = _place_in_depth(section, seen_mm, look, flaws, rng, geometry.pattern in ("raster", "radial"))
     bruch_um = section.bruch_um + offset_um
     loss_db = _signal_loss_db(seen_mm, flaws, rng)
     roll_off_db = 2.5 * (bruch_um / (look.depth * look.axial_um) - 0.4)

@@ -11,6 +11,7 @@ import numpy as np
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Details, Exam, Layer
 from oct_studio.simulate.acquire import Flaws, Pose
+from oct_studio.simulate.choices import check_choice
 from oct_studio.simulate.eye import Disease, Health, SimulatedEye, make_eye
 from oct_studio.simulate.fields import field_of
 from oct_studio.simulate.looks import LookName, look_named
@@ -26,6 +27,8 @@ _LAYERS: dict[str, tuple[Layer, ...]] = {"disc": ("rnfl",), "macula": ("gcc",), 
 #: The odds of each other disease at the age of 60.
 _DISEASE_ODDS: dict[Disease, float] = {"membrane": 0.06, "drusen": 0.06, "cysts": 0.02, "schisis": 0.01}
 _LOCAL_ODDS = 0.7
+#: A sitting in which the demo's blink crosses the circle and misses the disc.
+_BLINK_OFF_DISC = 7
 
 
 @dataclass(frozen=True)
@@ -103,8 +106,7 @@ def simulate_exams(
         ("content of a series", series_of, ("map", "scan")),
         (f"pattern of a {view}", pattern, PATTERNS if view == "scan" else tuple(_LAYERS)),
     ):
-        if value not in known:
-            raise UserError(f"The {name} must be one of {', '.join(known)}, not {value!r}.")
+        check_choice(name, value, known)
     if count < 1 or seed < 0:
         raise UserError("The count must be at least 1, and the seed must not be negative.")
     look_named(look)
@@ -133,35 +135,26 @@ def simulate_exams(
 
 def demo_clinic() -> dict[str, Callable[[], Exam]]:
     """The demo's exams by title, each made when called. All are disc cubes with a localizer and fields."""
-    healthy = make_eye(7, side="OD", age=46, axial_length_mm=23.8)
-    wedge = make_eye(
-        12,
-        "glaucoma",
-        side="OS",
-        age=63,
-        axial_length_mm=24.2,
-        severity=0.25,
-        defect="wedge",
-        hemisphere="inferior",
-    )
-    early = make_eye(
-        21,
-        "glaucoma",
-        side="OD",
-        age=68,
-        axial_length_mm=24.0,
-        severity=0.08,
-        defect="wedge",
-        hemisphere="inferior",
-    )
+    healthy = make_eye(2, side="OD", age=46, axial_length_mm=23.8)
+    inferior_wedge = partial(make_eye, health="glaucoma", defect="wedge", hemisphere="inferior")
+    wedge = inferior_wedge(25, side="OS", age=63, axial_length_mm=24.2, severity=0.45)
+    early = inferior_wedge(19, side="OD", age=68, axial_length_mm=24.0, severity=0.2)
     series = follow(
-        early, "local", loss_um_per_year=9, ageing_um_per_year=0.4, defect="arcuate", hemisphere="superior"
+        early,
+        "local",
+        6,
+        5,
+        loss_um_per_year=11,
+        ageing_um_per_year=0.4,
+        defect="arcuate",
+        hemisphere="superior",
     )
 
     clinic = {
         "Healthy eye": partial(Sitting(Visit(0.0, healthy, Pose()), "DEMO-1").scan_exam),
         "Wedge defect, with a blink": partial(
-            Sitting(Visit(0.0, wedge, Pose()), "DEMO-2").scan_exam, flaws=Flaws(blinks=1, drift_um=6)
+            Sitting(Visit(0.0, wedge, Pose()), "DEMO-2", _BLINK_OFF_DISC).scan_exam,
+            flaws=Flaws(blinks=1, drift_um=6),
         ),
     }
     for number, visit in enumerate(series):

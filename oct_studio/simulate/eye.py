@@ -8,7 +8,7 @@ which the anatomy below is stated. Angles run from the direction of the fovea (0
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Eye
 from oct_studio.core.geometry import Point
 from oct_studio.core.limits import check_range
+from oct_studio.simulate.choices import check_choice
 from oct_studio.simulate.damage import Defect, Hemisphere, draw_survival
 from oct_studio.simulate.noise import RING, RING_DEG, bell, ring_noise, smooth_noise, turn_deg
 from oct_studio.simulate.vessels import VesselTree, grow_vessels
@@ -33,15 +34,16 @@ GCC_AGEING = 0.0026
 RIM_AGEING = 0.004
 
 #: The RNFL on the 3.46 mm circle is a base plus humps: centre and its SD, width, height in µm and its log SD.
-_BASE_UM = 48.0
+_BASE_UM = 48.5
+_ARCUATE = [0, 4]
 _HUMPS = np.array(
     [
-        (69, 8, 19, 81, 0.14),
+        (69, 8, 19, 83, 0.11),
         (115, 10, 21, 50, 0.24),
         (172, 14, 36, 12, 0.5),
         (251, 10, 20, 50, 0.26),
-        (295, 7, 18, 97, 0.13),
-        (0, 10, 30, 4, 0.6),
+        (295, 7, 18, 99, 0.1),
+        (0, 10, 30, 7, 0.6),
     ]
 )
 
@@ -151,8 +153,10 @@ def make_eye(
     """
     if seed < 0:
         raise UserError("The seed must not be negative.")
-    if health not in ("healthy", "glaucoma"):
-        raise UserError(f"Health must be healthy or glaucoma, not {health!r}.")
+    check_choice("health", health, get_args(Health))
+    check_choice("eye", side, get_args(Eye))
+    for disease in diseases:
+        check_choice("disease", disease, get_args(Disease))
     if health == "healthy" and (severity, defect, hemisphere) != (None, None, None):
         raise UserError("Only a glaucoma eye has a severity or a defect.")
     check_range("severity", severity, 0, 1)
@@ -181,9 +185,9 @@ def make_eye(
         fovea_angle_deg=rng.normal(-6.7, 3.3),
         pit_mm=0.5 * rng.lognormal(0, 0.13),
         ganglion_scale=1 + 0.055 * richness + rng.normal(0, 0.055),
-        retina_scale=rng.normal(1, 0.05) - 0.012 * myopia,
+        retina_scale=rng.normal(1, 0.05) - 0.022 * myopia,
         choroid_um=245 * rng.lognormal(0, 0.27) * math.exp(-0.21 * myopia - 0.007 * (age - REFERENCE_AGE)),
-        rpe_um=rng.normal(26, 2.2),
+        rpe_um=rng.normal(24, 2.6),
         hyaloid_um=hyaloid_um if hyaloid_shows else None,
         disc=_draw_disc(rng, area_mm2 * (1 + 0.05 * myopia), myopia, richness),
         fibres_um=fibres_um * np.float32((1 + 0.068 * richness) * (area_mm2 / 1.8) ** 0.12),
@@ -205,9 +209,10 @@ def _draw_fibres(rng: np.random.Generator, elongation_mm: float) -> tuple[np.nda
     centre = rng.normal(centre + together, centre_sd)
     width = width * rng.lognormal(0, 0.12, len(width))
     height = height * rng.lognormal(0, height_sd)
+    height[_ARCUATE] *= rng.lognormal(0, 0.09)
     humps = height @ bell(turn_deg(RING_DEG, centre[:, None]) / width[:, None])
     # Real eyes share their fibres out unevenly between the temporal and the nasal half.
-    lopsided = np.exp(rng.normal(0, 0.095) * np.tanh(2 * np.cos(np.radians(RING_DEG - 15)) - 0.1))
+    lopsided = np.exp(rng.normal(0, 0.095) * np.tanh(2 * np.cos(np.radians(RING_DEG - 5)) - 0.1))
     ripple = 1 + 0.05 * ring_noise(rng, 9) + 0.025 * ring_noise(rng, 2)
     return ((_BASE_UM + humps) * lopsided * ripple).astype(np.float32), centre
 

@@ -9,9 +9,9 @@ from typing import Literal
 
 import numpy as np
 
-from oct_studio.core.errors import UserError
 from oct_studio.core.exam import VisualField
 from oct_studio.simulate.bundles import MM_PER_DEG
+from oct_studio.simulate.choices import check_choice
 from oct_studio.simulate.eye import REFERENCE_AGE, SimulatedEye
 from oct_studio.simulate.retina import Retina
 
@@ -63,8 +63,7 @@ def ganglion_cells_deg(points_deg: np.ndarray) -> np.ndarray:
 
 
 def _points(pattern: str) -> np.ndarray:
-    if pattern not in POINTS_DEG:
-        raise UserError(f"A field's pattern must be 24-2 or 10-2, not {pattern!r}.")
+    check_choice("pattern of a field", pattern, POINTS_DEG)
     return POINTS_DEG[pattern]
 
 
@@ -75,7 +74,7 @@ def normal_db(pattern: FieldPattern, age: float) -> np.ndarray:
 
 
 def retina_under(eye: SimulatedEye, points_deg: np.ndarray) -> Retina:
-    """The retina whose ganglion cells serve field points `(..., 2)`. The upper field falls on the lower retina."""
+    """Where the ganglion cells of field points `(..., 2)` lie. The upper field falls on the lower retina."""
     cells_mm = ganglion_cells_deg(points_deg) * MM_PER_DEG
     return Retina.at(eye, eye.fovea_mm + cells_mm * (1 if eye.side == "OD" else -1, 1))
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from oct_studio.core.errors import UserError
+from oct_studio.simulate.choices import check_choice
 
 LookName = Literal["spectralis", "cirrus", "rtvue", "topcon"]
 
@@ -49,7 +49,7 @@ LOOKS: dict[str, Look] = {
     "topcon": Look(
         "Topcon", axial_um=2.6, depth=885, cube=(128, 512), line_ascans=1024, localizer_px=640,
         cube_looks=2, line_looks=7, noise_looks=4, black=32, grey_per_db=5.5,
-        signal_db=0.5, rnfl_db=0, ellipsoid_db=0, deep_db=0, fade=1, blur_um=4.2,
+        signal_db=3.5, rnfl_db=1.5, ellipsoid_db=0, deep_db=0, fade=1, blur_um=4.5,
     ),
 }
 # fmt: on
@@ -58,6 +58,5 @@ LOOKS: dict[str, Look] = {
 def look_named(look: str | Look) -> Look:
     if isinstance(look, Look):
         return look
-    if look not in LOOKS:
-        raise UserError(f"The look must be one of {', '.join(LOOKS)}, not {look!r}.")
+    check_choice("look", look, LOOKS)
     return LOOKS[look]

@@ -6,9 +6,9 @@ from typing import Literal, get_args
 import numpy as np
 from scipy import ndimage
 
-from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Layer, ThicknessMap
 from oct_studio.simulate.acquire import Pose
+from oct_studio.simulate.choices import check_choice
 from oct_studio.simulate.eye import SimulatedEye
 from oct_studio.simulate.noise import bell, smooth_noise, smoothstep
 from oct_studio.simulate.patterns import Area
@@ -66,19 +66,18 @@ def map_eye(
     shape: tuple[int, int] | None = None,
 ) -> SimulatedMap:
     """One visit's map, superior up, with NaN on the disc and 0 where there is no data."""
-    if pattern not in _SHAPES:
-        raise UserError(f"A map's pattern must be one of {', '.join(_SHAPES)}, not {pattern!r}.")
+    check_choice("pattern of a map", pattern, _SHAPES)
     area, pose, shape = Area.of(eye, pattern), pose or Pose(), shape or _SHAPES[pattern]
     seen_mm = area.points(*shape)
     retina = Retina.at(eye, pose.to_eye(seen_mm))
     true_um, disc = layer_um(retina, layer, as_mapped=True), retina.past_bmo_mm <= 0
 
-    rng = eye.rng("map " + layer, seed)
-    x, y = seen_mm[..., 0] - area.centre_mm[0], seen_mm[..., 1] - area.centre_mm[1]
-    values = _with_noise(true_um, x, y, noise or MapNoise(), rng)
+    x, y = seen_mm[:1, :, 0] - area.centre_mm[0], seen_mm[:, :1, 1] - area.centre_mm[1]
+    values = _with_noise(true_um, x, y, noise or MapNoise(), eye.rng("map " + layer, seed))
     sigma = _SMOOTHING_MM * np.divide(shape, area.size_mm[::-1])
     clean = np.maximum(ndimage.gaussian_filter(values, sigma, truncate=2.5), _LEAST_UM)
     values = clean.copy()
+    rng = eye.rng("failures", seed)  # The layers of one visit fail in the same places.
     for failure in failures:
         _spoil(values, failure, x, y, rng)
     failed = (values != clean) & ~disc
@@ -112,16 +111,17 @@ def _with_noise(
 def _spoil(
     values: np.ndarray, failure: Failure, x: np.ndarray, y: np.ndarray, rng: np.random.Generator
 ) -> None:
-    """Add one failure in place. `x` and `y` are mm from the middle of the map."""
+    """Add one failure in place. `x` `(1, columns)` and `y` `(rows, 1)` are mm from the middle of the map."""
+    check_choice("failure", failure, FAILURES)
     half_width, half_height = float(x.max()), float(y.max())
     centre_x, centre_y = rng.uniform(-0.85, 0.85) * half_width, rng.uniform(-0.85, 0.85) * half_height
     # Segmentation fails B-scan by B-scan, so outlines are ragged from row to row.
-    ragged = 0.14 * _field(rng, x, y, 0.3) + 0.06 * _field(rng, x[:, :1], y[:, :1], 0.025)
+    ragged = 0.14 * _field(rng, x, y, 0.3) + 0.06 * _field(rng, x[:, :1], y, 0.025)
     width, height = rng.lognormal(-0.25, 0.4), rng.lognormal(-0.55, 0.4)
     blob = np.sqrt(((x - centre_x) / width) ** 2 + ((y - centre_y) / height) ** 2) + ragged
     inside = smoothstep((1 - blob) / 0.2)
     if failure == "blink":
-        values[np.abs(y - centre_y) < rng.uniform(0.08, 0.45)] = 0
+        values[np.abs(y[:, 0] - centre_y) < rng.uniform(0.08, 0.45)] = 0
     elif failure == "edge":  # The retina left the picture: a cap along one side or corner.
         turn = rng.uniform(0, 2 * np.pi)
         outward = x / half_width * np.cos(turn) + y / half_height * np.sin(turn) + 0.3 * ragged
@@ -132,11 +132,9 @@ def _spoil(
         values *= 1 - rng.uniform(0.55, 0.95) * inside
     elif failure == "spike":  # The upper line has followed the hyaloid, or the lower one a deeper layer.
         values += rng.uniform(35, 140) * inside * (1 + 0.2 * _field(rng, x, y, 0.15)).clip(0.4)
-    elif failure == "streaks":  # Single B-scans, wrong over part of their length.
+    else:  # Single B-scans, wrong over part of their length.
         for _ in range(rng.integers(2, 7)):
             band = bell((y - rng.normal(centre_y, 0.35)) / rng.uniform(0.015, 0.045)) > 0.3
             values[band & (np.abs(x - rng.normal(centre_x, 0.4)) < 2 * width)] *= rng.choice(
                 [0.25, 0.45, 1.8]
             )
-    else:
-        raise UserError(f"A failure must be one of {', '.join(FAILURES)}, not {failure!r}.")

@@ -56,6 +56,11 @@ def bilinear(table: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.nda
     height, width = table.shape
     rows, columns = rows.clip(0, height - 1.001), columns.clip(0, width - 1.001)
     row, column = np.floor(rows), np.floor(columns)
+    if rows.ndim == 2 and rows.shape[1] == 1 == columns.shape[0]:  # An open grid: one axis at a time.
+        top, left = row[:, 0].astype(np.intp), column[0].astype(np.intp)
+        strip = table[top] + (table[top + 1] - table[top]) * (rows - row)
+        first = strip.take(left, axis=1)
+        return first + (strip.take(left + 1, axis=1) - first) * (columns - column)
     corner = (row * width + column).astype(np.intp)
     flat, across = table.ravel(), columns - column
     upper, lower = flat.take(corner), flat[width:].take(corner)
@@ -96,7 +101,8 @@ def solid_noise(
 ) -> np.ndarray:
     """Columns `(n, rows)` of a solid texture, at the lateral `cells` `(n, 2)`, from `first_row` `(n,)` down.
 
-    The texture is a fine grain of about unit variance, with bright specks, or, with `lumens`, blobs of 1 in a ground of 0.
+    The texture is a fine grain of about unit variance, with bright specks. With `lumens` it is
+    blobs of 1 in a ground of 0.
     """
     bank = _block(max(1, round(sigma_rows)), lumens)
     x, y = np.floor(cells).astype(np.intp).T

@@ -24,7 +24,7 @@ _BANDS = {
     Band.VESSEL_TOP: (20, 30, 1.2, 0),
     Band.VESSEL_BLOOD: (15.5, 30, 1.2, 0),
     Band.DEEP_RNFL: (18, 4, 1.1, 1.5),
-    Band.GCL: (13.2, 0, 1.0, 0.8),
+    Band.GCL: (13.7, 0, 1.0, 0.8),
     Band.IPL: (14.4, 0, 0.7, 0.6),
     Band.INL: (8.2, 0, 1.1, 0),
     Band.OPL: (12, 0, 1.1, 1.2),
@@ -33,14 +33,14 @@ _BANDS = {
     Band.MYOID: (5, 0, 0.6, 0),
     Band.ELLIPSOID: (20, 0, 1.0, 1.2),
     Band.OUTER_SEGMENTS: (12.5, 0, 0.8, 0),
-    Band.TIPS: (19, 0, 1.0, 0),
-    Band.RPE: (29.5, 0, 0.9, 1.2),
+    Band.TIPS: (18.5, 0, 1.0, 0),
+    Band.RPE: (30, 0, 0.9, 1.2),
     Band.DRUSE: (17, 20, 1.2, 0),
-    Band.BRUCH: (28, 0, 0.8, 0),
+    Band.BRUCH: (27.5, 0, 0.8, 0),
     Band.CAPILLARIES: (21, 30, 1.8, 2),
     Band.CHOROID: (20.5, 17, 1.3, 7.5),
     Band.LAMINA: (25, 42, 2.2, 6),
-    Band.SCLERA: (21, 55, 0.5, 1.5),
+    Band.SCLERA: (23.2, 54, 0.6, 1.8),
 }
 _LEVEL, _FALL, _GRAIN, _LUMENS = np.array([_BANDS[band] for band in Band], np.float32).T
 #: Fibres that dive into the nerve head reflect less, and the light fades on its way through them.
@@ -50,13 +50,15 @@ _DIVING_FALL = 13.0
 _SHADOW_DB_PER_UM = 0.065
 #: Tissue can be made out down to this level, and the lamina where its top is this bright.
 _FAINTEST_DB = 3.0
-_LAMINA_SHOWS_DB = 12.0
+_LAMINA_SHOWS_DB = 11.0
 #: Even in shadow, a reader carries the prelamina this far below the BMO plane.
 _LEAST_PRELAMINA_UM = 150.0
 _DARKEST_DB = -12.0
+#: No light returns from further than this into the sclera.
+_DEEPEST_UM = 850.0
 _BEAM_UM = 7.0
 #: Light that scatters more than once trails under every bright layer, fading at this rate.
-_TRAIL_DB_PER_UM = 1.3
+_TRAIL_DB_PER_UM = 1.6
 #: Turns textures off the axes of the scans, along which their period would show.
 _SKEW = np.array([[0.91, 0.41], [-0.41, 0.91]], np.float32)
 _NEPERS_PER_DB = math.log(10) / 10
@@ -64,7 +66,7 @@ _NEPERS_PER_DB = math.log(10) / 10
 
 @dataclass(frozen=True, eq=False)
 class Lighting:
-    """Each is `(bscan, ascan, band)`: the level at a band's top, its fall per µm, and what its lumens lose."""
+    """Each `(bscan, ascan, band)`: the level at a band's top, its fall per µm, and what its lumens lose."""
 
     level: np.ndarray
     fall: np.ndarray
@@ -84,7 +86,7 @@ def light(section: Section, look: Look, gain_db: np.ndarray, slope: np.ndarray) 
     own[Band.ELM] += look.ellipsoid_db / 2
     own[[Band.ELLIPSOID, Band.TIPS]] += look.ellipsoid_db
     own[Band.RPE : Band.LAMINA] += look.deep_db
-    own[Band.SCLERA] += look.deep_db
+    own[Band.SCLERA] += 1.4 * look.deep_db
     level = np.empty(section.tops_um.shape, np.float32)
     level[:] = own
     fall, lumens = (np.broadcast_to(row, level.shape).copy() for row in (_FALL * (look.fade / 1000), _LUMENS))
@@ -92,7 +94,7 @@ def light(section: Section, look: Look, gain_db: np.ndarray, slope: np.ndarray) 
     lumens[..., Band.CHOROID] *= rng.uniform(0.6, 1.25) * (
         1 + 0.25 * retina.pattern("lumens", 0.3).clip(-3, 3)
     )
-    lumens[..., Band.SCLERA] *= rng.uniform(0.2, 1.6)
+    lumens[..., Band.SCLERA] *= rng.uniform(0.2, 2.2)
     fall[..., Band.CHOROID] *= look.fade * rng.lognormal(0, 0.25)
     fall[..., Band.SCLERA] *= rng.lognormal(0, 0.2)
     level[..., Band.VITREOUS] += rng.uniform(-1, 3) + 2 * retina.pattern("vitreous", 0.5).clip(-2, 2)
@@ -123,7 +125,6 @@ def light(section: Section, look: Look, gain_db: np.ndarray, slope: np.ndarray) 
     level[..., Band.DEEP_RNFL] += 0.9 * streaks * diving
     level[..., Band.LAMINA :] += (streaks * np.where(section.canal, 1.8, 0.35))[..., None]
     fall[..., Band.LAMINA :] *= (1 - streaks.clip(-2, 2) * np.where(section.canal, 0.16, 0.035))[..., None]
-    fall[..., Band.SCLERA] *= np.where(section.canal, 0.8, 1)
 
     # A lamina that is deep under the rim cannot be told from the fibres that pass through it.
     buried = smoothstep((section.tops_um[..., Band.LAMINA] - section.tops_um[..., Band.RNFL] - 330) / 300)
@@ -175,7 +176,7 @@ def reflect(
     """
     retina, ascans = section.retina, len(tops_px)
     first = int(np.clip(tops_px[:, Band.RNFL].min() - 4, -look.depth, 0))
-    last = int(np.clip(tops_px[:, Band.SCLERA].max() + 650 / look.axial_um, 8, look.depth))
+    last = int(np.clip(tops_px[:, Band.SCLERA].max() + _DEEPEST_UM / look.axial_um, 8, look.depth))
     rows = min(last - first, MAX_ROWS)
     edges = np.empty((ascans, len(Band) + 1), np.intp)
     edges[:, :-1], edges[:, 0], edges[:, -1] = (np.rint(tops_px) - first).clip(0, rows), 0, rows

@@ -11,6 +11,7 @@ from oct_studio.core.exam import Scan
 from oct_studio.core.geometry import Circle, Geometry, Line, Point, ScanPath, lay_out
 from oct_studio.simulate.acquire import Flaws, Pose, acquire
 from oct_studio.simulate.bundles import CIRCLE_MM
+from oct_studio.simulate.choices import check_choice
 from oct_studio.simulate.eye import SimulatedEye
 from oct_studio.simulate.looks import Look, look_named
 from oct_studio.simulate.noise import bell, smoothstep
@@ -58,8 +59,7 @@ class Area:
 
 def _frame(eye: SimulatedEye, pattern: str, look: Look) -> tuple[Area, int]:
     """The localizer's area and its side in pixels. A device without one still has the frame."""
-    if pattern not in PATTERNS:
-        raise UserError(f"The pattern must be one of {', '.join(PATTERNS)}, not {pattern!r}.")
+    check_choice("pattern", pattern, PATTERNS)
     side_mm = _WIDE_FRAME_MM if pattern == "wide" else _FRAME_MM
     return Area(Area.of(eye, pattern).centre_mm, (side_mm, side_mm)), look.localizer_px or 512
 

@@ -11,8 +11,8 @@ from oct_studio.simulate.eye import GCC_AGEING, RIM_AGEING, RNFL_AGEING, Simulat
 from oct_studio.simulate.noise import RING, RING_DEG, bell, ring_index, smoothstep, turn_deg
 from oct_studio.simulate.vessels import arching
 
-#: Over a base of glia, each bundle thins as a power of the distance from the disc. The arcuate ones keep their
-#: height longest. The powers follow the three circles of the Spectralis table of Parra-Blesa et al. (2020).
+#: Over a base of glia, each bundle thins as a power of the distance from the disc. The arcuate ones keep
+#: their height longest, as on the three circles of the Spectralis table of Parra-Blesa et al. (2020).
 _GLIA_UM = 24.0
 _FALLOFF = np.interp(
     np.abs(turn_deg(RING_DEG, 0)), (0, 40, 66, 95, 125, 180), (0.9, 0.8, 0.6, 1.3, 1.3, 1.15)
@@ -22,9 +22,9 @@ _PERIPHERY_MM = 3.6  #: The scale over which all bundles then dwindle.
 #: The healthy thickness to which an eye's `floor_um` belongs.
 _ARCUATE_UM = 130.0
 #: Beside the disc: the layers from GCL to ONL, into whose place the fibres turn; the photoreceptors; the RPE.
-_DISPLACED_UM = 135.0
-_RECEPTORS_UM = 46.0
-_RPE_UM = 24.0
+_DISPLACED_UM = 132.0
+_RECEPTORS_UM = 43.0
+_RPE_UM = 18.0
 #: GCL+IPL away from the macula, what the ring adds to it, and the share of each that outlasts the cells.
 _OUTER_GCC_UM = 44.0
 _RING_UM = 55.0
@@ -178,11 +178,11 @@ class Retina:
         height = mingled + (eye.fibres_um.take(self.bundle) - mingled) * own
         nearness = np.log((CIRCLE_MM**4 + 0.9) / ((radius * radius) ** 2 + 0.9)) / 4
         height = _GLIA_UM + (height - _GLIA_UM) * np.exp(_FALLOFF.take(self.bundle) * nearness)
-        height *= 0.52 + 0.48 * bell((radius / _PERIPHERY_MM) ** 2)
+        height *= 0.47 + 0.53 * bell((radius / _PERIPHERY_MM) ** 2)
         # Bundles begin at the fovea and the raphe.
         beyond = np.minimum(self.along - eye.fovea_distance_mm, 0)
         from_source = np.sqrt(beyond**2 + self._above_raphe**2)
-        height *= 1 - 0.45 * bell(from_source / 0.9)
+        height *= 1 - 0.3 * bell(from_source / 0.8) - 0.2 * bell(from_source / 1.9)
         lumps = (0.055 + 0.1 * bell(radius / 1.1)) * self.pattern("fibres", 0.15)
         height *= self.outside_pit * (1 + lumps)
         return height * eye.kept(RNFL_AGEING)
@@ -204,7 +204,7 @@ class Retina:
 
     @cached_property
     def rnfl_um(self) -> np.ndarray:
-        """With the fibres that turn down into the disc. Inside the BMO, the rim's height were there no cup."""
+        """With the fibres that turn down into the disc. Inside the BMO, as if there were no cup."""
         sag = self.round_disc(np.minimum(1.5 - 4.2 * self.eye.disc.rim_mm * self.rim_survival, 1))
         turning = (_DISPLACED_UM * self.eye.retina_scale + self.settled_um) * (1 - self.taper)
         turning -= _DISPLACED_UM * sag * self._closeness / (1 + self._closeness)

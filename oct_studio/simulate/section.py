@@ -101,18 +101,18 @@ def cut_section(retina: Retina) -> Section:
 
     gcl_share = 0.42 + 0.14 * retina.ring.clip(0, 1) - 0.14 * (1 - retina.survival)
     thick[Band.GCL], thick[Band.IPL] = retina.gcc_um * gcl_share, retina.gcc_um * (1 - gcl_share)
-    thick[Band.INL] = scale * ((24 + 18 * macula + 1.5 * wavy) * pit + 110 * lesions["cysts"])
+    thick[Band.INL] = scale * ((22 + 20 * macula + 1.5 * wavy) * pit + 110 * lesions["cysts"])
     # Henle's fibres look like OPL or like ONL, by the angle at which they are lit.
     henle = (4 + 22 * macula) * pit * smoothstep(0.6 * retina.pattern("henle", 0.8))
-    thick[Band.OPL] = scale * ((21 + 5 * macula - 2 * wavy) * (0.15 + 0.85 * pit) + henle)
-    nuclei = 45 + 20 * macula + 48 * (1 - pit) - henle + retina.settled_um
+    thick[Band.OPL] = scale * ((20 + 6 * macula - 2 * wavy) * (0.15 + 0.85 * pit) + henle)
+    nuclei = 39 + 26 * macula + 48 * (1 - pit) - henle + retina.settled_um
     fluid = 190 * lesions["cysts"] + 170 * lesions["schisis"] + 45 * lesions["membrane"] * macula
     thick[Band.ONL] = scale * np.maximum(nuclei + fluid - 0.55 * lesions["drusen"], 8)
     thick[Band.ELM] = 6 * receptors
-    thick[Band.MYOID] = (11 + 4 * macula + 5 * cone) * receptors
-    thick[Band.ELLIPSOID] = 13 * receptors
-    thick[Band.OUTER_SEGMENTS] = (9 + 2 * macula + 12 * cone) * receptors
-    thick[Band.TIPS] = (6 + 4 * macula) * receptors
+    thick[Band.MYOID] = (9 + 6 * macula + 5 * cone) * receptors
+    thick[Band.ELLIPSOID] = 12 * receptors
+    thick[Band.OUTER_SEGMENTS] = (8 + 3 * macula + 12 * cone) * receptors
+    thick[Band.TIPS] = (5 + 5 * macula) * receptors
     thick[Band.RPE] = (eye.rpe_um - _BRUCH_UM + 3 * macula + retina.pattern("rpe", 0.1)) * pigmented
     thick[Band.DRUSE] = lesions["drusen"] * pigmented
     bruch = bruch_depth_um(retina)

@@ -5,9 +5,9 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from oct_studio.core.errors import UserError
 from oct_studio.core.limits import check_range
 from oct_studio.simulate.acquire import Pose
+from oct_studio.simulate.choices import check_choice
 from oct_studio.simulate.damage import LEAST_SURVIVAL, Defect, Hemisphere, defect_shape
 from oct_studio.simulate.eye import RNFL_AGEING, SimulatedEye
 from oct_studio.simulate.retina import floor_of
@@ -15,7 +15,7 @@ from oct_studio.simulate.retina import floor_of
 Course = Literal["stable", "ageing", "local", "diffuse"]
 COURSES: tuple[Course, ...] = get_args(Course)
 
-#: µm a year on the 3.46 mm circle, least and most: of ageing, at a local defect's centre, and of diffuse loss.
+#: The least and most µm lost in a year. See `follow`.
 _AGEING_UM = (0.2, 0.8)
 _LOSS_UM = {"local": (3.0, 6.0), "diffuse": (1.0, 3.0)}
 _SHIFT_SD_MM = 0.09
@@ -24,7 +24,7 @@ _ROTATION_SD_DEG = 1.8
 
 @dataclass(frozen=True, eq=False)
 class Visit:
-    """The eye as it truly is `years` after the first visit. Pass `pose`, and a seed of its own, to any view."""
+    """The eye as it truly is `years` after the first visit. Give any view its `pose` and a new seed."""
 
     years: float
     eye: SimulatedEye
@@ -48,14 +48,13 @@ def follow(
     hemisphere: Hemisphere | None = None,
     misalignment: float = 1.0,
 ) -> list[Visit]:
-    """Evenly spaced visits. A `stable` eye does not change at all; the others age, and two also progress.
+    """Evenly spaced visits. A `stable` eye's tissues do not change; the others age, and two also progress.
 
     Rates are on the 3.46 mm circle: ageing in the mean of healthy tissue, `diffuse` loss in the mean, and
     `local` loss at the defect's centre. Those not given are drawn. Loss stops at the floor, so unless told
     where, a local defect tends to strike the hemisphere that has more left to lose.
     """
-    if course not in COURSES:
-        raise UserError(f"The course must be one of {', '.join(COURSES)}, not {course!r}.")
+    check_choice("course", course, COURSES)
     check_range("number of visits", visits, 2, 100)
     check_range("length of follow-up in years", years, 0.01, 30)
     check_range("loss in µm a year", loss_um_per_year, 0, 50)

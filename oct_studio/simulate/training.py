@@ -28,7 +28,7 @@ def training_scan(seed: int, bscans: int = 4) -> Scan:
     flaws = replace(
         Flaws.draw(rng),
         saccades=0,
-        tilt=(rng.normal(0, 0.07), rng.normal(0, 0.07)),
+        tilt=(rng.normal(0, 0.09), rng.normal(0, 0.09)),
         fold_um=rng.uniform(30, 450) if rng.random() < 0.14 else 0,
     )
     looks = look.cube_looks if rng.random() < 0.35 else look.line_looks
@@ -37,7 +37,7 @@ def training_scan(seed: int, bscans: int = 4) -> Scan:
 
 
 def _any_eye(rng: np.random.Generator, seed: int) -> SimulatedEye:
-    length = rng.uniform(25, 30.5) if rng.random() < 0.35 else None
+    length = rng.uniform(25, 30.5) if rng.random() < 0.45 else None
     diseases = tuple(disease for disease in get_args(Disease) if rng.random() < _DISEASE_ODDS)
     if rng.random() < 0.45:
         eye = make_eye(seed, axial_length_mm=length, diseases=diseases)
@@ -45,6 +45,7 @@ def _any_eye(rng: np.random.Generator, seed: int) -> SimulatedEye:
         eye = make_eye(seed, "glaucoma", severity=rng.random(), axial_length_mm=length, diseases=diseases)
     return replace(
         eye,
+        choroid_um=eye.choroid_um * rng.lognormal(-0.1, 0.3),
         floor_um=rng.uniform(14, 55),
         retina_scale=eye.retina_scale * rng.uniform(0.88, 1.12),
         curvature_per_mm=eye.curvature_per_mm + rng.normal(0.005, 0.02),
@@ -77,7 +78,7 @@ def _any_paths(rng: np.random.Generator, eye: SimulatedEye, count: int) -> tuple
         radius = rng.uniform(1.6, 2.35)
         centres = rng.normal(0, 0.15, (count, 2)).tolist()
         return tuple(Circle((x, y), radius, rng.uniform(0, 360), rng.random() < 0.5) for x, y in centres)
-    reach = rng.uniform(2.2, 4.2) * directions(rng.uniform(0, 360, count))
+    reach = rng.uniform(2.2, 4.6) * directions(rng.uniform(0, 360, count))
     scatter = np.where(rng.random((count, 1)) < 0.7, 0.14, 0.9)
     middles = rng.normal(eye.fovea_mm if kind == 2 else (0, 0), scatter, (count, 2))
     ends = np.stack([middles - reach, middles + reach], axis=1).tolist()

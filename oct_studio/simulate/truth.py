@@ -8,10 +8,10 @@ from typing import get_args
 
 import numpy as np
 
-from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Layer
 from oct_studio.core.geometry import directions, from_temporal
 from oct_studio.simulate.bundles import CIRCLE_MM
+from oct_studio.simulate.choices import check_choice
 from oct_studio.simulate.eye import SimulatedEye
 from oct_studio.simulate.retina import Retina
 from oct_studio.simulate.section import Band, cut_section
@@ -22,8 +22,7 @@ _RIM_STEPS_MM = np.arange(-1.0, 0.4, 0.004)
 
 
 def layer_um(retina: Retina, layer: Layer, as_mapped: bool = False) -> np.ndarray:
-    if layer not in get_args(Layer):
-        raise UserError(f"The layer must be rnfl or gcc, not {layer!r}.")
+    check_choice("layer", layer, get_args(Layer))
     if layer == "gcc":
         return retina.gcc_um
     return retina.mapped_rnfl_um if as_mapped else retina.rnfl_um

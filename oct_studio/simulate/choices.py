@@ -1,0 +1,11 @@
+"""Refusing a name that the simulator does not know."""
+
+from collections.abc import Collection
+
+from oct_studio.core.errors import UserError
+
+
+def check_choice(name: str, value: str | None, known: Collection[str]) -> None:
+    """None, for not given, passes."""
+    if value is not None and value not in known:
+        raise UserError(f"The {name} must be one of {', '.join(known)}, not {value!r}.")
