@@ -26,7 +26,7 @@ SECTORS = {
     **{"G": (0, 360), "T": (-45, 45), "TS": (45, 85), "NS": (85, 125)},
     **{"N": (125, 235), "NI": (235, 275), "TI": (275, 315)},
 }
-#: Eyes that the constants were not adjusted on.
+#: Adjust constants on the eyes from seed 0, and report on these.
 FIRST_SEED = 10_000
 RINGS_MM = {
     "disc": np.arange(1.2, 3.1, 0.3),

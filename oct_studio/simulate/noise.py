@@ -44,11 +44,23 @@ def ring_index(angle_deg: np.ndarray) -> np.ndarray:
     return (angle_deg * (RING / 360)).astype(np.intp).clip(0, RING - 1)
 
 
+@cache
+def _ring_gain(sigma_deg: float) -> np.ndarray:
+    gain = bell(np.arange(RING // 2 + 1) * np.radians(sigma_deg))
+    return gain / np.sqrt((2 * np.sum(gain**2) - 1) / RING)
+
+
 def ring_noise(rng: np.random.Generator, sigma_deg: float) -> np.ndarray:
     """Noise of unit variance round a ring, smoothed by a Gaussian."""
-    gain = bell(np.arange(RING // 2 + 1) * np.radians(sigma_deg))
-    gain /= np.sqrt((2 * np.sum(gain**2) - 1) / RING)
-    return fft.irfft(fft.rfft(rng.standard_normal(RING)) * gain).astype(np.float32)
+    return np.fft.irfft(np.fft.rfft(rng.standard_normal(RING)) * _ring_gain(sigma_deg)).astype(np.float32)
+
+
+def _mix(first: np.ndarray, second: np.ndarray, share: np.ndarray) -> np.ndarray:
+    """From the first to the second, which is overwritten: fresh arrays cost more than the arithmetic."""
+    second -= first
+    second *= share
+    second += first
+    return second
 
 
 def bilinear(table: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -58,15 +70,12 @@ def bilinear(table: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.nda
     row, column = np.floor(rows), np.floor(columns)
     if rows.ndim == 2 and rows.shape[1] == 1 == columns.shape[0]:  # An open grid: one axis at a time.
         top, left = row[:, 0].astype(np.intp), column[0].astype(np.intp)
-        strip = table[top] + (table[top + 1] - table[top]) * (rows - row)
-        first = strip.take(left, axis=1)
-        return first + (strip.take(left + 1, axis=1) - first) * (columns - column)
-    corner = (row * width + column).astype(np.intp)
+        strip = _mix(table[top], table[top + 1], rows - row)
+        return _mix(strip.take(left, axis=1), strip.take(left + 1, axis=1), columns - column)
+    corner = (row * width + column).astype(np.int32).astype(np.intp)  # Faster than in one step.
     flat, across = table.ravel(), columns - column
-    upper, lower = flat.take(corner), flat[width:].take(corner)
-    upper += (flat[1:].take(corner) - upper) * across
-    lower += (flat[width + 1 :].take(corner) - lower) * across
-    return upper + (lower - upper) * (rows - row)
+    upper, right, lower, far = (flat[step:].take(corner, mode="wrap") for step in (0, 1, width, width + 1))
+    return _mix(_mix(upper, right, across), _mix(lower, far, across), rows - row)
 
 
 def _periodic_noise(seed: int, shape: tuple[int, ...], sigma: float | tuple[float, ...]) -> np.ndarray:

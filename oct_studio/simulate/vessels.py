@@ -42,6 +42,11 @@ def arching(arching_deg: tuple[float, float], radius_mm: np.ndarray, sine: np.nd
     return by_half * sine * np.tanh((radius_mm - CIRCLE_MM) / 2.5)
 
 
+def _on_grid(along: np.ndarray, above: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    top, left = _GRID_START_MM
+    return (above - top) / _GRID_STEP_MM, (along - left) / _GRID_STEP_MM
+
+
 @dataclass(frozen=True, eq=False)
 class VesselTree:
     """Samples along every vessel: `points` and `steps` between them `(n, 2)`, and `diameter_mm` `(n,)`."""
@@ -52,17 +57,16 @@ class VesselTree:
 
     @cached_property
     def _ridges(self) -> np.ndarray:
-        cells = np.rint((self.points[:, ::-1] - _GRID_START_MM) / _GRID_STEP_MM).astype(np.intp)
-        inside = ((cells >= 0) & (cells < _GRID_SHAPE)).all(axis=1)
+        row, column = (np.rint(at).astype(np.intp) for at in _on_grid(*self.points.T))
+        inside = (row >= 0) & (row < _GRID_SHAPE[0]) & (column >= 0) & (column < _GRID_SHAPE[1])
         volume = _RIDGE_GAIN * self.diameter_mm**2 * np.hypot(*self.steps.T) / _GRID_STEP_MM**2
         grid = np.zeros(_GRID_SHAPE, np.float32)
-        np.add.at(grid.ravel(), cells[inside] @ (_GRID_SHAPE[1], 1), volume[inside].astype(np.float32))
+        np.add.at(grid.ravel(), (row * _GRID_SHAPE[1] + column)[inside], volume[inside])
         return ndimage.gaussian_filter(grid, 1.3, truncate=2.5)
 
     def ridge_um(self, along: np.ndarray, above: np.ndarray) -> np.ndarray:
         """What vessels and their sheaths add to the RNFL. Glaucoma does not take it away."""
-        top, left = _GRID_START_MM
-        return bilinear(self._ridges, (above - top) / _GRID_STEP_MM, (along - left) / _GRID_STEP_MM)
+        return bilinear(self._ridges, *_on_grid(along, above))
 
     @cached_property
     def _index(self) -> cKDTree:
@@ -105,12 +109,13 @@ def grow_vessels(
     branch_angle = angle[_PARENTS] + np.degrees(away_mm / _RADII_MM) + wobble[trunks:] * smoothstep(past)
     branch_diameter = diameter[_PARENTS] * rng.uniform(0.4, 0.72, (branches, 1)) * np.exp(-past / 5)
 
-    angle = np.concatenate([angle, branch_angle])
-    diameter = np.concatenate([diameter, branch_diameter * (past > 0)])
+    angle = np.concatenate([angle, branch_angle], dtype=np.float32)
+    diameter = np.concatenate([diameter, branch_diameter * (past > 0)], dtype=np.float32)
     along = radius * np.cos(np.radians(angle)) - _ROOT_MM * np.exp(-((radius / 0.8) ** 2))
     above = radius * np.sin(np.radians(angle))
     # Vessels end at the raphe and spare the fovea.
     ended = (angle < 2) | (angle > 358) | (np.hypot(along - 4.5, above) < 0.7)
     kept = (diameter > _THINNEST_MM) & ~np.logical_or.accumulate(ended & (radius > 1.5), axis=1)
-    points = np.stack([along, above], axis=-1)
-    return VesselTree(points[kept], np.gradient(points, axis=1)[kept], diameter[kept])
+    points = np.stack([along[kept], above[kept]], axis=-1)
+    steps = np.stack([np.gradient(along, axis=1)[kept], np.gradient(above, axis=1)[kept]], axis=-1)
+    return VesselTree(points, steps, diameter[kept])
