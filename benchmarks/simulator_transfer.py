@@ -40,7 +40,7 @@ def simulated_pool():
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
-    parser.add_argument("--steps", type=int, default=2000)
+    parser.add_argument("--steps", type=int, default=2500)
     parser.add_argument("--score", nargs="+", choices=["train", "val"], default=["train"])
     options = parser.parse_args()
     torch.set_num_threads(1)
