@@ -28,11 +28,7 @@ SECTORS = {
 }
 #: Adjust constants on the eyes from seed 0, and report on these.
 FIRST_SEED = 10_000
-RINGS_MM = {
-    "disc": np.arange(1.2, 3.1, 0.3),
-    "wide": np.arange(1.25, 7.3, 1.0),
-    "macula": np.arange(0, 3.1, 0.5),
-}
+RINGS_MM = {"disc": np.arange(1.2, 3.1, 0.3), "wide": np.arange(1.25, 7.3, 1.0), "macula": np.arange(0, 3.1, 0.5)}
 #: Blind points always read 0 dB, so counting them would compare the severity of two cohorts, not their noise.
 STEPS_DB = (2, 8, 16, 24, 32)
 BANDS_PER_MM = np.array([0.25, 0.5, 1, 2, 4])
@@ -60,9 +56,7 @@ def macular_gcc(eye):
 
 def simulated_sectors(health, count, first=FIRST_SEED):
     """RNFL on the 3.5 mm circle, from the fovea-disc axis as Spectralis takes it."""
-    profiles = [
-        truth.circle_um(e, 3.5, truth.ANGLES_DEG + e.fovea_angle_deg) for e in eyes(health, count, first)
-    ]
+    profiles = [truth.circle_um(e, 3.5, truth.ANGLES_DEG + e.fovea_angle_deg) for e in eyes(health, count, first)]
     return np.array([means(values, SECTORS) for values in profiles])
 
 
@@ -79,11 +73,7 @@ def read_rows(path):
 
 def real_sectors(data, health, prefix="Rim3.5."):
     rows = read_rows(data / "tables" / "spectralis_sectors.csv")
-    cells = [
-        [row[prefix + s] for s in SECTORS]
-        for row in rows
-        if (row["Glaucoma"] == "Y") == (health == "glaucoma")
-    ]
+    cells = [[row[prefix + s] for s in SECTORS] for row in rows if (row["Glaucoma"] == "Y") == (health == "glaucoma")]
     return np.array([row for row in cells if not {"", "NA"} & set(row)], float)
 
 
@@ -101,8 +91,7 @@ def radial_profile(values, size_mm, centre, rings_mm):
     """Mean thickness between circles about a centre given in pixels."""
     rows, columns = np.indices(values.shape) + 0.5
     radius = np.hypot(
-        (columns - centre[0]) * size_mm[0] / values.shape[1],
-        (rows - centre[1]) * size_mm[1] / values.shape[0],
+        (columns - centre[0]) * size_mm[0] / values.shape[1], (rows - centre[1]) * size_mm[1] / values.shape[0]
     )
     return [np.nanmean(values[(radius >= a) & (radius < b)]) for a, b in itertools.pairwise(rings_mm)]
 
@@ -124,9 +113,7 @@ def real_maps(data, pattern):
         maps = [np.load(path) for path in sorted((data / "maps" / "cirrus").glob("*.npy"))]
         return [(m, (6, 6), np.add(ndimage.center_of_mass(np.isnan(m))[::-1], 0.5)) for m in maps]
     found = []
-    for path in sorted(
-        (data / "maps" / "topcon_wide").glob("*_rnfl.npy" if pattern == "wide" else "*_gcl.npy")
-    ):
+    for path in sorted((data / "maps" / "topcon_wide").glob("*_rnfl.npy" if pattern == "wide" else "*_gcl.npy")):
         values = np.load(path)
         rows, columns = values.shape
         top, left = int(0.4 * rows), int((0.25 if pattern == "wide" else 0.4) * columns)
@@ -158,9 +145,7 @@ def global_retest_sd(count=40, first=FIRST_SEED):
     variances = []
     for eye in eyes("healthy", count, first):
         visits = simulate.follow(eye, "stable", 4)
-        maps: list[ThicknessMap] = [
-            map_eye(v.eye, seed=i, pose=v.pose).measured for i, v in enumerate(visits)
-        ]
+        maps: list[ThicknessMap] = [map_eye(v.eye, seed=i, pose=v.pose).measured for i, v in enumerate(visits)]
         variances.append(np.var([profile.of_map(m, eye.side).global_um for m in maps], ddof=1))
     return np.sqrt(np.mean(variances))
 
@@ -178,9 +163,7 @@ def real_retests(data):
 
 
 def simulated_retests(count=60):
-    tests = [
-        [simulate.field_of(eye, seed=i).threshold_db for i in range(12)] for eye in eyes("glaucoma", count)
-    ]
+    tests = [[simulate.field_of(eye, seed=i).threshold_db for i in range(12)] for eye in eyes("glaucoma", count)]
     return np.array(tests)
 
 

@@ -24,6 +24,7 @@ __all__ = [
     "Measurements",
     "Tissue",
     "UserError",
+    "enhance",
     "info",
     "load",
     "measure",
@@ -46,7 +47,7 @@ def save(exam: Exam, path: str | PathLike[str], force: bool = False) -> None:
         raise UserError(f"An exam file's name must end in .h5, unlike {path.name}.")
     if path.exists() and not force:
         raise UserError(f"{path} exists. Use force=True to replace it.")
-    document.write_exam(exam, path).release()
+    document.replace_exam(exam, path)
 
 
 def info(exam: Exam) -> dict[str, Any]:
@@ -80,11 +81,16 @@ def run(plugin_id: str, exam: Exam, progress: Progress = quiet, **options: Any) 
     return result
 
 
-def segment(
-    exam: Exam, model: str | PathLike[str] = "", device: str = "auto", progress: Progress = quiet
-) -> LabelSet:
+def segment(exam: Exam, model: str | PathLike[str] = "", device: str = "auto", progress: Progress = quiet) -> LabelSet:
     """Label every scan of the exam, keeping hand edits. Returns the labels of the first."""
     return run("segment", exam, progress, model=str(model), device=device).label_sets[0]
+
+
+def enhance(
+    exam: Exam, model: str | PathLike[str] = "", device: str = "auto", progress: Progress = quiet
+) -> np.ndarray:
+    """Give every scan of the exam an enhanced picture, beside its raw pixels. Returns that of the first."""
+    return run("enhance", exam, progress, model=str(model), device=device).enhanced[0].pixels
 
 
 def measure(

@@ -11,7 +11,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from oct_studio import __version__
+from oct_studio import __version__, api
 from oct_studio.commands import jobs
 from oct_studio.commands.batch import Meter, run_batch
 from oct_studio.commands.output import FORMATS, Destination
@@ -20,6 +20,7 @@ from oct_studio.core.facts import CHOICES, Facts, parse_fact
 from oct_studio.formats import manifest
 from oct_studio.learn import cards
 from oct_studio.plugin import registry
+from oct_studio.plugin.contract import Training
 from oct_studio.plugin.parameters import parameters_of
 
 _FACT_HELP = {
@@ -46,13 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("tifffile").disabled = True  # Its complaints come back as one plain error.
-    is_command = bool(words) and words[0] in (
-        *_OWN_COMMANDS,
-        *registry.plugins(),
-        "-h",
-        "--help",
-        "--version",
-    )
+    is_command = bool(words) and words[0] in (*_OWN_COMMANDS, *registry.plugins(), "-h", "--help", "--version")
     try:
         arguments = (_command_parser(words[0]) if is_command else _window_parser()).parse_args(words)
         return 0 if arguments.run(arguments) else 1
@@ -88,12 +83,8 @@ def _command_parser(chosen: str) -> argparse.ArgumentParser:
         name: str, summary: str, job: jobs.Job, plugin_id: str = "", writes: bool = True
     ) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=summary, description=summary)
-        command.add_argument(
-            "inputs", nargs="*", metavar="INPUT", help="an exam, scan, map or folder of B-scans"
-        )
-        command.add_argument(
-            "--manifest", type=Path, metavar="CSV", help="inputs and their facts, a row each"
-        )
+        command.add_argument("inputs", nargs="*", metavar="INPUT", help="an exam, scan, map or folder of B-scans")
+        command.add_argument("--manifest", type=Path, metavar="CSV", help="inputs and their facts, a row each")
         command.add_argument("--json", action="store_true", help="print one JSON line per input")
         if writes:
             _add_output(command, required=name == "convert")
@@ -112,12 +103,26 @@ def _command_parser(chosen: str) -> argparse.ArgumentParser:
     measure.add_argument("--label-set", metavar="NAME", help="measure this label set, such as Device")
     measure.get_default("options").append("label_set")
 
-    train = commands.add_parser("train", help="Train a model from scratch, by the recipe of the shipped one.")
-    train.add_argument(
-        "plugin", choices=[plugin.id for plugin in registry.plugins().values() if plugin.trainer]
-    )
-    train.add_argument("--data", type=Path, required=True, metavar="FOLDER", help="the public data sets")
-    train.add_argument("--steps", type=int, help="how long to train (default: as long as the shipped model)")
+    simulate = commands.add_parser("simulate", help="Write exam files of simulated eyes with known truth.")
+    simulate.add_argument("--kind", choices=("scan", "map", "series"), default="scan")
+    simulate.add_argument("--health", choices=("healthy", "glaucoma"), default="healthy")
+    simulate.add_argument("--count", type=int, default=1, help="how many eyes")
+    simulate.add_argument("--seed", type=int, default=0)
+    simulate.add_argument("--pattern", default="disc", help="such as disc, macula or wide")
+    simulate.add_argument("--look", default="cirrus", help="spectralis, cirrus, rtvue or topcon")
+    simulate.add_argument("--json", action="store_true", help="print one JSON line per exam")
+    _add_output(simulate, required=True)
+    simulate.set_defaults(run=_simulate)
+
+    train = commands.add_parser("train", help="Train a model from scratch, or adapt one to your scans.")
+    train.add_argument("plugin", choices=[plugin.id for plugin in registry.plugins().values() if plugin.trainer])
+    train.add_argument("inputs", nargs="*", metavar="INPUT", help="scans to adapt the model to (enhance only)")
+    train.add_argument("--data", type=Path, metavar="FOLDER", help="the public data sets, to start from scratch")
+    train.add_argument("--model", default="", help="the model to adapt; the shipped one if empty")
+    train.add_argument("--architecture", choices=("layer-net", "onh-net"), help="of a segmentation model")
+    train.add_argument("--width", type=int, help="ONH-Net's channels; 48 is the paper's size")
+    train.add_argument("--steps", type=int, help="how many steps to train for")
+    train.add_argument("--minutes", type=float, help="how long to train for")
     train.add_argument("--device", choices=("auto", "cpu", "cuda", "mps"), default="auto")
     _add_output(train, required=True)
     train.set_defaults(run=_train)
@@ -147,9 +152,7 @@ def _add_parameters(parser: argparse.ArgumentParser, plugin_id: str) -> list[str
     parameters = parameters_of(registry.find(plugin_id))
     for parameter in parameters:
         flag = "--" + parameter.name.replace("_", "-")
-        add = partial(
-            parser.add_argument, flag, default=parameter.default, help=parameter.help.replace("%", "%%")
-        )
+        add = partial(parser.add_argument, flag, default=parameter.default, help=parameter.help.replace("%", "%%"))
         if isinstance(parameter.default, bool):
             add(action=argparse.BooleanOptionalAction)
         else:
@@ -165,12 +168,8 @@ def _open_window(arguments: argparse.Namespace) -> bool:
     facts = _facts(arguments)
     if missing := [path for path in arguments.paths if not path.exists()]:
         raise UserError(f"{missing[0]} is neither a command nor a file. See oct-studio --help.")
-    if sys.platform == "linux" and not any(
-        map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))
-    ):
-        raise UserError(
-            "There is no display to open the window on. The commands need none: see oct-studio --help."
-        )
+    if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))):
+        raise UserError("There is no display to open the window on. The commands need none: see oct-studio --help.")
     from oct_studio.gui.app import run_window
 
     return run_window(arguments.paths, facts) == 0
@@ -179,26 +178,46 @@ def _open_window(arguments: argparse.Namespace) -> bool:
 def _run_job(arguments: argparse.Namespace) -> bool:
     if bool(arguments.inputs) == bool(arguments.manifest):
         raise UserError("Give either inputs or a --manifest.")
-    rows = [manifest.Row(name, Path(name), {}) for name in arguments.inputs] or manifest.read(
-        arguments.manifest
-    )
+    rows = [manifest.Row(name, Path(name), {}) for name in arguments.inputs] or manifest.read(arguments.manifest)
     if not rows:
         raise UserError(f"{arguments.manifest} lists no inputs.")
     destination = None
     if arguments.output:
-        destination = Destination(
-            arguments.output, arguments.format, arguments.force, [row.path for row in rows]
-        )
+        destination = Destination(arguments.output, arguments.format, arguments.force, [row.path for row in rows])
     options = {name: getattr(arguments, name) for name in arguments.options}
     return run_batch(arguments.job, rows, _facts(arguments), options, destination, arguments.json)
+
+
+def _simulate(arguments: argparse.Namespace) -> bool:
+    from oct_studio.simulate import simulate_exams
+
+    choices = {name: getattr(arguments, name) for name in ("kind", "health", "count", "seed", "pattern", "look")}
+    destination = Destination(arguments.output + "/", "h5", arguments.force, [])
+    for stem, exam in simulate_exams(**choices):
+        target = destination.reserve(Path(f"{stem}.h5"))
+        destination.write(target, exam, jobs.Outcome({}))
+        print(json.dumps({"output": str(target), "error": None, **api.info(exam)}) if arguments.json else target)
+    return True
 
 
 def _train(arguments: argparse.Namespace) -> bool:
     plugin, folder = registry.find(arguments.plugin), Path(arguments.output)
     if (folder / cards.CARD).exists() and not arguments.force:
         raise UserError(f"{folder} holds a model. Use --force to replace it.")
+    if bool(arguments.inputs) == bool(arguments.data):
+        raise UserError("Give either scans to adapt to, or --data to train from scratch.")
+    exams = []
+    for name in arguments.inputs:
+        try:
+            exams.append(api.load(name))
+        except UserError as error:
+            raise UserError(f"{name}: {error}") from error
+    choices = {
+        name: getattr(arguments, name)
+        for name in ("data", "model", "steps", "minutes", "device", "architecture", "width")
+    }
     meter = Meter("Training")
-    card = plugin.load(plugin.trainer)(arguments.data, folder, arguments.steps, arguments.device, meter)
+    card = plugin.train(Training(folder, exams=exams, **choices), meter)
     meter.clear()
     print(card.as_text())
     return True
@@ -207,5 +226,7 @@ def _train(arguments: argparse.Namespace) -> bool:
 def _show_models(arguments: argparse.Namespace) -> bool:
     for folder in cards.shipped_models():
         card = cards.read_card(folder)
-        print(json.dumps(asdict(card)) if arguments.json else card.as_text())
+        print(
+            json.dumps({"id": folder.name, **asdict(card)}) if arguments.json else f"[{folder.name}] {card.as_text()}\n"
+        )
     return True

@@ -123,17 +123,13 @@ def test_training_scans_are_ordered_and_varied_and_look_like_their_labels():
         scan = simulate.training_scan(seed, 2)
         labels = scan.label_sets[TRUTH]
         assert (np.diff(labels.volume.astype(np.int8), axis=1) >= 0).all()
-        assert scan.geometry.axial_um and scan.geometry.lateral_um(0) == pytest.approx(
-            scan.geometry.lateral_um(1)
-        )
+        assert scan.geometry.axial_um and scan.geometry.lateral_um(0) == pytest.approx(scan.geometry.lateral_um(1))
         seen |= set(np.unique(labels.volume).tolist())
         ungradable += not labels.gradable.all()
         landmarks += np.isfinite(labels.bmo).all()
         if labels.gradable.mean() > 0.9:
             thinnest = min(thinnest, np.nanmedian(labels.thickness_px(Tissue.RNFL)))
-            grey = {
-                t: scan.pixels[labels.volume == t].mean() for t in (Tissue.VITREOUS, Tissue.GCC, Tissue.RPE)
-            }
+            grey = {t: scan.pixels[labels.volume == t].mean() for t in (Tissue.VITREOUS, Tissue.GCC, Tissue.RPE)}
             contrasts.append(np.diff(list(grey.values())))
     assert seen == set(range(1, 9))
     assert thinnest <= 6 and 4 <= ungradable <= 25 and landmarks >= 8
@@ -173,12 +169,7 @@ def test_a_saccade_moves_the_later_bscans_and_a_floater_casts_a_shadow():
 
 @pytest.mark.parametrize(
     ("disease", "tissue"),
-    [
-        ("cysts", Tissue.RETINA),
-        ("schisis", Tissue.RETINA),
-        ("membrane", Tissue.RETINA),
-        ("drusen", Tissue.RPE),
-    ],
+    [("cysts", Tissue.RETINA), ("schisis", Tissue.RETINA), ("membrane", Tissue.RETINA), ("drusen", Tissue.RPE)],
 )
 def test_other_diseases_swell_their_own_tissue_and_leave_the_rnfl(disease, tissue):
     plain, ill = (
@@ -266,8 +257,7 @@ def test_field_points_lie_on_the_bundles_that_garway_heath_traced():
     published += [85, 78, 66, 56, 48, 60, 95, 136, 88, 81, 77, 80, 93, 112, 93, 95, 100, 108]
     points = np.delete(fields.POINTS_DEG["24-2"], fields.BLIND_SPOT, axis=0)
     angles = [
-        RING_DEG[fields.retina_under(eye, points).bundle] + eye.fovea_angle_deg
-        for eye in map(make_eye, range(30))
+        RING_DEG[fields.retina_under(eye, points).bundle] + eye.fovea_angle_deg for eye in map(make_eye, range(30))
     ]
     assert np.median(np.abs(np.median(angles, axis=0) - published)) < 10
 

@@ -33,9 +33,7 @@ def test_maps_have_the_real_radial_profiles_and_spectra(data, pattern):
     """Each ring is within one SD of the real mean, and each octave to 4 cycles/mm within a factor of 1.5."""
     real_profiles, real_spectra = benchmark.map_statistics(benchmark.real_maps(data, pattern), pattern)
     profiles, spectra = benchmark.map_statistics(benchmark.simulated_maps(pattern, 24), pattern)
-    assert (
-        np.abs(profiles.mean(axis=0) - real_profiles.mean(axis=0)) < real_profiles.std(axis=0, ddof=1)
-    ).all()
+    assert (np.abs(profiles.mean(axis=0) - real_profiles.mean(axis=0)) < real_profiles.std(axis=0, ddof=1)).all()
     ratios = (spectra.mean(axis=0) / real_spectra.mean(axis=0))[:4]
     assert np.abs(np.log(ratios)).max() < np.log(1.5)
 

@@ -24,11 +24,7 @@ class Meter:
         if time.monotonic() - self._shown > (0.2 if self._live else 30):
             self._shown = time.monotonic()
             line = f"{self._title}: {fraction:.0%} {message}"
-            print(
-                line[-79:].ljust(79) if self._live else line,
-                end="\r" if self._live else "\n",
-                file=sys.stderr,
-            )
+            print(line[-79:].ljust(79) if self._live else line, end="\r" if self._live else "\n", file=sys.stderr)
 
     def clear(self) -> None:
         if self._live:
@@ -36,12 +32,7 @@ class Meter:
 
 
 def run_batch(
-    job: Job,
-    rows: list[Row],
-    facts: Facts,
-    options: dict[str, Any],
-    destination: Destination | None,
-    as_json: bool,
+    job: Job, rows: list[Row], facts: Facts, options: dict[str, Any], destination: Destination | None, as_json: bool
 ) -> bool:
     """Returns whether every input succeeded."""
     succeeded = True
@@ -57,9 +48,7 @@ def run_batch(
                 destination.write(target, exam, outcome)
             record |= {**outcome.values, "output": target and str(target)}
         except Exception as error:
-            record["error"] = (
-                plain(error) if isinstance(error, UserError) else f"Unexpected failure: {plain(error)}"
-            )
+            record["error"] = plain(error) if isinstance(error, UserError) else f"Unexpected failure: {plain(error)}"
         meter.clear()
         if record["error"]:
             succeeded = False

@@ -38,8 +38,7 @@ def measure(exam: Exam, options: dict[str, Any], progress: Progress) -> Outcome:
         "mrw_global_um": None,
         "circle_diameter_mm": found.profile and found.profile.diameter_mm,
         "circles": [
-            {"bscan": c.bscan, "diameter_mm": c.diameter_mm, "rnfl_global_um": c.global_um}
-            for c in found.circles
+            {"bscan": c.bscan, "diameter_mm": c.diameter_mm, "rnfl_global_um": c.global_um} for c in found.circles
         ],
         "eye": exam.details.eye,
         "label_set": found.label_set,
@@ -54,6 +53,7 @@ def measure(exam: Exam, options: dict[str, Any], progress: Progress) -> Outcome:
 def plugin_job(plugin_id: str) -> Job:
     def job(exam: Exam, options: dict[str, Any], progress: Progress) -> Outcome:
         result = api.run(plugin_id, exam, progress, **options)
-        return Outcome(result.values, [labels.volume for labels in result.label_sets.values()])
+        volumes = [labels.volume for labels in result.label_sets.values()]
+        return Outcome(result.values, volumes or [made.pixels for made in result.enhanced.values()])
 
     return job

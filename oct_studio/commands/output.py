@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from oct_studio.commands.jobs import Outcome
-from oct_studio.core.errors import UserError, plain
+from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam
 from oct_studio.formats import document, npy, reading
 
@@ -21,11 +21,7 @@ class Destination:
         suffix = self._path.suffix.lower().lstrip(".")
         self._is_folder = self._path.is_dir() or output.endswith(("/", os.sep)) or suffix not in FORMATS
         self._format = (format_name or "h5") if self._is_folder else suffix
-        if (
-            self._is_folder
-            and suffix
-            and not (format_name or self._path.is_dir() or output.endswith(("/", os.sep)))
-        ):
+        if self._is_folder and suffix and not (format_name or self._path.is_dir() or output.endswith(("/", os.sep))):
             raise UserError(f"Cannot write .{suffix} files. The formats are: {', '.join(FORMATS)}.")
         if not self._is_folder and len(inputs) > 1:
             raise UserError(f"Several inputs cannot go to one file. Use -o FOLDER --format {suffix}.")
@@ -44,12 +40,7 @@ class Destination:
             self._taken.add(name.casefold())
             target = self._path / f"{name}.{self._format}"
         if target.exists():
-            own_exam = (
-                self._format == "h5"
-                and source.exists()
-                and target.samefile(source)
-                and reading.is_hdf5(source)
-            )
+            own_exam = self._format == "h5" and source.exists() and target.samefile(source) and reading.is_hdf5(source)
             if target.resolve() in self._inputs and not own_exam:
                 raise UserError(f"{target} is an input, and source files are never written.")
             if not self._force:
@@ -59,15 +50,9 @@ class Destination:
     def write(self, target: Path, exam: Exam, outcome: Outcome) -> None:
         if self._format != "h5" and len(outcome.arrays) != 1:
             raise UserError(
-                "It has several scans or maps, which only an .h5 can hold."
-                if outcome.arrays
-                else outcome.lack
+                "It has several scans or maps, which only an .h5 can hold." if outcome.arrays else outcome.lack
             )
-        try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise UserError(f"Cannot make the folder {target.parent}: {plain(error)}.") from error
         if self._format == "h5":
-            document.write_exam(exam, target).release()
+            document.replace_exam(exam, target, updates=target.resolve() in self._inputs)
         else:
             npy.write(outcome.arrays[0], target)

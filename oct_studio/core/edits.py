@@ -1,29 +1,28 @@
 """Every change to an exam is an `Edit`, and one history holds them all."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from psygnal import Signal
 
 from oct_studio.core import header as headers
-from oct_studio.core.exam import Exam
-from oct_studio.core.labels import WORKING_SET, LabelSet
+from oct_studio.core.exam import Exam, Part
 
 UNDO_STEPS = 1000
 
 
 class Where(NamedTuple):
     scan: int
-    label_set: str
+    part: str
     bscan: int
 
 
 @dataclass(frozen=True)
 class Edit:
-    """The new state of what changes: perhaps the header, and packed B-scans of label sets.
+    """The new state of what changes: perhaps the header, and packed B-scans of scans' parts.
 
-    An edit whose header adds a label set holds all of that set's B-scans.
+    An edit whose header adds a part holds all of that part's B-scans.
     """
 
     title: str
@@ -36,44 +35,26 @@ def apply(exam: Exam, edit: Edit) -> Edit:
     places = set(edit.bscans)
     for index, record in enumerate(edit.header["scans"] if edit.header else []):
         scan = exam.scans[index]
-        removed = scan.label_sets.keys() - record["label_sets"].keys()
+        removed = scan.parts.keys() - record["parts"].keys()
         places |= {Where(index, name, bscan) for name in removed for bscan in range(scan.shape[0])}
-    earlier = {
-        place: labels.pack(place.bscan)
-        for place in places
-        if (labels := exam.scans[place.scan].label_sets.get(place.label_set))
-    }
+    earlier = {at: part.pack(at.bscan) for at in places if (part := exam.scans[at.scan].parts.get(at.part))}
     inverse = Edit(edit.title, headers.describe(exam) if edit.header else None, earlier)
     if edit.header:
         headers.restore(exam, edit.header)
-    for place, packed in edit.bscans.items():
-        if (labels := exam.scans[place.scan].label_sets.get(place.label_set)) and earlier.get(
-            place
-        ) != packed:
-            labels.unpack(place.bscan, packed)
+    for at, packed in edit.bscans.items():
+        if (part := exam.scans[at.scan].parts.get(at.part)) and earlier.get(at) != packed:
+            part.unpack(at.bscan, packed)
     return inverse
 
 
-def put_labels(title: str, exam: Exam, label_sets: dict[int, LabelSet], name: str = WORKING_SET) -> Edit:
-    """The edit that makes these, keyed by scan, the label sets of that name."""
-    header, bscans = headers.describe(exam), {}
-    for index, labels in label_sets.items():
-        header["scans"][index]["label_sets"][name] = {"author": labels.author, "note": labels.note}
-        bscans |= {Where(index, name, bscan): labels.pack(bscan) for bscan in range(len(labels.volume))}
+def put(title: str, exam: Exam, parts: Mapping[tuple[int, str], Part]) -> Edit:
+    """The edit that adds or replaces whole parts, keyed by scan and name."""
+    header = headers.describe(exam)
+    bscans: dict[Where, bytes] = {}
+    for (index, name), part in parts.items():
+        header["scans"][index]["parts"][name] = headers.about(part)
+        bscans |= {Where(index, name, bscan): part.pack(bscan) for bscan in range(exam.scans[index].shape[0])}
     return Edit(title, header, bscans)
-
-
-def put_model_labels(title: str, exam: Exam, label_sets: dict[int, LabelSet]) -> Edit:
-    """The edit that makes a model's labels the working set, keeping every hand edit that is there now.
-
-    Merging with the present labels, not with those that the job started from, is what keeps a late result
-    from burying newer work. A first working set inherits the hand edits of the set that was shown before.
-    """
-    for index, labels in label_sets.items():
-        scan = exam.scans[index]
-        if scan.default_set is not None:
-            labels.keep_hand_edits(scan.label_sets[scan.default_set])
-    return put_labels(title, exam, label_sets)
 
 
 class History:

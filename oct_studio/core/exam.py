@@ -7,13 +7,20 @@ from typing import Literal
 
 import numpy as np
 
+from oct_studio.core.enhanced import Enhanced
 from oct_studio.core.errors import UserError
 from oct_studio.core.geometry import Geometry, Origin, Point, lay_out
-from oct_studio.core.labels import WORKING_SET, LabelSet
+from oct_studio.core.labels import LabelSet
 from oct_studio.core.limits import check_range, check_size
 
 Eye = Literal["OD", "OS"]
 Layer = Literal["rnfl", "gcc"]
+Part = LabelSet | Enhanced
+
+#: The label set that models write to, that new hand labels go to, and that is measured by default.
+WORKING_SET = "Segmentation"
+#: What the enhanced picture is called among a scan's parts. No label set has this name.
+ENHANCED = ""
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,7 @@ class Scan:
     pixels: np.ndarray
     geometry: Geometry
     label_sets: dict[str, LabelSet] = field(default_factory=dict)
+    enhanced: Enhanced | None = None
 
     def __post_init__(self) -> None:
         if self.pixels.ndim != 3 or self.pixels.dtype.kind not in "uif":
@@ -52,9 +60,7 @@ class Scan:
         check_size(self.pixels.shape, self.pixels.itemsize)
         if min(self.pixels.shape[1:]) < 8:
             depth, ascans = self.pixels.shape[1:]
-            raise UserError(
-                f"Its B-scans would be {depth} x {ascans} pixels; axes are (B-scan, depth, A-scan)."
-            )
+            raise UserError(f"Its B-scans would be {depth} x {ascans} pixels; axes are (B-scan, depth, A-scan).")
         if (len(self.geometry.paths), self.geometry.ascans) != self.pixels.shape[::2]:
             raise UserError("The scan positions do not match the B-scans.")
 
@@ -62,13 +68,16 @@ class Scan:
     def bare(cls, pixels: np.ndarray) -> "Scan":
         """A scan of which only the pixels are known. Several B-scans are taken to be a raster."""
         bscans, _, ascans = pixels.shape
-        return cls(
-            pixels, Geometry(lay_out("raster", bscans, ascans), ascans, origins={"pattern": "assumed"})
-        )
+        return cls(pixels, Geometry(lay_out("raster", bscans, ascans), ascans, origins={"pattern": "assumed"}))
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.pixels.shape
+
+    @property
+    def parts(self) -> dict[str, Part]:
+        """Whatever edits can change, by name."""
+        return {**self.label_sets, ENHANCED: self.enhanced} if self.enhanced else {**self.label_sets}
 
     @property
     def default_set(self) -> str | None:

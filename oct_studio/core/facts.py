@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from oct_studio.core.errors import UserError
-from oct_studio.core.exam import Exam, Eye, Layer, Scan
+from oct_studio.core.exam import Exam, Eye, Layer
 from oct_studio.core.geometry import SPACING_UM, Geometry, Origin, Pattern, lay_out
 from oct_studio.core.limits import check_range
 
@@ -20,6 +20,7 @@ CHOICES = {
     "layer": ("rnfl", "gcc"),
 }
 _SYNONYMS = {"r": "od", "right": "od", "re": "od", "l": "os", "left": "os", "le": "os", "cube": "raster"}
+_UNKNOWN = ("", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-", "?")
 _DETAILS = ("eye", "patient", "age", "date", "axial_length_mm")
 _GEOMETRY = ("axial_um", "lateral_um", "bscan_um", "pattern", "first_bscan", "circle_order")
 
@@ -59,9 +60,9 @@ class Facts:
 
 
 def parse_fact(name: str, text: str) -> Any:
-    """The value of a fact as people type it. Empty text is unknown."""
+    """The value of a fact as people type it. Empty text, or NA, is unknown."""
     text = text.strip()
-    if not text:
+    if text.lower() in _UNKNOWN:
         return None
     if name in CHOICES:
         word = _SYNONYMS.get(text.lower(), text.lower())
@@ -90,7 +91,7 @@ def _date(text: str) -> str:
     readings = ((False, datetime.datetime(1904, 1, 1)), (not year_first, datetime.datetime(1908, 3, 2)))
     try:
         dates = {
-            parser.parse(text, default, dayfirst=first, ignoretz=True).date() for first, default in readings
+            parser.parse(text, default=default, dayfirst=first, ignoretz=True).date() for first, default in readings
         }
     except (ValueError, OverflowError):
         raise UserError(f"{text!r} is not a date. Write it as YYYY-MM-DD.") from None
@@ -133,9 +134,7 @@ def complete(exam: Exam, given: Facts) -> Exam:
     for name in sorted(fixed & wanted.keys()):
         said, typed = now[name], wanted[name]
         if not (math.isclose(said, typed, rel_tol=0.01) if isinstance(said, float) else said == typed):
-            logging.getLogger(__name__).warning(
-                "The file says that %s is %s, so %s is not used.", name, said, typed
-            )
+            logging.getLogger(__name__).warning("The file says that %s is %s, so %s is not used.", name, said, typed)
     added = {name: value for name, value in wanted.items() if name not in fixed}
     return revise(exam, Facts(**{**now, **added}), dict.fromkeys(added, "typed")) if added else exam
 
@@ -146,9 +145,7 @@ def revise(exam: Exam, facts: Facts, origins: dict[str, Origin] | None = None) -
     A fact that changes counts as typed, unless `origins` says otherwise.
     """
     before = facts_of(exam)
-    changed: dict[str, Origin] = {
-        n: "typed" for n, value in asdict(facts).items() if value != getattr(before, n)
-    }
+    changed: dict[str, Origin] = {n: "typed" for n, value in asdict(facts).items() if value != getattr(before, n)}
     changed |= origins or {}
     details = replace(
         exam.details,
@@ -158,29 +155,16 @@ def revise(exam: Exam, facts: Facts, origins: dict[str, Origin] | None = None) -
     maps = exam.maps
     if not exam.scans:
         first = maps[0]
-        maps = [
-            replace(first, size_mm=facts.size_mm or first.size_mm, layer=facts.layer or first.layer),
-            *maps[1:],
-        ]
+        maps = [replace(first, size_mm=facts.size_mm or first.size_mm, layer=facts.layer or first.layer), *maps[1:]]
     scans = [
-        Scan(
-            scan.pixels,
-            _revise_geometry(scan.geometry, exam.scans[0].geometry, facts, changed),
-            scan.label_sets,
-        )
+        replace(scan, geometry=_revise_geometry(scan.geometry, exam.scans[0].geometry, facts, changed))
         for scan in exam.scans
     ]
     return replace(exam, details=details, scans=scans, maps=maps)
 
 
-def _revise_geometry(
-    geometry: Geometry, first: Geometry, facts: Facts, changed: dict[str, Origin]
-) -> Geometry:
-    mine = {
-        "direction" if name in _GEOMETRY[-2:] else name: changed[name]
-        for name in _GEOMETRY
-        if name in changed
-    }
+def _revise_geometry(geometry: Geometry, first: Geometry, facts: Facts, changed: dict[str, Origin]) -> Geometry:
+    mine = {"direction" if name in _GEOMETRY[-2:] else name: changed[name] for name in _GEOMETRY if name in changed}
     geometry = replace(geometry, origins=geometry.origins | mine)
     if "axial_um" in changed:
         geometry = replace(geometry, axial_um=facts.axial_um)
@@ -189,9 +173,7 @@ def _revise_geometry(
         if "lateral_um" not in changed:
             return geometry
         unit = facts.lateral_um and facts.lateral_um / math.hypot(*first.step())
-        return replace(
-            geometry, unit_um=(unit, unit), origins=geometry.origins | {"bscan_um": changed["lateral_um"]}
-        )
+        return replace(geometry, unit_um=(unit, unit), origins=geometry.origins | {"bscan_um": changed["lateral_um"]})
     pattern = facts.pattern or geometry.pattern
     direction = {"raster": facts.first_bscan, "circle": facts.circle_order}.get(pattern)
     paths = lay_out(pattern, len(geometry.paths), geometry.ascans, direction, facts.eye)

@@ -123,9 +123,7 @@ class Geometry:
     @cached_property
     def line_ends(self) -> np.ndarray:
         """Start and end of each straight B-scan, `(lines, 2, 2)`."""
-        return np.array([(p.start, p.end) for p in self.paths if isinstance(p, Line)], float).reshape(
-            -1, 2, 2
-        )
+        return np.array([(p.start, p.end) for p in self.paths if isinstance(p, Line)], float).reshape(-1, 2, 2)
 
     @cached_property
     def pattern(self) -> Pattern:

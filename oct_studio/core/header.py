@@ -1,26 +1,27 @@
-"""Everything about an exam but its arrays, as plain data. The exam file, the journal and undo all store this."""
+"""Everything about an exam but its arrays, as plain data, for the exam file, the journal and undo."""
 
 from dataclasses import asdict
 from typing import Any
 
-from oct_studio.core.exam import Details, Exam
+import numpy as np
+
+from oct_studio.core.enhanced import Enhanced
+from oct_studio.core.exam import ENHANCED, Details, Exam, Part
 from oct_studio.core.geometry import Circle, Geometry, Line
 from oct_studio.core.labels import LabelSet
 
 Header = dict[str, Any]
 
 
+def about(part: Part) -> dict[str, str]:
+    return {"author": part.author, "note": part.note}
+
+
 def describe(exam: Exam) -> Header:
     return {
         "details": asdict(exam.details),
         "scans": [
-            {
-                "geometry": asdict(scan.geometry),
-                "label_sets": {
-                    name: {"author": labels.author, "note": labels.note}
-                    for name, labels in scan.label_sets.items()
-                },
-            }
+            {"geometry": asdict(scan.geometry), "parts": {name: about(part) for name, part in scan.parts.items()}}
             for scan in exam.scans
         ],
         "maps": [{"size_mm": m.size_mm, "layer": m.layer, "disc_centre": m.disc_centre} for m in exam.maps],
@@ -39,16 +40,17 @@ def geometry_from(record: dict[str, Any]) -> Geometry:
 
 
 def restore(exam: Exam, header: Header) -> None:
-    """Make the exam match the header. Label sets that it lacks are added blank, and others removed."""
+    """Make the exam match the header. Parts that it lacks are added blank, and others removed."""
     exam.details = Details(**header["details"])
     for scan, record in zip(exam.scans, header["scans"], strict=True):
         geometry = geometry_from(record["geometry"])
         if geometry != scan.geometry:
             scan.geometry = geometry
-        scan.label_sets = {
-            name: scan.label_sets.get(name) or LabelSet.blank(scan.shape) for name in record["label_sets"]
-        }
-        for name, about in record["label_sets"].items():
-            vars(scan.label_sets[name]).update(author=about["author"], note=about["note"])
+        names = [name for name in record["parts"] if name != ENHANCED]
+        scan.label_sets = {name: scan.label_sets.get(name) or LabelSet.blank(scan.shape) for name in names}
+        wanted = ENHANCED in record["parts"]
+        scan.enhanced = (scan.enhanced or Enhanced(np.zeros(scan.shape, np.uint8))) if wanted else None
+        for name, part in scan.parts.items():
+            part.author, part.note = record["parts"][name]["author"], record["parts"][name]["note"]
     for thickness_map, record in zip(exam.maps, header["maps"], strict=True):
         vars(thickness_map).update(with_tuples(record))

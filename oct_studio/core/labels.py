@@ -3,14 +3,15 @@
 import zlib
 from dataclasses import dataclass, field
 from enum import IntFlag
+from typing import Any
 
 import numpy as np
 
 from oct_studio.core import surfaces
 from oct_studio.core.tissues import SURFACES, top_of
 
-#: The set that models write to, that new hand labels go to, and that is measured by default.
-WORKING_SET = "Segmentation"
+#: Below this, the views point an A-scan out for review.
+LOW_CONFIDENCE = 0.8
 
 
 class Source(IntFlag):
@@ -66,7 +67,7 @@ class LabelSet:
     @classmethod
     def of(cls, volume: np.ndarray, source: Source, author: str = "", note: str = "") -> "LabelSet":
         """Labels from one source: all gradable, none reviewed."""
-        arrays = {name: np.zeros(*spec) for name, spec in array_layout(volume.shape).items()}
+        arrays: dict[str, Any] = {name: np.zeros(*spec) for name, spec in array_layout(volume.shape).items()}
         arrays["volume"] = volume
         arrays["source"][:] = source
         arrays["gradable"][:] = True

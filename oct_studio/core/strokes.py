@@ -9,7 +9,7 @@ from collections.abc import Collection
 import numpy as np
 
 from oct_studio.core import surfaces
-from oct_studio.core.edits import Edit, History, Where, put_labels
+from oct_studio.core.edits import Edit, History, Where, put
 from oct_studio.core.geometry import Point
 from oct_studio.core.labels import LabelSet, Source
 from oct_studio.core.tissues import SURFACES, Tissue
@@ -23,9 +23,7 @@ def footprint(start: Point, end: Point, radii: Point, shape: tuple[int, ...]) ->
     rx, ry = (max(radius, 0.501) for radius in radii)
 
     def span(a: int, b: int, radius: float, size: int) -> slice:
-        return slice(
-            *(min(max(edge, 0), size) for edge in (min(a, b) - int(radius), max(a, b) + int(radius) + 1))
-        )
+        return slice(*(min(max(edge, 0), size) for edge in (min(a, b) - int(radius), max(a, b) + int(radius) + 1)))
 
     rows, columns = span(y0, y1, ry, shape[0]), span(x0, x1, rx, shape[1])
     x = (np.arange(columns.start, columns.stop, dtype=np.float32) - x0) / rx
@@ -44,8 +42,8 @@ class Stroke:
     def __init__(self, history: History, where: Where, title: str, locked: Collection[int] = ()) -> None:
         self._history, self.where, self._title = history, where, title
         scan = history.exam.scans[where.scan]
-        self._is_new = where.label_set not in scan.label_sets
-        self.labels = LabelSet.blank(scan.shape) if self._is_new else scan.label_sets[where.label_set]
+        self._is_new = where.part not in scan.label_sets
+        self.labels = LabelSet.blank(scan.shape) if self._is_new else scan.label_sets[where.part]
         self._packed = self.labels.pack(where.bscan)
         self._image = self.labels.volume[where.bscan]
         self._before = self._image.copy()
@@ -106,7 +104,7 @@ class Stroke:
         self.labels.confidence[bscan, changed] = np.nan
         self.labels.touch(bscan)
         if self._is_new:
-            edit = put_labels(self._title, self._history.exam, {scan: self.labels}, name)
+            edit = put(self._title, self._history.exam, {(scan, name): self.labels})
         else:
             edit = Edit(self._title, bscans={self.where: self.labels.pack(bscan)})
         self.cancel()

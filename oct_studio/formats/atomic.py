@@ -17,6 +17,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     target = path.resolve()
     temporary = target.with_name(f".{uuid.uuid4().hex}.part")
     try:
+        target.parent.mkdir(parents=True, exist_ok=True)
         with temporary.open("xb") as file:
             with suppress(OSError):  # There may be no old file, and some network drives have no modes.
                 shutil.copymode(target, temporary)

@@ -2,6 +2,7 @@
 
 import copy
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -37,19 +38,24 @@ def lock(path: Path) -> FileLock | None:
     return held
 
 
-def write_exam(exam: Exam, path: Path, revision: str | None = None) -> FileLock:
-    """Write an exam file that is not open elsewhere. The caller releases the lock that this returns."""
+def _claim(path: Path) -> FileLock:
+    if held := lock(path):
+        return held
+    raise UserError(f"{path.name} is open in another window. Close it there, or choose another name.")
+
+
+def replace_exam(exam: Exam, path: Path, updates: bool = False) -> None:
+    """Write an exam file that is not open elsewhere. If it `updates` what `load` gave, its journal is spent."""
     from oct_studio.formats import exam_file
 
-    held = lock(path)
-    if held is None:
-        raise UserError(f"{path.name} is open in another window. Close it there, or choose another name.")
+    held = _claim(path)
     try:
-        exam_file.write(exam, path, revision)
-    except BaseException:
+        spent = Journal.of(path, exam_file.read_revision(path)) if updates else None
+        exam_file.write(exam, path)
+        if spent:
+            spent.delete()
+    finally:
         held.release()
-        raise
-    return held
 
 
 class Document:
@@ -108,16 +114,19 @@ class Document:
         target = (path or self.path).absolute()
         revision = exam_file.new_revision()
         if target.resolve() != self.path.resolve():
-            held = write_exam(self.exam, target, revision)
+            held = _claim(target)
+            try:
+                exam_file.write(self.exam, target, revision)
+            except BaseException:
+                held.release()
+                raise
         else:
             if not self.is_exam_file:
                 raise UserError("A source file is never written. Save the exam under another name.")
             if self.read_only:
                 raise UserError(f"{self.read_only} Save a copy under another name.")
             if target.exists() and exam_file.read_revision(target) != self._revision:
-                raise UserError(
-                    f"{target.name} was changed by someone else. Save your work under another name."
-                )
+                raise UserError(f"{target.name} was changed by someone else. Save your work under another name.")
             with suppress(UserError):  # This note only spares a needless offer after a crash.
                 self._journal.expect(revision)
             exam_file.write(self.exam, target, revision)
@@ -135,14 +144,12 @@ class Document:
         recovered = copy.deepcopy(self.exam)
         try:
             edits.apply(recovered, orphan.pending(None) or Edit(""))
-            recovered.scans = [
-                type(scan)(scan.pixels, scan.geometry, scan.label_sets) for scan in recovered.scans
-            ]
+            recovered.scans = [replace(scan) for scan in recovered.scans]  # This checks them.
         except (ValueError, IndexError, UserError) as error:
             raise UserError(
                 f"Those edits do not fit the scan that is in the file now. They stay in {orphan.path}."
             ) from error
-        write_exam(recovered, path).release()
+        replace_exam(recovered, path)
         orphan.delete()
         self.orphans.remove(orphan)
 

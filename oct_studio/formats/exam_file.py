@@ -10,8 +10,9 @@ import h5py
 import numpy as np
 
 from oct_studio.core import header as headers
+from oct_studio.core.enhanced import Enhanced
 from oct_studio.core.errors import UserError
-from oct_studio.core.exam import Details, Exam, Scan, ThicknessMap, VisualField
+from oct_studio.core.exam import ENHANCED, Details, Exam, Scan, ThicknessMap, VisualField
 from oct_studio.core.labels import LabelSet, array_layout
 from oct_studio.core.limits import MAX_BYTES, MAX_TEXT_BYTES, check_size
 from oct_studio.core.tissues import Tissue
@@ -32,11 +33,11 @@ def write(exam: Exam, path: Path, revision: str | None = None) -> None:
     with h5py.File(image, "w", libver=("v110", "v110")) as file:
         about = {"format": FORMAT, "version": VERSION, "revision": revision or new_revision()}
         text = json.dumps({**about, **headers.describe(exam)}).encode()
-        file.create_dataset(
-            "header", data=np.frombuffer(text, np.uint8), chunks=(len(text),), fletcher32=True
-        )
+        file.create_dataset("header", data=np.frombuffer(text, np.uint8), chunks=(len(text),), fletcher32=True)
         for i, scan in enumerate(exam.scans):
             _store(file, f"scans/{i}/pixels", scan.pixels)
+            if scan.enhanced:
+                _store(file, f"scans/{i}/enhanced", scan.enhanced.pixels)
             for j, labels in enumerate(scan.label_sets.values()):
                 for name, array in labels.arrays.items():
                     _store(file, f"scans/{i}/labels/{j}/{name}", array, gzip=True)
@@ -66,12 +67,9 @@ def read(path: Path) -> tuple[Exam, str]:
             for i, record in enumerate(header["maps"])
         ]
         fields = [
-            VisualField(record["pattern"], *reader.array(f"fields/{i}", 2))
-            for i, record in enumerate(header["fields"])
+            VisualField(record["pattern"], *reader.array(f"fields/{i}", 2)) for i, record in enumerate(header["fields"])
         ]
-        localizer = (
-            reader.array("localizer", 2).astype(np.uint8) if file.id.links.exists(b"localizer") else None
-        )
+        localizer = reader.array("localizer", 2).astype(np.uint8) if file.id.links.exists(b"localizer") else None
     return Exam(scans, Details(**header["details"]), localizer, maps, fields), str(header["revision"])
 
 
@@ -99,23 +97,29 @@ class _Reader:
         if header.get("format") != FORMAT:
             raise UserError("This HDF5 file is not an OCT Studio exam.")
         if header["version"] != VERSION:
-            raise UserError(
-                f"This exam has format version {header['version']}. Open it with a newer OCT Studio."
-            )
+            raise UserError(f"This exam has format version {header['version']}. Open it with a newer OCT Studio.")
         return dict(header)
 
     def scan(self, index: int, record: dict[str, Any]) -> Scan:
         scan = Scan(self.array(f"scans/{index}/pixels", 3), headers.geometry_from(record["geometry"]))
-        for j, (set_name, about) in enumerate(record["label_sets"].items()):
-            arrays = {}
-            for name, (shape, dtype) in array_layout(scan.shape).items():
-                arrays[name] = self.array(f"scans/{index}/labels/{j}/{name}", len(shape))
-                if arrays[name].shape != shape or arrays[name].dtype != dtype:
-                    raise UserError("This exam's labels do not fit its scan.")
+        parts = dict(record["parts"])
+        if about := parts.pop(ENHANCED, None):
+            scan.enhanced = Enhanced(self.exactly(f"scans/{index}/enhanced", scan.shape, np.uint8), **about)
+        for j, (set_name, about) in enumerate(parts.items()):
+            layout = array_layout(scan.shape).items()
+            arrays: dict[str, Any] = {
+                name: self.exactly(f"scans/{index}/labels/{j}/{name}", *form) for name, form in layout
+            }
             if arrays["volume"].max() > Tissue.NOISE:
                 raise UserError("This exam's labels hold an unknown tissue.")
-            scan.label_sets[set_name] = LabelSet(**arrays, author=about["author"], note=about["note"])
+            scan.label_sets[set_name] = LabelSet(**arrays, **about)
         return scan
+
+    def exactly(self, name: str, shape: tuple[int, ...], dtype: type) -> np.ndarray:
+        array = self.array(name, len(shape))
+        if array.shape != shape or array.dtype != dtype:
+            raise UserError(f"This exam's {name} does not fit its scan.")
+        return array
 
     def array(self, name: str, ndim: int) -> np.ndarray:
         """The one way to the file's data: plain numbers, stored in this file, of a bounded size."""

@@ -37,9 +37,7 @@ def read(folder: Path) -> Exam:
 
     paths = _read_positions(positions)
     if len(paths) != len(pictures):
-        raise UserError(
-            f"{positions.name} lists {len(paths)} positions, but there are {len(pictures)} B-scans."
-        )
+        raise UserError(f"{positions.name} lists {len(paths)} positions, but there are {len(pictures)} B-scans.")
     by_shape: dict[tuple[int, ...], list[tuple[np.ndarray, ScanPath]]] = {}
     for picture, path in zip(pictures, paths, strict=True):
         bscan = _read_one(picture)
@@ -47,9 +45,7 @@ def read(folder: Path) -> Exam:
         by_shape.setdefault((*bscan.shape, bscan.itemsize), []).append((bscan, path))
     scans = []
     for (_, ascans, _), members in by_shape.items():
-        geometry = Geometry(
-            tuple(path for _, path in members), ascans, placed=True, origins={"pattern": "read"}
-        )
+        geometry = Geometry(tuple(path for _, path in members), ascans, placed=True, origins={"pattern": "read"})
         scans.append(Scan(np.stack([bscan for bscan, _ in members]), geometry))
     return Exam(scans, localizer=Scan.bare(_read_one(localizers[0])[None]).grey(0) if localizers else None)
 
@@ -98,9 +94,7 @@ def _path(record: dict[str, Any]) -> ScanPath:
     if "radius" not in record:
         return Line(_point(record["start"]), _point(record["end"]))
     centre = _point(record["center"] if "center" in record else record["centre"])
-    return Circle.through_superior(
-        centre, float(record["radius"]), math.degrees(float(record["start_angle"]))
-    )
+    return Circle.through_superior(centre, float(record["radius"]), math.degrees(float(record["start_angle"])))
 
 
 def _point(record: dict[str, Any]) -> Point:

@@ -61,11 +61,7 @@ def _check_complete(file: "tifffile.TiffFile") -> None:
     pages = list(file.pages)
     handle.seek(file.pages.next_page_offset or 0)
     chain_goes_on = any(handle.read(file.tiff.offsetsize))
-    ends = (
-        start + size
-        for page in pages
-        for start, size in zip(page.dataoffsets, page.databytecounts, strict=True)
-    )
+    ends = (start + size for page in pages for start, size in zip(page.dataoffsets, page.databytecounts, strict=True))
     promised = (file.imagej_metadata or {}).get("images", 0)
     found = sum(series.size for series in file.series) // pages[0].size
     if chain_goes_on or max(ends, default=0) > handle.size or found < promised:

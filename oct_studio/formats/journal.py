@@ -7,10 +7,9 @@ import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
 
-import platformdirs
-
 from oct_studio.core.edits import Edit, Where
 from oct_studio.core.errors import UserError, plain
+from oct_studio.formats.home import data_folder
 
 VERSION = 1
 _SCHEMA = f"""
@@ -19,17 +18,11 @@ _SCHEMA = f"""
     BEGIN;
     CREATE TABLE IF NOT EXISTS about (key TEXT PRIMARY KEY, value TEXT);
     CREATE TABLE IF NOT EXISTS bscans (
-        scan INTEGER, label_set TEXT, bscan INTEGER, packed BLOB, PRIMARY KEY (scan, label_set, bscan)
+        scan INTEGER, part TEXT, bscan INTEGER, packed BLOB, PRIMARY KEY (scan, part, bscan)
     );
     PRAGMA user_version = {VERSION};
     COMMIT;
 """
-
-
-def data_folder() -> Path:
-    return Path(
-        os.environ.get("OCT_STUDIO_HOME") or platformdirs.user_data_dir("OCT Studio", appauthor=False)
-    )
 
 
 def stem_for(source: Path) -> Path:
@@ -72,9 +65,7 @@ class Journal:
             with self._database as database:
                 database.execute("DELETE FROM about WHERE key = 'saved_as'")
                 database.executemany("REPLACE INTO about VALUES (?, ?)", about.items())
-                database.executemany(
-                    "REPLACE INTO bscans VALUES (?, ?, ?, ?)", [(*w, p) for w, p in bscans.items()]
-                )
+                database.executemany("REPLACE INTO bscans VALUES (?, ?, ?, ?)", [(*w, p) for w, p in bscans.items()])
         except (OSError, sqlite3.Error) as error:
             self.close()
             raise UserError(
@@ -95,7 +86,7 @@ class Journal:
                 if version != VERSION:
                     raise UserError("Its unsaved edits were made with a newer OCT Studio. Open it with that.")
                 about = dict(database.execute("SELECT key, value FROM about"))
-                rows = database.execute("SELECT scan, label_set, bscan, packed FROM bscans").fetchall()
+                rows = database.execute("SELECT scan, part, bscan, packed FROM bscans").fetchall()
         except sqlite3.Error as error:
             raise UserError(f"Its unsaved edits in {self.path} cannot be read: {plain(error)}.") from error
         if (revision is not None and about.get("saved_as") == revision) or not (rows or "header" in about):

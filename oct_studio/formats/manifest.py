@@ -26,12 +26,8 @@ class Row:
         if not self.name:
             raise UserError("This row of the manifest has no path.")
         if "" in self.cells:
-            raise UserError(
-                "This row has more cells than the header. Put quotes around a value with a comma."
-            )
-        parsed = {
-            name: value for name, text in self.cells.items() if (value := parse_fact(name, text)) is not None
-        }
+            raise UserError("This row has more cells than the header. Put quotes around a value with a comma.")
+        parsed = {name: value for name, text in self.cells.items() if (value := parse_fact(name, text)) is not None}
         return Facts(**{**fallback.known, **parsed})
 
 

@@ -51,14 +51,12 @@ def read(path: Path, facts: Facts) -> tuple[Exam, str | None]:
         raise UserError(f"It is damaged or cut short ({plain(error)}).") from error
     if not start:
         raise UserError("The file is empty.")
-    raise UserError(
-        "This is not a file that OCT Studio reads: an exam, a Heidelberg .vol, an image or a .npy."
-    )
+    raise UserError("This is not a file that OCT Studio reads: an exam, a Heidelberg .vol, an image or a .npy.")
 
 
 def fingerprint(exam: Exam) -> str:
     """The revision of a file that has none of its own: a checksum of its pixels."""
     checksum = len(exam.scans)
     for array in [*(scan.pixels for scan in exam.scans), *(m.values for m in exam.maps)]:
-        checksum = zlib.crc32(np.ascontiguousarray(array), zlib.crc32(repr(array.shape).encode(), checksum))
+        checksum = zlib.crc32(np.ascontiguousarray(array).data, zlib.crc32(repr(array.shape).encode(), checksum))
     return f"{checksum:08x}"

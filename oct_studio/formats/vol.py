@@ -31,9 +31,7 @@ def read(path: Path) -> Exam:
         header = file.read(_HEADER_BYTES)
         if len(header) < _HEADER_BYTES:
             raise UserError("This Heidelberg file is cut short.")
-        ascans, bscans, depth, _, _, axial_mm, width, height, *scale_mm = struct.unpack_from(
-            "<3i3d2i2d", header, 12
-        )
+        ascans, bscans, depth, _, _, axial_mm, width, height, *scale_mm = struct.unpack_from("<3i3d2i2d", header, 12)
         pattern, bscan_header_bytes = struct.unpack_from("<2i", header, 96)
         check_size((bscans, depth, ascans), 4)
         check_size((height, width))
@@ -58,9 +56,7 @@ def read(path: Path) -> Exam:
     origins: dict[str, Origin] = dict.fromkeys(("axial_um", "lateral_um", "bscan_um", "pattern"), "read")
     origins["direction"] = "assumed" if pattern == _CIRCLE and details.eye != "OD" else "read"
     unit_um = (1000 * scale_mm[0], 1000 * scale_mm[1])
-    scan = Scan(
-        pixels, Geometry(tuple(paths), ascans, 1000 * axial_mm, unit_um, placed=True, origins=origins)
-    )
+    scan = Scan(pixels, Geometry(tuple(paths), ascans, 1000 * axial_mm, unit_um, placed=True, origins=origins))
     if np.isfinite(lines).any():
         volume = np.stack([surfaces.fill_partial(known, depth) for known in lines])
         labels = LabelSet.of(volume, Source.DEVICE, "Heidelberg", "The lines that the device drew.")

@@ -62,12 +62,7 @@ class Analysis(QObject):
     def _moved(self) -> None:
         """The profile follows the cursor from one circle scan to another."""
         scan, profile = self._session.scan, self.measurements and self.measurements.profile
-        if (
-            scan
-            and profile
-            and self._session.bscan in scan.geometry.circles
-            and profile.bscan != self._session.bscan
-        ):
+        if scan and profile and self._session.bscan in scan.geometry.circles and profile.bscan != self._session.bscan:
             self._outdate()
 
     def _update(self) -> None:
@@ -75,7 +70,7 @@ class Analysis(QObject):
         self.thickness = self.measurements = None
         if scan is None:
             self.plane = None
-            self.measurements = session.exam and measure_map(session.exam)
+            self.measurements = measure_map(session.exam) if session.exam else None
         else:
             if self.plane is None or self.plane.geometry != scan.geometry:
                 self.plane = Plane.over(scan.geometry)

@@ -14,25 +14,23 @@ from oct_studio.gui import demo, theme
 from oct_studio.gui.window import Window
 
 
-def start(paths: list[Path], facts: Facts) -> Window:
-    """Show a window on these files or, without any, on the simulated demo eye."""
+def show_window() -> Window:
     app = QApplication.instance() or QApplication(["oct-studio"])
     assert isinstance(app, QApplication)
     theme.apply(app)
     window = Window()
     window.show()
-    window.files.open(paths or demo.paths()[:1], facts)
     return window
 
 
 def run_window(paths: list[Path], facts: Facts) -> int:
-    window = start(paths, facts)
+    """Open these files or, without any, the simulated demo eye."""
+    window = show_window()
+    window.files.open(paths or demo.paths()[:1], facts)
 
     def report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         traceback.print_exception(kind, error, trace)
-        window.banner.tell(
-            f"Something unexpected went wrong, but your finished edits are safe: {plain(error)}"
-        )
+        window.banner.tell(f"Something unexpected went wrong, but your finished edits are safe: {plain(error)}")
 
     sys.excepthook = report
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # The journal makes stopping at once safe.

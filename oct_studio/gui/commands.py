@@ -59,9 +59,7 @@ def menus(window: "Window") -> Menus:
     def has_scale() -> bool:
         return session.scan is not None and None not in session.scan.geometry.spacing_um[1:]
 
-    def choice(
-        title: str, name: str, value: object, shortcut: str, icon: str = "", button: str = ""
-    ) -> Command:
+    def choice(title: str, name: str, value: object, shortcut: str, icon: str = "", button: str = "") -> Command:
         run = partial(setattr, display, name, value)
         return Command(title, run, shortcut, icon, button, has_scan, lambda: getattr(display, name) == value)
 
@@ -83,10 +81,7 @@ def menus(window: "Window") -> Menus:
 
     def step(title: str, shortcut: str, bscans: int = 0, ascans: int = 0) -> Command:
         return Command(
-            title,
-            lambda: session.go_to(session.bscan + bscans, session.ascan + ascans),
-            shortcut,
-            enabled=has_scan,
+            title, lambda: session.go_to(session.bscan + bscans, session.ascan + ascans), shortcut, enabled=has_scan
         )
 
     def resize_brush(sign: int) -> None:
@@ -98,19 +93,13 @@ def menus(window: "Window") -> Menus:
         else:
             window.jobs.cancel()
 
-    tools = [
-        choice(tool.title, "tool", name, tool.shortcut, tool.icon, tool.title) for name, tool in TOOLS.items()
-    ]
+    tools = [choice(tool.title, "tool", name, tool.shortcut, tool.icon, tool.title) for name, tool in TOOLS.items()]
     return {
         "&File": [
             [
                 Command("Open…", files.choose_files, "Ctrl+O", "mdi6.file-outline", "Open"),
                 Command(
-                    "Open a folder of B-scans…",
-                    files.choose_folder,
-                    "Ctrl+Shift+O",
-                    "mdi6.folder-outline",
-                    "Folder",
+                    "Open a folder of B-scans…", files.choose_folder, "Ctrl+Shift+O", "mdi6.folder-outline", "Folder"
                 ),
                 Command("Open the simulated demo eye", lambda: files.open(demo.paths()[:1])),
                 Command("Save", files.save, "Ctrl+S", "mdi6.content-save-outline", "Save", has_exam),
@@ -118,16 +107,9 @@ def menus(window: "Window") -> Menus:
             ],
             [
                 Command("Exam details…", files.edit_details, "Ctrl+I", enabled=has_exam),
-                Command(
-                    "Save the 3D picture…",
-                    window.export_picture,
-                    enabled=lambda: display.three_d and has_scan(),
-                ),
+                Command("Save the 3D picture…", window.export_picture, enabled=lambda: display.three_d and has_scan()),
             ],
-            [
-                Command("Close", files.close, "Ctrl+W", enabled=has_exam),
-                Command("Quit", window.close, "Ctrl+Q"),
-            ],
+            [Command("Close", files.close, "Ctrl+W", enabled=has_exam), Command("Quit", window.close, "Ctrl+Q")],
         ],
         "&Edit": [
             [
@@ -148,7 +130,7 @@ def menus(window: "Window") -> Menus:
                     lambda: session.document and session.document.history.redoable,
                 ),
                 Command("Cancel the stroke or the job", cancel, "Esc"),
-            ],
+            ]
         ],
         "&Tools": [
             tools[:3],
@@ -161,29 +143,17 @@ def menus(window: "Window") -> Menus:
         ],
         "&View": [
             [
-                switch(
-                    "Boundary lines instead of tissues",
-                    "overlay",
-                    "L",
-                    "mdi6.waves",
-                    "Lines",
-                    ("tissue", "lines"),
-                ),
+                switch("Boundary lines instead of tissues", "overlay", "L", "mdi6.waves", "Lines", ("tissue", "lines")),
                 switch("Hide the labels", "overlay_hidden", "H", "mdi6.eye-off-outline", "Hide"),
                 switch("True aspect", "true_aspect", "A", "mdi6.aspect-ratio", "1:1 µm", enabled=has_scale),
-                Command(
-                    "Fit to the view", views.bscan.fit, "0", "mdi6.fit-to-screen-outline", "Fit", has_scan
-                ),
+                Command("Fit to the view", views.bscan.fit, "0", "mdi6.fit-to-screen-outline", "Fit", has_scan),
                 switch("3D view", "three_d", "V", "mdi6.cube-outline", "3D"),
             ],
             [
                 Command("Zoom in", partial(views.bscan.zoom_by, 1.4), "+; =", enabled=has_scan),
                 Command("Zoom out", partial(views.bscan.zoom_by, 1 / 1.4), "-", enabled=has_scan),
                 Command(
-                    "Reset the contrast",
-                    partial(setattr, display, "levels", (0.0, 255.0)),
-                    "Shift+W",
-                    enabled=has_scan,
+                    "Reset the contrast", partial(setattr, display, "levels", (0.0, 255.0)), "Shift+W", enabled=has_scan
                 ),
             ],
             [
@@ -197,17 +167,13 @@ def menus(window: "Window") -> Menus:
         ],
         "&Run": [
             [
-                Command(
-                    panel.plugin.title, panel.run, panel.plugin.shortcut, panel.plugin.icon, enabled=has_exam
-                )
+                Command(panel.plugin.title, panel.run, panel.plugin.shortcut, panel.plugin.icon, enabled=has_exam)
                 for panel in window.plugin_panels.values()
             ]
         ],
         "&Help": [
             [
-                Command(
-                    "Keys and mouse", lambda: show_text(window, "Keys and mouse", _help(menus(window))), "F1"
-                ),
+                Command("Keys and mouse", lambda: show_text(window, "Keys and mouse", _help(menus(window))), "F1"),
                 Command("About OCT Studio", lambda: show_text(window, "About", _ABOUT)),
             ]
         ],
@@ -217,10 +183,7 @@ def menus(window: "Window") -> Menus:
 def _help(table: Menus) -> str:
     sections = [
         "\n".join(
-            [
-                title[1:],
-                *(f"{c.shortcut.split(';')[0]}\t{c.title}" for group in groups for c in group if c.shortcut),
-            ]
+            [title[1:], *(f"{c.shortcut.split(';')[0]}\t{c.title}" for group in groups for c in group if c.shortcut)]
         )
         for title, groups in table.items()
     ]

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from oct_studio.formats.document import write_exam
-from oct_studio.formats.journal import data_folder
+from oct_studio.formats.document import replace_exam
+from oct_studio.formats.home import data_folder
 
 
 def folder() -> Path:
@@ -20,5 +20,4 @@ def make_if_missing(path: Path) -> None:
     if not path.exists() and path in paths():
         from oct_studio.simulate import demo_clinic
 
-        folder().mkdir(parents=True, exist_ok=True)
-        write_exam(demo_clinic()[path.stem](), path).release()
+        replace_exam(demo_clinic()[path.stem](), path)

@@ -32,10 +32,7 @@ _CHOICES: dict[str, dict[Any, str]] = {
     "eye": {None: "Unknown", "OD": "Right (OD)", "OS": "Left (OS)"},
     "pattern": {"raster": "Raster (cube)", "radial": "Radials", "circle": "Circle", "line": "Line"},
     "first_bscan": {None: "Unknown", "superior": "Superior", "inferior": "Inferior"},
-    "circle_order": {
-        None: "Unknown",
-        **{order: order.upper() for order in ("tsnit", "tinst", "nstin", "nitsn")},
-    },
+    "circle_order": {None: "Unknown", **{order: order.upper() for order in ("tsnit", "tinst", "nstin", "nitsn")}},
     "layer": {"rnfl": "RNFL", "gcc": "GCL+IPL"},
 }
 _HINTS = {
@@ -64,9 +61,7 @@ def relevant(exam: Exam, pattern: str | None) -> list[str]:
     if exam.scans[0].geometry.placed:
         return ["eye", "axial_um", "lateral_um", *_OPTIONAL]
     extra = {"raster": ["bscan_um", "first_bscan"], "circle": ["circle_order"]}.get(pattern or "", [])
-    return [
-        name for name in TITLES if name in ("eye", "pattern", "axial_um", "lateral_um", *extra, *_OPTIONAL)
-    ]
+    return [name for name in TITLES if name in ("eye", "pattern", "axial_um", "lateral_um", *extra, *_OPTIONAL)]
 
 
 def lacking(exam: Exam) -> list[str]:
@@ -154,9 +149,7 @@ class FactsDialog(QDialog):
     def revised(self) -> Exam:
         """A copy of the exam as it is now, with what was entered."""
         entered = {name: self._value(name) for name in relevant(self._exam, str(self._value("pattern")))}
-        assumed: dict[str, Origin] = {
-            n: "assumed" for n, value in self._assumed.items() if entered.get(n) == value
-        }
+        assumed: dict[str, Origin] = {n: "assumed" for n, value in self._assumed.items() if entered.get(n) == value}
         return revise(self._exam, Facts(**{**asdict(self._facts), **entered}), assumed)
 
     def accept(self) -> None:
@@ -177,13 +170,10 @@ class KindDialog(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.facts = Facts()
         self.kind = QComboBox()
-        for layer, title in {
-            None: "A B-scan",
-            "rnfl": "An RNFL map in µm",
-            "gcc": "A GCL+IPL map in µm",
-        }.items():
+        for layer, title in {None: "A B-scan", "rnfl": "An RNFL map in µm", "gcc": "A GCL+IPL map in µm"}.items():
             self.kind.addItem(title, layer)
-        self.size_mm = QLineEdit(placeholderText="width x height, such as 6 x 6", enabled=False)
+        self.size_mm = QLineEdit(placeholderText="width x height, such as 6 x 6")
+        self.size_mm.setEnabled(False)
         self.kind.currentIndexChanged.connect(lambda index: self.size_mm.setEnabled(index > 0))
         form = QFormLayout()
         form.addRow("It is", self.kind)
@@ -191,14 +181,7 @@ class KindDialog(QDialog):
         self.problem = label(style="warning", wrap=True)
         buttons = _buttons(self)
         self.setLayout(
-            column(
-                label(f"{name} does not say what it holds."),
-                form,
-                self.problem,
-                buttons,
-                margin=16,
-                spacing=12,
-            )
+            column(label(f"{name} does not say what it holds."), form, self.problem, buttons, margin=16, spacing=12)
         )
         self.setMinimumWidth(380)
 

@@ -12,7 +12,7 @@ from oct_studio.core.errors import UserError, plain
 from oct_studio.core.facts import Facts, complete
 from oct_studio.formats import npy, reading
 from oct_studio.formats.document import Document
-from oct_studio.formats.journal import data_folder
+from oct_studio.formats.home import data_folder
 from oct_studio.gui import demo
 from oct_studio.gui.background import Background
 from oct_studio.gui.facts_dialog import FactsDialog, KindDialog, lacking
@@ -47,21 +47,15 @@ class Files(QObject):
 
     def _remember(self, paths: list[Path]) -> None:
         """New files go on top. Those already listed stay put, so that the list holds still under the mouse."""
-        new = [
-            path for path in dict.fromkeys(paths) if path not in self.recent and path.parent != demo.folder()
-        ]
-        self._settings.setValue(
-            "recent", [str(path) for path in [*new, *self.recent][: max(_RECENT, len(new))]]
-        )
+        new = [path for path in dict.fromkeys(paths) if path not in self.recent and path.parent != demo.folder()]
+        self._settings.setValue("recent", [str(path) for path in [*new, *self.recent][: max(_RECENT, len(new))]])
         self.changed.emit()
 
     def _start_folder(self) -> Path:
         return self.recent[0].parent if self.recent else Path.home()
 
     def choose_files(self) -> None:
-        kinds = (
-            f"Scans, maps and exams ({' '.join('*' + suffix for suffix in reading.SUFFIXES)});;All files (*)"
-        )
+        kinds = f"Scans, maps and exams ({' '.join('*' + suffix for suffix in reading.SUFFIXES)});;All files (*)"
         names, _ = QFileDialog.getOpenFileNames(self._window, "Open", str(self._start_folder()), kinds)
         self.open([Path(name) for name in names])
 
@@ -92,10 +86,7 @@ class Files(QObject):
 
     def _load(self, path: Path, facts: Facts) -> None:
         """One file loads at a time, and of those asked for meanwhile, only the last."""
-        self._wanted, self._given[path] = (
-            path,
-            Facts(**{**self._given.get(path, Facts()).known, **facts.known}),
-        )
+        self._wanted, self._given[path] = (path, Facts(**{**self._given.get(path, Facts()).known, **facts.known}))
         if self._loading is None:
             self._loading, given = path, self._given[path]
             self._session.hinted.emit(f"Opening {path.name}…")
@@ -128,7 +119,7 @@ class Files(QObject):
             self._banner.tell(f"This exam is read-only. {document.read_only}")
             return
         if document.orphans:
-            message = "This file has changed since you last edited it. Your unsaved edits to its earlier version were kept."
+            message = "This file has changed. Your unsaved edits to its earlier version were kept."
             self._banner.tell(message, "Save them as a copy…", partial(self._recover, document))
         elif document.restored:
             self._session.hinted.emit("Your unsaved edits were restored.")
@@ -141,9 +132,12 @@ class Files(QObject):
         if exam := self._session.exam:
             self._session.finish_stroke()
             dialog = FactsDialog(exam, self._window)
-            dialog.accepted.connect(
-                lambda: self._session.exam is exam and self._session.revise("Details", dialog.revised())
-            )
+
+            def revise() -> None:
+                if self._session.exam is exam:
+                    self._session.revise("Details", dialog.revised())
+
+            dialog.accepted.connect(revise)
             dialog.open()
 
     def ask_where(self, title: str, name: str, kind: str, write: Callable[[Path], None]) -> bool:
@@ -191,9 +185,7 @@ class Files(QObject):
 
     def _recover(self, document: Document) -> None:
         name = f"{document.path.stem} (recovered).h5"
-        self.ask_where(
-            "Save the recovered edits", name, "Exams", partial(document.recover, document.orphans[0])
-        )
+        self.ask_where("Save the recovered edits", name, "Exams", partial(document.recover, document.orphans[0]))
 
     def close(self) -> bool:
         """Save and close the open exam, unless the user would rather not. Unsaved edits stay in the journal."""
@@ -213,12 +205,8 @@ class Files(QObject):
         """A source file is never written, so new hand work on one needs a place to go."""
         if document.is_exam_file:
             return self.save() or self._ask(document, "could not be saved")
-        by_hand = any(
-            labels.by_hand.any() for scan in document.exam.scans for labels in scan.label_sets.values()
-        )
-        return not (by_hand and document.history.undoable) or self._ask(
-            document, "is not in an exam file yet"
-        )
+        by_hand = any(labels.by_hand.any() for scan in document.exam.scans for labels in scan.label_sets.values())
+        return not (by_hand and document.history.undoable) or self._ask(document, "is not in an exam file yet")
 
     def _ask(self, document: Document, state: str) -> bool:
         """Offer to save under a new name. Returns whether closing may go ahead."""

@@ -10,9 +10,9 @@ from psygnal import Signal, SignalGroupDescriptor
 from oct_studio.core import header
 from oct_studio.core.edits import Edit, Where
 from oct_studio.core.errors import UserError
-from oct_studio.core.exam import Exam, Scan, ThicknessMap
+from oct_studio.core.exam import WORKING_SET, Exam, Scan, ThicknessMap
 from oct_studio.core.geometry import Point
-from oct_studio.core.labels import WORKING_SET, LabelSet
+from oct_studio.core.labels import LabelSet
 from oct_studio.core.strokes import Stroke
 from oct_studio.core.tissues import Tissue
 from oct_studio.formats.document import Document
@@ -36,6 +36,8 @@ class Display:
     overlay_hidden: bool = False
     overlay_strength: float = 0.35
     levels: tuple[float, float] = (0.0, 255.0)
+    #: The share of the B-scan, from the left, that shows raw pixels where there are enhanced ones.
+    wipe: float = 0.5
     true_aspect: bool = False
     map_tissue: Tissue = Tissue.RNFL
     three_d: bool = False
@@ -170,9 +172,7 @@ class Session:
             return
         scans, maps = list(self.exam.scans), self.exam.maps
         if self.scan:
-            scans[self.scan_index] = replace(
-                self.scan, geometry=replace(self.scan.geometry, disc_centre=centre)
-            )
+            scans[self.scan_index] = replace(self.scan, geometry=replace(self.scan.geometry, disc_centre=centre))
         else:
             maps = [replace(m, disc_centre=centre) if m is self.stored_map else m for m in maps]
         self.revise("Disc centre", replace(self.exam, scans=scans, maps=maps))
@@ -195,8 +195,8 @@ class Session:
             (where,) = edit.bscans
             if where.scan != self.scan_index:
                 self.show_scan(where.scan)
-            if where.label_set != self.label_set:
-                self.show_label_set(where.label_set)
+            if where.part != self.label_set:
+                self.show_label_set(where.part)
             self.go_to(where.bscan)
 
     def _changed(self, edit: Edit) -> None:

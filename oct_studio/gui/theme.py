@@ -20,6 +20,7 @@ ACCENT = "#2f81f7"
 CURSOR = "#5df2a6"
 WARNING = "#f2b340"
 DANGER = "#f0594f"
+DOUBT = "#c9a7ff"
 HAND = "#58b7ff"
 
 TISSUE_COLOURS = {
@@ -49,12 +50,7 @@ def apply(app: QApplication) -> None:
     app.setStyle("Fusion")
     palette = QPalette(QColor(RAISED), QColor(WINDOW))
     role = QPalette.ColorRole
-    colours = {
-        role.Base: CANVAS,
-        role.Highlight: ACCENT,
-        role.PlaceholderText: MUTED,
-        role.ToolTipBase: RAISED,
-    }
+    colours = {role.Base: CANVAS, role.Highlight: ACCENT, role.PlaceholderText: MUTED, role.ToolTipBase: RAISED}
     colours |= dict.fromkeys((role.WindowText, role.Text, role.ButtonText, role.ToolTipText), TEXT)
     for part, colour in colours.items():
         palette.setColor(part, QColor(colour))
@@ -64,6 +60,4 @@ def apply(app: QApplication) -> None:
     font = app.font()
     font.setPixelSize(12)
     app.setFont(font)
-    app.setStyleSheet(
-        Template(Path(__file__).with_name("theme.qss").read_text("utf-8")).substitute(globals())
-    )
+    app.setStyleSheet(Template(Path(__file__).with_name("theme.qss").read_text("utf-8")).substitute(globals()))

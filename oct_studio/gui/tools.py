@@ -103,6 +103,7 @@ class Ruler(Tool):
             line = self.view.to_screen.map(self._line)
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             painter.setPen(marks.pen(theme.WARNING, 1.5))
+            painter.setBrush(Qt.BrushStyle.NoBrush)
             painter.drawLine(line)
             for end in (line.p1(), line.p2()):
                 painter.drawEllipse(end, 2.5, 2.5)
@@ -110,7 +111,7 @@ class Ruler(Tool):
 
 
 @lru_cache(maxsize=8)
-def _outline(radii: Point) -> QPainterPath:
+def _edge(radii: Point) -> QPainterPath:
     """The edge of exactly the pixels that a dab on pixel (0, 0) covers."""
     x, y = (int(radius) + 1 for radius in radii)
     (rows, columns), covered = footprint((x, y), (x, y), radii, (2 * y + 1, 2 * x + 1))
@@ -146,21 +147,19 @@ class Brush(Tool):
             )
         super().drag(position)
 
-    def _footprint(self) -> QPainterPath:
+    def outline(self) -> QPainterPath:
         if self.view.pointer is None:
             return QPainterPath()
         x, y = self.view.at(self.view.pointer)
-        return (QTransform.fromTranslate(math.floor(x), math.floor(y)) * self.view.to_screen).map(
-            _outline(self.radii)
-        )
+        return (QTransform.fromTranslate(math.floor(x), math.floor(y)) * self.view.to_screen).map(_edge(self.radii))
 
     def draw(self, painter: QPainter) -> None:
-        outline = self._footprint()
+        outline = self.outline()
         painter.strokePath(outline.translated(1, 1), marks.pen(theme.CANVAS))
         painter.strokePath(outline, marks.pen(theme.TEXT))
 
     def marked_area(self) -> QRect:
-        return self._footprint().boundingRect().toAlignedRect().adjusted(-2, -2, 3, 3)
+        return self.outline().boundingRect().toAlignedRect().adjusted(-2, -2, 3, 3)
 
 
 class Eraser(Brush):
@@ -195,12 +194,8 @@ class Boundary(Tool):
         if position is None or labels is None:
             return None
         (x, y), surfaces = self.view.at(position), self.view.surfaces(labels)
-        distances = (
-            np.abs(surfaces[:, min(max(int(x), 0), surfaces.shape[1] - 1)] - y) * self.view.to_screen.m22()
-        )
-        reachable = [
-            i for i, t in enumerate(SURFACES) if distances[i] < _GRAB_PX and t not in self.display.hidden
-        ]
+        distances = np.abs(surfaces[:, min(max(int(x), 0), surfaces.shape[1] - 1)] - y) * self.view.to_screen.m22()
+        reachable = [i for i, t in enumerate(SURFACES) if distances[i] < _GRAB_PX and t not in self.display.hidden]
         return min(reversed(reachable), key=distances.__getitem__, default=None)
 
     def press(self, position: QPointF) -> None:
@@ -211,9 +206,7 @@ class Boundary(Tool):
 
     def drag(self, position: QPointF) -> None:
         if stroke := self.session.stroke:
-            self.view.show_stroke(
-                stroke.drag_surface(self._surface, self.view.at(self.last), self.view.at(position))
-            )
+            self.view.show_stroke(stroke.drag_surface(self._surface, self.view.at(self.last), self.view.at(position)))
         super().drag(position)
 
     def draw(self, painter: QPainter) -> None:

@@ -44,16 +44,16 @@ def icon_button(icon_name: str, tip: str, clicked: Callable[[], object]) -> QToo
 
 
 def slider(name: str, low: int, high: int, value: int, moved: Callable[[int], object]) -> QSlider:
-    made = QSlider(Qt.Orientation.Horizontal, minimum=low, maximum=high, value=value)
+    made = QSlider(Qt.Orientation.Horizontal)
+    made.setRange(low, high)
+    made.setValue(value)
     made.setAccessibleName(name)
     made.setFocusPolicy(Qt.FocusPolicy.TabFocus)
     made.valueChanged.connect(moved)
     return made
 
 
-def _fill(
-    layout: QBoxLayout, parts: tuple[QWidget | QLayout | None, ...], margin: int, spacing: int
-) -> QBoxLayout:
+def _fill(layout: QBoxLayout, parts: tuple[QWidget | QLayout | None, ...], margin: int, spacing: int) -> QBoxLayout:
     layout.setContentsMargins(margin, margin, margin, margin)
     layout.setSpacing(spacing)
     for part in parts:
@@ -90,9 +90,7 @@ class Banner(QFrame):
         self.message = label(wrap=True)
         self._action: Callable[[], object] = self.hide
         self.action_button = button("", self._act)
-        layout = row(
-            self.message, self.action_button, icon_button("mdi6.close", "Dismiss", self.hide), margin=6
-        )
+        layout = row(self.message, self.action_button, icon_button("mdi6.close", "Dismiss", self.hide), margin=6)
         layout.setStretch(0, 1)
         self.setLayout(layout)
         self.hide()

@@ -40,7 +40,8 @@ class Window(QMainWindow):
         self.plugin_panels: dict[str, PluginPanel] = {}
         for plugin in plugins().values():
             try:
-                self.plugin_panels[plugin.id] = PluginPanel(plugin, self.session, self.jobs)
+                panel = plugin.load(plugin.panel) if plugin.panel else PluginPanel
+                self.plugin_panels[plugin.id] = panel(plugin, self.session, self.jobs)
             except Exception as error:
                 self.banner.tell(f"The plugin {plugin.id} cannot be loaded: {plain(error)}")
         self.hint = label(style="muted")
@@ -71,17 +72,11 @@ class Window(QMainWindow):
         centre = column(self.banner, self._pages, spacing=0)
         centre.setStretch(1, 1)
         right = QScrollArea(widgetResizable=True)
-        right.setWidget(
-            holding(column(*self.plugin_panels.values(), self.tissues, None, margin=10, spacing=18))
-        )
+        right.setWidget(holding(column(*self.plugin_panels.values(), self.tissues, None, margin=10, spacing=18)))
         right.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         right.setMinimumWidth(264)
         splitter = QSplitter(handleWidth=1)
-        for part in (
-            holding(column(self.exam_panel, self.worklist, margin=10, spacing=12)),
-            holding(centre),
-            right,
-        ):
+        for part in (holding(column(self.exam_panel, self.worklist, margin=10, spacing=12)), holding(centre), right):
             splitter.addWidget(part)
         splitter.setStretchFactor(1, 1)
         splitter.setSizes([226, 800, 264])
@@ -100,9 +95,7 @@ class Window(QMainWindow):
             None,
         )
         title = row(None, label("Drop a scan here", "title"), None)
-        kinds = row(
-            None, label("Heidelberg .vol, images, TIFF stacks, .npy arrays and exam files", "muted"), None
-        )
+        kinds = row(None, label("Heidelberg .vol, images, TIFF stacks, .npy arrays and exam files", "muted"), None)
         return holding(column(None, title, kinds, buttons, None, spacing=14))
 
     def _add_commands(self) -> None:
@@ -161,9 +154,7 @@ class Window(QMainWindow):
 
     def export_picture(self) -> None:
         if self.workspace.three_d.frame is not None:
-            self.files.ask_where(
-                "Save the 3D picture", "3D view.png", "Pictures", self.workspace.three_d.export
-            )
+            self.files.ask_where("Save the 3D picture", "3D view.png", "Pictures", self.workspace.three_d.export)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if any(url.isLocalFile() for url in event.mimeData().urls()):

@@ -23,9 +23,7 @@ def _pane(view: QWidget, *controls: QWidget | None) -> QWidget:
     return holding(column(strip, view, spacing=0))
 
 
-def _split(
-    direction: Qt.Orientation, shares: dict[QWidget, int], splitter: QSplitter | None = None
-) -> QSplitter:
+def _split(direction: Qt.Orientation, shares: dict[QWidget, int], splitter: QSplitter | None = None) -> QSplitter:
     splitter = splitter or QSplitter()
     splitter.setOrientation(direction)
     splitter.setHandleWidth(1)
@@ -41,11 +39,7 @@ class Workspace(QSplitter):
         super().__init__()
         self._session = session
         self.analysis = Analysis(session, self)
-        self.bscan, self.cross_section, self.three_d = (
-            BScanView(session),
-            CrossSection(session),
-            ThreeDView(session),
-        )
+        self.bscan, self.cross_section, self.three_d = (BScanView(session), CrossSection(session), ThreeDView(session))
         self.fundus, self.map = FundusView(session, self.analysis), MapView(session, self.analysis)
         self.profile = ProfileView(session, self.analysis)
 
@@ -57,11 +51,10 @@ class Workspace(QSplitter):
         self.map_tissue.activated.connect(
             lambda: setattr(session.display, "map_tissue", LAYERS[self.map_tissue.currentIndex()])
         )
-        self.cut, self.volume = QCheckBox("Cut away", checked=True), QCheckBox("Scan volume")
+        self.cut, self.volume = QCheckBox("Cut away"), QCheckBox("Scan volume")
+        self.cut.setChecked(self.three_d.cut)
         for box in (self.cut, self.volume):
-            box.toggled.connect(
-                lambda: self.three_d.set_options(self.cut.isChecked(), self.volume.isChecked())
-            )
+            box.toggled.connect(lambda: self.three_d.set_options(self.cut.isChecked(), self.volume.isChecked()))
         camera = icon_button("mdi6.camera-outline", "Save this picture", export_picture)
         self._fundus_title = label(style="heading")
 
@@ -71,9 +64,7 @@ class Workspace(QSplitter):
         self._fundus_pane = _pane(self.fundus, self._fundus_title, None)
         map_pane = _pane(self.map, label("THICKNESS", "heading"), None, self.map_tissue)
         profile_pane = _pane(self.profile, label("RNFL PROFILE", "heading"), None, self.profile.caption)
-        self._slices = _split(
-            Qt.Orientation.Horizontal, {bscan_pane: 70, self._cross_pane: 28, self._three_d_pane: 66}
-        )
+        self._slices = _split(Qt.Orientation.Horizontal, {bscan_pane: 70, self._cross_pane: 28, self._three_d_pane: 66})
         below = _split(Qt.Orientation.Horizontal, {self._fundus_pane: 27, map_pane: 33, profile_pane: 40})
         _split(Qt.Orientation.Vertical, {self._slices: 61, below: 39}, self)
 

@@ -1,12 +1,15 @@
 """A model is a folder with `weights.safetensors` and `card.json`. The card says what the model is."""
 
 import json
+import time
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from oct_studio.core.errors import UserError, plain
 from oct_studio.formats.atomic import replacing
+from oct_studio.formats.home import data_folder
 from oct_studio_resources import MODELS
 
 CARD = "card.json"
@@ -39,9 +42,7 @@ class Card:
         sections = {
             "Measured": [f"{figure['what']}: {figure['value']}" for figure in self.figures],
             "Limits": self.limits,
-            "Data": [
-                f"{data['name']}: {data['use']}. {data['credit']}. {data['terms']}." for data in self.data
-            ],
+            "Data": [f"{data['name']}: {data['use']}. {data['credit']}. {data['terms']}." for data in self.data],
             "Terms": [self.terms],
             "Training command": [self.command],
         }
@@ -50,12 +51,28 @@ class Card:
 
 
 def model_folder(task: str, chosen: str | Path | None = None) -> Path:
-    """The chosen model, or else the one that ships for this task."""
-    return Path(chosen) if chosen else MODELS / task
+    """The shipped model of that name, or the model at that path. With no choice, the task's default."""
+    shipped = {folder.name: folder for folder in shipped_models()}
+    return shipped.get(str(chosen), Path(chosen)) if chosen else MODELS / task
+
+
+def new_model_folder(task: str) -> Path:
+    """Where a model that is trained in the window is kept."""
+    return data_folder() / "models" / f"{task} {time.strftime('%Y-%m-%d %H.%M.%S')}"
 
 
 def shipped_models() -> list[Path]:
     return sorted(card.parent for card in MODELS.glob(f"*/{CARD}"))
+
+
+def other_models(task: str) -> dict[Path, Card]:
+    """The shipped models for a task beside its default, and those that were trained in the window."""
+    found = {}
+    for folder in [*shipped_models(), *sorted((data_folder() / "models").glob("*"))]:
+        with suppress(UserError):
+            if (card := read_card(folder)).task == task and folder != model_folder(task):
+                found[folder] = card
+    return found
 
 
 def read_card(folder: Path) -> Card:

@@ -1,8 +1,15 @@
 """Where models run."""
 
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
 import torch
 
 from oct_studio.core.errors import UserError
+
+#: How many input pixels go through a network at once.
+_BATCH_PIXELS = {"cpu": 250_000, "cuda": 8_000_000, "mps": 2_000_000}
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -13,3 +20,32 @@ def choose_device(name: str = "auto") -> torch.device:
     if not present.get(name):
         raise UserError(f"There is no {name} device on this machine. Choose auto or cpu.")
     return torch.device(name)
+
+
+def device_of(network: torch.nn.Module) -> torch.device:
+    return next(network.parameters()).device
+
+
+@contextmanager
+def inferring() -> Iterator[None]:
+    """No gradients, and no TF32, which would make a GPU's labels differ from the CPU's."""
+    with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield
+
+
+def in_batches(
+    run: Callable[[Sequence[int]], np.ndarray], bscans: Sequence[int], pixels_each: int, device: torch.device
+) -> Iterator[np.ndarray]:
+    """Each B-scan's result, computed in batches. Running out of the device's memory halves the batch."""
+    size, done = max(1, _BATCH_PIXELS[device.type] // pixels_each), 0
+    while batch := bscans[done : done + size]:
+        try:
+            with inferring():
+                results = run(batch)
+        except torch.OutOfMemoryError:
+            if len(batch) == 1:
+                raise UserError("The GPU has too little free memory. Choose the device cpu.") from None
+            size = len(batch) // 2
+        else:
+            done += len(batch)
+            yield from results

@@ -1,23 +1,46 @@
 """Weights on disk, as safetensors. Nothing is ever unpickled."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 import safetensors.torch
 import torch
 from safetensors import SafetensorError
 
 from oct_studio.core.errors import UserError
+from oct_studio.core.header import with_tuples
 from oct_studio.formats.atomic import replacing
+from oct_studio.learn.cards import WEIGHTS, Card, model_folder, read_card, write_card
+
+Network = TypeVar("Network", bound=torch.nn.Module)
 
 
 def save_tensors(tensors: dict[str, torch.Tensor], path: Path) -> None:
     with replacing(path) as file:
-        file.write(
-            safetensors.torch.save({name: t.detach().cpu().contiguous() for name, t in tensors.items()})
-        )
+        file.write(safetensors.torch.save({name: t.detach().cpu().contiguous() for name, t in tensors.items()}))
 
 
-def load_weights(network: torch.nn.Module, path: Path) -> None:
+def load_network(task: str, chosen: str | Path, build: Callable[..., Network]) -> tuple[Network, Card]:
+    """The chosen or shipped model, on the CPU and ready for use. `build` takes its card's `network`."""
+    folder = model_folder(task, chosen)
+    card = read_card(folder)
+    if card.task != task:
+        raise UserError(f"The model {card.name} is for {card.task}, not for {task}.")
+    try:
+        network = build(**with_tuples(card.network))
+    except (TypeError, ValueError, RuntimeError, IndexError, AttributeError) as error:
+        raise UserError(f"The card of the model {card.name} describes an unknown network.") from error
+    _load_weights(network, folder / WEIGHTS)
+    return network.eval(), card
+
+
+def save_model(network: torch.nn.Module, card: Card, folder: Path) -> None:
+    save_tensors(network.state_dict(), folder / WEIGHTS)
+    write_card(card, folder)
+
+
+def _load_weights(network: torch.nn.Module, path: Path) -> None:
     try:
         tensors = safetensors.torch.load(path.read_bytes())
         network.load_state_dict(tensors)

@@ -53,12 +53,7 @@ def _island(mask: np.ndarray, column_um: float, row_um: float) -> np.ndarray | N
     for number, (rows, columns) in enumerate(ndimage.find_objects(regions), 1):
         area_mm2 = np.count_nonzero(regions[rows, columns] == number) * column_um * row_um / 1e6
         sides = (rows.stop - rows.start) * row_um, (columns.stop - columns.start) * column_um
-        whole = (
-            rows.start > 0
-            and columns.start > 0
-            and rows.stop < mask.shape[0]
-            and columns.stop < mask.shape[1]
-        )
+        whole = rows.start > 0 and columns.start > 0 and rows.stop < mask.shape[0] and columns.stop < mask.shape[1]
         if whole and best_mm2 < area_mm2 < _AREA_MM2[1] and max(sides) < _MAX_ELONGATION * min(sides):
             best, best_mm2 = number, area_mm2
     return None if best is None else regions == best

@@ -55,16 +55,8 @@ class Profile:
 
     @property
     def quadrants_um(self) -> dict[str, float | None]:
-        known = {
-            "T": self.knows_temporal,
-            "S": self.knows_superior,
-            "N": self.knows_temporal,
-            "I": self.knows_superior,
-        }
-        return {
-            name: self.sector_um(middle, 90) if known[name] else None
-            for name, middle in QUADRANTS_DEG.items()
-        }
+        known = {"T": self.knows_temporal, "S": self.knows_superior, "N": self.knows_temporal, "I": self.knows_superior}
+        return {name: self.sector_um(middle, 90) if known[name] else None for name, middle in QUADRANTS_DEG.items()}
 
     @property
     def clock_hours_um(self) -> dict[int, float | None]:
@@ -106,9 +98,7 @@ def of_scan(scan: Scan, labels: LabelSet, eye: str | None, circle: int | None = 
     angles = from_temporal(geometry.circles[bscan].angles_deg(geometry.ascans), eye)
     order = np.argsort(angles)
     diameter_mm = _diameter_mm(geometry, bscan)
-    return Profile(
-        angles[order], values[bscan, order], geometry.points[bscan, order], diameter_mm, *known, bscan
-    )
+    return Profile(angles[order], values[bscan, order], geometry.points[bscan, order], diameter_mm, *known, bscan)
 
 
 def of_map(thickness_map: ThicknessMap, eye: str | None) -> Profile:
@@ -116,25 +106,14 @@ def of_map(thickness_map: ThicknessMap, eye: str | None) -> Profile:
         raise NoProfile("This is not a map of the RNFL.")
     rows, columns = thickness_map.values.shape
     geometry = Geometry(lay_out("raster", rows, columns), columns, unit_um=thickness_map.unit_um)
-    return _around(
-        disc.in_map(thickness_map), geometry, thickness_map.measured_um, eye, True, eye is not None
-    )
+    return _around(disc.in_map(thickness_map), geometry, thickness_map.measured_um, eye, True, eye is not None)
 
 
 def _around(
-    centre: Point | None,
-    geometry: Geometry,
-    values: np.ndarray,
-    eye: str | None,
-    superior: bool,
-    temporal: bool,
+    centre: Point | None, geometry: Geometry, values: np.ndarray, eye: str | None, superior: bool, temporal: bool
 ) -> Profile:
     if centre is None:
         raise NoProfile("No optic disc was found.")
     angles = (np.arange(_SAMPLES) + 0.5) * (360 / _SAMPLES)
-    points = centre + directions(from_temporal(angles, eye)) * (500 * DIAMETER_MM) / np.array(
-        geometry.unit_um
-    )
-    return Profile(
-        angles, sampling.over_area(geometry, points)(values), points, DIAMETER_MM, superior, temporal
-    )
+    points = centre + directions(from_temporal(angles, eye)) * (500 * DIAMETER_MM) / np.array(geometry.unit_um)
+    return Profile(angles, sampling.over_area(geometry, points)(values), points, DIAMETER_MM, superior, temporal)

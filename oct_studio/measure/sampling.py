@@ -28,9 +28,7 @@ def _between(bscans: np.ndarray, second_share: np.ndarray, ascans: np.ndarray, w
     ascans = ascans.clip(0, width - 1)
     left = np.minimum(ascans.astype(np.intp), width - 2)
     shares = np.stack([1 - second_share, second_share], axis=-1)
-    weights = np.concatenate([shares * (left + 1 - ascans), shares * (ascans - left)], axis=-1).astype(
-        np.float32
-    )
+    weights = np.concatenate([shares * (left + 1 - ascans), shares * (ascans - left)], axis=-1).astype(np.float32)
     indices = np.concatenate([bscans * width + left, bscans * width + left + 1], axis=-1)
     # An A-scan without weight must not pass on its NaN.
     heaviest = np.take_along_axis(indices, np.nan_to_num(weights).argmax(axis=-1)[..., None], axis=-1)
@@ -39,9 +37,7 @@ def _between(bscans: np.ndarray, second_share: np.ndarray, ascans: np.ndarray, w
     return Sampler(indices, weights)
 
 
-def _across_raster(
-    ends: np.ndarray, across: np.ndarray, points: np.ndarray, width: int
-) -> tuple[np.ndarray, ...]:
+def _across_raster(ends: np.ndarray, across: np.ndarray, points: np.ndarray, width: int) -> tuple[np.ndarray, ...]:
     offsets = ends[:, 0] @ across
     order = np.argsort(offsets)
     offsets, here = offsets[order], points @ across
@@ -51,11 +47,7 @@ def _across_raster(
     share = np.where((here >= offsets[0] - margin) & (here <= offsets[-1] + margin), position - first, np.nan)
     lines = order[np.stack([first, first + 1], axis=-1)]
     along = ends[0, 1] - ends[0, 0]
-    return (
-        lines,
-        share,
-        ((points @ along)[..., None] - (ends[:, 0] @ along)[lines]) / (along @ along) * width - 0.5,
-    )
+    return (lines, share, ((points @ along)[..., None] - (ends[:, 0] @ along)[lines]) / (along @ along) * width - 0.5)
 
 
 def _across_radials(ends: np.ndarray, points: np.ndarray, width: int) -> tuple[np.ndarray, ...]:

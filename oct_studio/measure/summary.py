@@ -52,9 +52,7 @@ def measure_exam(exam: Exam, label_set: str | None = None) -> Measurements:
     scan = scan_to_measure(exam)
     name = label_set or scan.default_set
     if name not in scan.label_sets:
-        raise UserError(
-            f"It has no label set named {name!r}. It has: {', '.join(scan.label_sets) or 'none'}."
-        )
+        raise UserError(f"It has no label set named {name!r}. It has: {', '.join(scan.label_sets) or 'none'}.")
     return measure_scan(scan, name, exam.details.eye)
 
 
@@ -64,9 +62,7 @@ def measure_map(exam: Exam) -> Measurements:
     try:
         profile = profiles.of_map(chosen, exam.details.eye)
     except NoProfile as lack:
-        return Measurements(
-            bool(np.isfinite(chosen.measured_um).mean() >= MIN_GRADABLE), None, [], values, str(lack)
-        )
+        return Measurements(bool(np.isfinite(chosen.measured_um).mean() >= MIN_GRADABLE), None, [], values, str(lack))
     return Measurements(profile.global_um is not None, profile, [], values, _note(profile))
 
 
@@ -87,9 +83,7 @@ def measure_scan(scan: Scan, label_set: str, eye: str | None, circle: int | None
 
 def _note(profile: Profile) -> str | None:
     if profile.global_um is None:
-        return (
-            f"{1 - profile.measured_share:.0%} of the circle is ungradable, unlabelled or outside the scan."
-        )
+        return f"{1 - profile.measured_share:.0%} of the circle is ungradable, unlabelled or outside the scan."
     if not profile.knows_superior:
         return (
             "Which way is superior is unknown."

@@ -1,21 +1,73 @@
-"""What a plugin's function returns."""
+"""What a plugin's function returns, and what its trainer is given."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from oct_studio.core.edits import Edit, put_model_labels
-from oct_studio.core.exam import Exam
+from oct_studio.core import edits
+from oct_studio.core.enhanced import Enhanced
+from oct_studio.core.errors import UserError
+from oct_studio.core.exam import ENHANCED, WORKING_SET, Exam, Part, Scan
 from oct_studio.core.labels import LabelSet
+from oct_studio.core.limits import check_range
+from oct_studio.core.progress import Progress, share_of
+
+
+def each_scan(exam: Exam, progress: Progress) -> Iterator[tuple[int, Scan, Progress]]:
+    """Each scan with its index, and a callback for its share of the progress."""
+    if not exam.scans:
+        raise UserError("This is a thickness map, with no B-scans.")
+    for index, scan in enumerate(exam.scans):
+        yield index, scan, share_of(progress, index, len(exam.scans))
 
 
 @dataclass(frozen=True)
 class Result:
-    """`label_sets`, keyed by scan, become the working labels. `values` go to `--json` and to the panel."""
+    """`label_sets` become the working labels, and `enhanced` the enhanced pictures; both are keyed by scan.
+
+    `values` go to `--json`, and `message` to the panel.
+    """
 
     label_sets: dict[int, LabelSet] = field(default_factory=dict)
+    enhanced: dict[int, Enhanced] = field(default_factory=dict)
     values: dict[str, Any] = field(default_factory=dict)
     message: str = ""
 
-    def edit(self, title: str, exam: Exam) -> Edit | None:
-        """What this result changes in the exam as it is now."""
-        return put_model_labels(title, exam, self.label_sets) if self.label_sets else None
+    def edit(self, title: str, exam: Exam) -> edits.Edit | None:
+        """What this result changes in the exam, keeping every hand edit that is there now.
+
+        Merging with the present labels, not with those that the job started from, is what keeps a late
+        result from burying newer work. A first working set inherits from the set that was shown before it.
+        """
+        parts: dict[tuple[int, str], Part] = {(index, ENHANCED): made for index, made in self.enhanced.items()}
+        for index, labels in self.label_sets.items():
+            scan = exam.scans[index]
+            if scan.default_set is not None:
+                labels.keep_hand_edits(scan.label_sets[scan.default_set])
+            parts[index, WORKING_SET] = labels
+        return edits.put(title, exam, parts) if parts else None
+
+
+@dataclass(frozen=True)
+class Training:
+    """Make a model in `output`: from scratch on the public `data`, or by adapting `model` to `exams`."""
+
+    output: Path
+    data: Path | None = None
+    exams: list[Exam] = field(default_factory=list)
+    model: str = ""
+    steps: int | None = None
+    minutes: float | None = None
+    device: str = "auto"
+    architecture: str | None = None
+    width: int | None = None
+
+    def __post_init__(self) -> None:
+        check_range("number of steps", self.steps, 1, 1e8)
+        check_range("width", self.width, 1, 256)
+        check_range("time in minutes", self.minutes, 0.001, 1e5)
+
+    def length_flags(self, steps: int) -> str:
+        """How the command line asks for a run of this length."""
+        return f"--minutes {self.minutes:g}" if self.minutes else f"--steps {steps}"

@@ -2,10 +2,18 @@
 
 import dataclasses
 import typing
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from oct_studio.plugin.registry import Plugin
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """The parameters of any plugin that runs a model. Its own parameter class extends this."""
+
+    model: str = field(default="", metadata={"help": "a shipped model's name, or a model's folder", "model": True})
+    device: Literal["auto", "cpu", "cuda", "mps"] = field(default="auto", metadata={"help": "where it runs"})
 
 
 @dataclass(frozen=True)
@@ -24,13 +32,11 @@ def parameters_of(plugin: Plugin) -> list[Parameter]:
     hints = typing.get_type_hints(record)
     return [
         Parameter(
-            field.name,
-            field.default,
-            typing.get_args(hints[field.name])
-            if typing.get_origin(hints[field.name]) is typing.Literal
-            else (),
-            field.metadata.get("help", ""),
-            field.metadata.get("model", False),
+            entry.name,
+            entry.default,
+            typing.get_args(hints[entry.name]) if typing.get_origin(hints[entry.name]) is typing.Literal else (),
+            entry.metadata.get("help", ""),
+            entry.metadata.get("model", False),
         )
-        for field in dataclasses.fields(record)
+        for entry in dataclasses.fields(record)
     ]

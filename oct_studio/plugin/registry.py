@@ -15,7 +15,7 @@ from oct_studio.core.progress import Progress
 
 if TYPE_CHECKING:
     from oct_studio.core.exam import Exam
-    from oct_studio.plugin.contract import Result
+    from oct_studio.plugin.contract import Result, Training
 
 ENTRY_POINT = "oct_studio.plugins"
 _SHIPPED = "oct_studio_plugins"
@@ -24,7 +24,7 @@ _MANIFEST = "plugin.toml"
 
 @dataclass(frozen=True)
 class Plugin:
-    """A manifest. `function`, `parameters` and `trainer` are `module:name` within the package."""
+    """A manifest. `function`, `parameters`, `trainer` and `panel` are `module:name` within the package."""
 
     package: str
     id: str
@@ -33,9 +33,11 @@ class Plugin:
     function: str
     parameters: str
     trainer: str = ""
+    panel: str = ""
     needs_labels: bool = False
     icon: str = "mdi6.puzzle-outline"
     shortcut: str = ""
+    order: int = 100
 
     def load(self, reference: str) -> Any:
         module, _, name = reference.partition(":")
@@ -44,6 +46,10 @@ class Plugin:
     def run(self, exam: "Exam", options: dict[str, Any], progress: Progress) -> "Result":
         """The one call that the panel, the command line and Python all make."""
         return self.load(self.function)(exam, self.load(self.parameters)(**options), progress)
+
+    def train(self, training: "Training", progress: Progress) -> Any:
+        """Returns the new model's card."""
+        return self.load(self.trainer)(training, progress)
 
 
 def _folder(package: str) -> Path:
@@ -55,7 +61,7 @@ def _folder(package: str) -> Path:
 
 @cache
 def plugins() -> dict[str, Plugin]:
-    """By id. A broken plugin is reported and left out; the first to claim an id keeps it."""
+    """By id, in order. A broken plugin is reported and left out; the first to claim an id keeps it."""
     shipped = [f"{_SHIPPED}.{path.parent.name}" for path in sorted(_folder(_SHIPPED).glob(f"*/{_MANIFEST}"))]
     found: dict[str, Plugin] = {}
     for package in [*shipped, *(point.value for point in entry_points(group=ENTRY_POINT))]:
@@ -65,7 +71,7 @@ def plugins() -> dict[str, Plugin]:
             logging.getLogger(__name__).warning("The plugin %s was left out: %s", package, plain(error))
         else:
             found.setdefault(plugin.id, plugin)
-    return found
+    return dict(sorted(found.items(), key=lambda item: item[1].order))
 
 
 def find(plugin_id: str) -> Plugin:

@@ -7,21 +7,22 @@ import signal
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from multiprocessing.process import BaseProcess
 from typing import Any
 
 from oct_studio.core.errors import Cancelled, UserError, plain
-from oct_studio.core.exam import Exam
 from oct_studio.core.progress import Progress
 from oct_studio.plugin.contract import Result
 from oct_studio.plugin.registry import Plugin
 
 KILL_AFTER_S = 2.0
 
+#: `Plugin.run` or `Plugin.train`, with all of its arguments but the last.
+Job = Callable[[Progress], Any]
+
 
 class Worker:
-    """`run` blocks, so call it from a thread; `cancel` and `close` may come from another."""
+    """`run` blocks, so call it from a thread; `close` may come from another."""
 
     def __init__(self) -> None:
         self._process: BaseProcess | None = None
@@ -43,17 +44,15 @@ class Worker:
                 theirs.close()
             return self._process, self._pipe
 
-    def run(
-        self, plugin: Plugin, exam: Exam, options: dict[str, Any], progress: Progress, cancel: threading.Event
-    ) -> Result:
+    def run(self, plugin: Plugin, job: Job, progress: Progress, cancel: threading.Event) -> Any:
         """Raises `Cancelled` once `cancel` is set, killing a child that does not stop by itself."""
+        if cancel.is_set():
+            raise Cancelled
         process, pipe = self.warm(plugin)
-        if not plugin.needs_labels:
-            exam = replace(exam, scans=[replace(scan, label_sets={}) for scan in exam.scans])
         killer = threading.Timer(KILL_AFTER_S, process.kill)
         killer.daemon = True
         try:
-            pipe.send((plugin, exam, options))
+            pipe.send((plugin, job))
             while True:
                 if cancel.is_set() and killer.ident is None:
                     killer.start()
@@ -87,7 +86,7 @@ class Worker:
 
 def _serve(pipe: Any, first: Plugin) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    jobs: queue.Queue[tuple[Plugin, Exam, dict[str, Any]]] = queue.Queue()
+    jobs: queue.Queue[tuple[Plugin, Job]] = queue.Queue()
     cancelled = threading.Event()
 
     def listen() -> None:
@@ -113,10 +112,10 @@ def _serve(pipe: Any, first: Plugin) -> None:
         pipe.send(_outcome(*jobs.get(), progress))
 
 
-def _outcome(plugin: Plugin, exam: Exam, options: dict[str, Any], progress: Callable) -> Result | Exception:
+def _outcome(plugin: Plugin, job: Job, progress: Progress) -> Any:
     try:
-        result = plugin.run(exam, options, progress)
-        for labels in result.label_sets.values():
+        result = job(progress)
+        for labels in result.label_sets.values() if isinstance(result, Result) else ():
             for bscan in range(len(labels.volume)):
                 labels.pack(bscan)  # Remembered, and sent along: the window need not do it.
     except (UserError, Cancelled) as error:

@@ -23,9 +23,7 @@ _LOPSIDED = 0.9
 _SHAPES_DEG = {"wedge": (64, 9, 6, 14), "arcuate": (72, 9, 16, 32), "macular": (38, 7, 8, 17)}
 
 
-def defect_shape(
-    rng: np.random.Generator, defect: Defect, hemisphere: Hemisphere | None = None
-) -> np.ndarray:
+def defect_shape(rng: np.random.Generator, defect: Defect, hemisphere: Hemisphere | None = None) -> np.ndarray:
     """How hard a defect strikes each bundle, `(RING,)`, with 1 at its centre."""
     check_choice("defect", defect, DEFECTS)
     check_choice("hemisphere", hemisphere, get_args(Hemisphere))
@@ -58,8 +56,6 @@ def draw_survival(
     if defect == "diffuse":
         first_db = (0.5 + 1.5 * severity) * (0.7 + 0.5 * poles)
     else:
-        first_db = (
-            (2.5 + 34 * severity**1.3) * rng.lognormal(0, 0.25) * defect_shape(rng, defect, hemisphere) ** 2
-        )
+        first_db = (2.5 + 34 * severity**1.3) * rng.lognormal(0, 0.25) * defect_shape(rng, defect, hemisphere) ** 2
     uneven = np.exp(0.3 * ring_noise(rng, 22) + 0.2 * ring_noise(rng, 2.5))
     return np.maximum(10 ** (-0.1 * (spread_db + first_db) * uneven), LEAST_SURVIVAL).astype(np.float32)

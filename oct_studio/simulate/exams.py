@@ -39,9 +39,7 @@ class Sitting:
     patient: str
     number: int = 0
 
-    def scan_exam(
-        self, pattern: ScanPattern = "disc", look: LookName = "cirrus", flaws: Flaws | None = None
-    ) -> Exam:
+    def scan_exam(self, pattern: ScanPattern = "disc", look: LookName = "cirrus", flaws: Flaws | None = None) -> Exam:
         eye, pose = self.visit.eye, self.visit.pose
         scan = scan_eye(eye, pattern, look, seed=self.number, flaws=flaws, pose=pose)
         picture = localizer(eye, pattern, look, seed=self.number, pose=pose)

@@ -222,9 +222,7 @@ def _draw_disc(rng: np.random.Generator, area_mm2: float, myopia: float, richnes
     ovality = rng.normal(0.045, 0.04) * np.cos(2 * (angle - rng.normal(0, 0.35)))
     radius = 1 - ovality + 0.018 * ring_noise(rng, 14) + 0.008 * ring_noise(rng, 4)
     radius *= math.sqrt(area_mm2 / math.pi / np.mean(radius**2))
-    rim = (
-        1 - 0.3 * np.cos(angle) - 0.07 * np.cos(2 * angle) - 0.05 * np.sin(angle) + 0.08 * ring_noise(rng, 20)
-    )
+    rim = 1 - 0.3 * np.cos(angle) - 0.07 * np.cos(2 * angle) - 0.05 * np.sin(angle) + 0.08 * ring_noise(rng, 20)
     rim *= 0.52 * rng.lognormal(0.08 * richness, 0.29) * (area_mm2 / 1.8) ** -0.3
     crescent = bell(turn_deg(RING_DEG, rng.normal(-10, 25)) / rng.uniform(40, 80))
     atrophy = max(rng.normal(0.03, 0.13) + 0.05 * myopia, 0) * (0.1 + crescent)

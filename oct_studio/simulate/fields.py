@@ -21,11 +21,7 @@ _ROWS_24_2 = {21: (-9, 9), 15: (-15, 15), 9: (-21, 21), 3: (-27, 21)}
 _REACH_10_2 = {1: 9, 3: 7, 5: 7, 7: 5, 9: 1}
 POINTS_DEG = {
     "24-2": np.array(
-        [
-            (x, y)
-            for y in range(21, -22, -6)
-            for x in range(_ROWS_24_2[abs(y)][0], _ROWS_24_2[abs(y)][1] + 1, 6)
-        ]
+        [(x, y) for y in range(21, -22, -6) for x in range(_ROWS_24_2[abs(y)][0], _ROWS_24_2[abs(y)][1] + 1, 6)]
     ),
     "10-2": np.array(
         [(x, y) for y in range(9, -10, -2) for x in range(-_REACH_10_2[abs(y)], _REACH_10_2[abs(y)] + 1, 2)]
@@ -55,9 +51,7 @@ def ganglion_cells_deg(points_deg: np.ndarray) -> np.ndarray:
     shifts = []
     for alpha, beta, gamma, delta, mu in _DISPLACEMENT:
         u = (eccentricity - mu) / beta
-        shifts.append(
-            delta * gamma * np.exp(-(u**gamma)) * u ** (alpha * gamma - 1) / (beta * math.gamma(alpha))
-        )
+        shifts.append(delta * gamma * np.exp(-(u**gamma)) * u ** (alpha * gamma - 1) / (beta * math.gamma(alpha)))
     nasal = 0.5 + 0.5 * points_deg[..., :1] / eccentricity
     return points_deg * (1 + (shifts[0] * (1 - nasal) + shifts[1] * nasal) / eccentricity)
 

@@ -108,9 +108,7 @@ def _with_noise(
     return true_um * gain + shared + uneven * (0.6 + true_um / 200)
 
 
-def _spoil(
-    values: np.ndarray, failure: Failure, x: np.ndarray, y: np.ndarray, rng: np.random.Generator
-) -> None:
+def _spoil(values: np.ndarray, failure: Failure, x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
     """Add one failure in place. `x` `(1, columns)` and `y` `(rows, 1)` are mm from the middle of the map."""
     check_choice("failure", failure, FAILURES)
     half_width, half_height = float(x.max()), float(y.max())
@@ -135,6 +133,4 @@ def _spoil(
     else:  # Single B-scans, wrong over part of their length.
         for _ in range(rng.integers(2, 7)):
             band = bell((y - rng.normal(centre_y, 0.35)) / rng.uniform(0.015, 0.045)) > 0.3
-            values[band & (np.abs(x - rng.normal(centre_x, 0.4)) < 2 * width)] *= rng.choice(
-                [0.25, 0.45, 1.8]
-            )
+            values[band & (np.abs(x - rng.normal(centre_x, 0.4)) < 2 * width)] *= rng.choice([0.25, 0.45, 1.8])

@@ -91,9 +91,7 @@ def light(section: Section, look: Look, gain_db: np.ndarray, slope: np.ndarray) 
     level[:] = own
     fall, lumens = (np.broadcast_to(row, level.shape).copy() for row in (_FALL * (look.fade / 1000), _LUMENS))
 
-    lumens[..., Band.CHOROID] *= rng.uniform(0.6, 1.25) * (
-        1 + 0.25 * retina.pattern("lumens", 0.3).clip(-3, 3)
-    )
+    lumens[..., Band.CHOROID] *= rng.uniform(0.6, 1.25) * (1 + 0.25 * retina.pattern("lumens", 0.3).clip(-3, 3))
     lumens[..., Band.SCLERA] *= rng.uniform(0.2, 2.2)
     fall[..., Band.CHOROID] *= look.fade * rng.lognormal(0, 0.25)
     fall[..., Band.SCLERA] *= rng.lognormal(0, 0.2)
@@ -141,9 +139,7 @@ def visible_floors_um(section: Section, lighting: Lighting) -> tuple[np.ndarray,
 
     def fades_at(band: Band) -> np.ndarray:
         reach = np.maximum(_along_bscan(lighting.level[..., band]) - _FAINTEST_DB, 0)
-        return np.minimum(
-            tops[..., band] + reach / _along_bscan(lighting.fall[..., band]), tops[..., band + 1]
-        )
+        return np.minimum(tops[..., band] + reach / _along_bscan(lighting.fall[..., band]), tops[..., band + 1])
 
     shows = _along_bscan(lighting.level[..., Band.LAMINA]) > _LAMINA_SHOWS_DB
     least = np.maximum(section.bruch_um, tops[..., Band.RNFL]) + _LEAST_PRELAMINA_UM
@@ -200,9 +196,7 @@ def reflect(
     level += spread(_GRAIN) * solid_noise(place / 0.008, start, rows, 4 / look.axial_um)
     np.maximum(level, _DARKEST_DB, out=level)
     for lag in (1, 2):
-        np.maximum(
-            level[:, lag:], level[:, :-lag] - lag * _TRAIL_DB_PER_UM * look.axial_um, out=level[:, lag:]
-        )
+        np.maximum(level[:, lag:], level[:, :-lag] - lag * _TRAIL_DB_PER_UM * look.axial_um, out=level[:, lag:])
     _blur(level.reshape(-1), (look.blur_um / look.axial_um) ** 2)
     _blur(level, min((_BEAM_UM / lateral_um) ** 2, 1.2))
     level *= _NEPERS_PER_DB

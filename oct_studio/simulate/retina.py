@@ -14,9 +14,7 @@ from oct_studio.simulate.vessels import arching
 #: Over a base of glia, each bundle thins as a power of the distance from the disc. The arcuate ones keep
 #: their height longest, as on the three circles of the Spectralis table of Parra-Blesa et al. (2020).
 _GLIA_UM = 24.0
-_FALLOFF = np.interp(
-    np.abs(turn_deg(RING_DEG, 0)), (0, 40, 66, 95, 125, 180), (0.9, 0.8, 0.6, 1.3, 1.3, 1.15)
-)
+_FALLOFF = np.interp(np.abs(turn_deg(RING_DEG, 0)), (0, 40, 66, 95, 125, 180), (0.9, 0.8, 0.6, 1.3, 1.3, 1.15))
 _FALLOFF = _FALLOFF.astype(np.float32)
 _PERIPHERY_MM = 3.6  #: The scale over which all bundles then dwindle.
 #: The healthy thickness to which an eye's `floor_um` belongs.

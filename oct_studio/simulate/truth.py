@@ -58,8 +58,6 @@ def bmo_area_mm2(eye: SimulatedEye) -> float:
 def rim_width_um(eye: SimulatedEye, angles_deg: np.ndarray = ANGLES_DEG) -> np.ndarray:
     """BMO-MRW: the shortest way from the BMO to the ILM in each radial's plane, at the device's scale."""
     outward = directions(from_temporal(angles_deg, eye.side))
-    section = cut_section(
-        Retina.at(eye, bmo_mm(eye, angles_deg)[:, None] + _RIM_STEPS_MM[:, None] * outward[:, None])
-    )
+    section = cut_section(Retina.at(eye, bmo_mm(eye, angles_deg)[:, None] + _RIM_STEPS_MM[:, None] * outward[:, None]))
     height = section.bruch_um[:, [np.abs(_RIM_STEPS_MM).argmin()]] - section.tops_um[..., Band.MEMBRANE]
     return np.hypot(1000 * _RIM_STEPS_MM, height).min(axis=1)

@@ -89,9 +89,7 @@ class VesselTree:
         return result[0].reshape(along.shape), result[1].reshape(along.shape)
 
 
-def grow_vessels(
-    rng: np.random.Generator, humps_deg: np.ndarray, arching_deg: tuple[float, float]
-) -> VesselTree:
+def grow_vessels(rng: np.random.Generator, humps_deg: np.ndarray, arching_deg: tuple[float, float]) -> VesselTree:
     trunks, branches = len(_TRUNKS), len(_PARENTS)
     bundle = (humps_deg[_TRUNKS[:, 0].astype(int)] + rng.normal(_TRUNKS[:, 1], 4)) % 360
     radius = np.broadcast_to(_RADII_MM, (trunks + branches, len(_RADII_MM)))

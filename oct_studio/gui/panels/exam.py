@@ -52,9 +52,7 @@ class ExamPanel(QWidget):
             else "map"
         )
         self._about.setText(
-            "\n".join(
-                filter(None, [exam.details.device, f"{kind.capitalize()}, {' × '.join(map(str, shape))}"])
-            )
+            "\n".join(filter(None, [exam.details.device, f"{kind.capitalize()}, {' × '.join(map(str, shape))}"]))
         )
         self.scans.clear()
         self.scans.addItems(

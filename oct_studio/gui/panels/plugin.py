@@ -1,6 +1,7 @@
-"""A plugin's panel, generated from its manifest and its parameters."""
+"""A plugin's panel, generated from its manifest and its parameters. A plugin's own panel extends this."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import Qt
@@ -20,35 +21,48 @@ from oct_studio.gui.jobs import Jobs
 from oct_studio.gui.session import Session
 from oct_studio.gui.sheets import show_text
 from oct_studio.gui.widgets import button, column, holding, icon_button, label, row
-from oct_studio.learn.cards import model_folder, read_card
+from oct_studio.learn.cards import model_folder, other_models, read_card
 from oct_studio.plugin.parameters import Parameter, parameters_of
-from oct_studio.plugin.registry import Plugin
+from oct_studio.plugin.registry import Plugin, plugins
 
 
 class PluginPanel(QWidget):
+    """`body` is the panel's column, and `form` holds the `options`, which are folded away at first."""
+
     def __init__(self, plugin: Plugin, session: Session, jobs: Jobs) -> None:
         super().__init__()
-        self.plugin, self._session, self._jobs = plugin, session, jobs
+        self.plugin, self.session, self.jobs = plugin, session, jobs
         self._values: dict[str, Callable[[], Any]] = {}
-        form = QFormLayout()
+        self._model = QComboBox()
+        self.form = QFormLayout()
+        self.form.setContentsMargins(0, 0, 0, 0)
         for parameter in parameters_of(plugin):
             entry = self._entry(parameter)
             entry.setToolTip(parameter.help)
-            form.addRow(label(parameter.name.replace("_", " ").capitalize(), "muted"), entry)
-        self.run_button = button(plugin.title, self.run, "primary")
+            self.form.addRow(label(parameter.name.replace("_", " ").capitalize(), "muted"), entry)
+        self.options = holding(self.form)
+        self.options.hide()
+        is_main = plugin is next(iter(plugins().values()))
+        self.run_button = button(plugin.title, self.run, "primary" if is_main else "")
         self.run_button.setIcon(theme.icon(plugin.icon, "#ffffff"))
-        self.cancel_button = button("Cancel", jobs.cancel)
+        self.options_button = icon_button(
+            "mdi6.tune", "Options", lambda: self.options.setVisible(self.options.isHidden())
+        )
+        self.cancel_button = button("Cancel", lambda: jobs.cancel(plugin))
         self.progress = QProgressBar(textVisible=False, maximum=1000)
         self.status = label(style="muted", wrap=True)
-        heading = label(plugin.title.upper(), "heading")
-        self.setLayout(
-            column(heading, self.run_button, row(self.progress, self.cancel_button), self.status, form)
-        )
+        top, running = row(self.run_button, self.options_button), row(self.progress, self.cancel_button)
+        self.body = column(top, running, self.status, self.options)
+        self.setLayout(self.body)
         jobs.started.connect(self._refresh)
         jobs.progressed.connect(self._progressed)
         jobs.ended.connect(self._ended)
-        session.replaced.connect(self._refresh)
-        self._refresh()
+        session.replaced.connect(self._reset)
+        self._reset()
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return {name: value() for name, value in self._values.items()}
 
     def _entry(self, parameter: Parameter) -> QWidget:
         name, default = parameter.name, parameter.default
@@ -60,7 +74,8 @@ class PluginPanel(QWidget):
             self._values[name] = lambda: parameter.choices[box.currentIndex()]
             return box
         if isinstance(default, bool):
-            check = QCheckBox(checked=default)
+            check = QCheckBox()
+            check.setChecked(default)
             self._values[name] = check.isChecked
             return check
         if isinstance(default, int | float):
@@ -68,42 +83,51 @@ class PluginPanel(QWidget):
             spin.setValue(default)
             self._values[name] = lambda: type(default)(spin.value())
             return spin
-        text = QLineEdit(default)
-        text.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
-        self._values[name] = text.text
         if not parameter.is_model:
+            text = QLineEdit(default)
+            self._values[name] = text.text
             return text
-        text.setPlaceholderText("Shipped")
-        browse = icon_button("mdi6.folder-open-outline", "Choose a model", lambda: self._browse(text))
-        card = icon_button(
-            "mdi6.information-outline", "Show the model's card", lambda: self._show_card(text.text())
-        )
-        return holding(row(text, browse, card, spacing=0))
+        self._model.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self._model.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self._model.addItem("Default", "")
+        for folder, card in other_models(self.plugin.id).items():
+            self._model.addItem(card.name, str(folder))
+        self._values[name] = self._model.currentData
+        browse = icon_button("mdi6.folder-open-outline", "Choose a model", self._browse)
+        about = icon_button("mdi6.information-outline", "Show the model's card", self._show_card)
+        return holding(row(self._model, browse, about, spacing=0))
 
-    def _browse(self, text: QLineEdit) -> None:
-        text.setText(QFileDialog.getExistingDirectory(self, "Choose a model's folder") or text.text())
+    def choose_model(self, folder: str) -> None:
+        self._model.addItem(Path(folder).name, folder)
+        self._model.setCurrentIndex(self._model.count() - 1)
 
-    def _show_card(self, chosen: str) -> None:
-        with self._session.reporting():
-            show_text(self, "Model card", read_card(model_folder(self.plugin.id, chosen)).as_text())
+    def _browse(self) -> None:
+        if folder := QFileDialog.getExistingDirectory(self, "Choose a model's folder"):
+            self.choose_model(folder)
+
+    def _show_card(self) -> None:
+        with self.session.reporting():
+            show_text(self, "Model card", read_card(model_folder(self.plugin.id, self._model.currentData())).as_text())
 
     def run(self) -> None:
-        self._jobs.start(self.plugin, {name: value() for name, value in self._values.items()})
+        self.jobs.start(self.plugin, self.values)
 
     def _refresh(self) -> None:
-        mine = self._jobs.running is self.plugin
-        self.run_button.setEnabled(self._jobs.running is None and self._session.exam is not None)
-        self.progress.setVisible(mine)
-        self.cancel_button.setVisible(mine)
-        if not mine:
+        self.run_button.setEnabled(self.jobs.can_start(self.plugin) and self.session.exam is not None)
+        for part in (self.progress, self.cancel_button):
+            part.setVisible(self.jobs.is_running(self.plugin))
+
+    def _reset(self) -> None:
+        self._refresh()
+        if not self.jobs.is_running(self.plugin):
             self.status.setText(self.plugin.summary)
 
-    def _progressed(self, fraction: float, message: str) -> None:
-        if self._jobs.running is self.plugin:
+    def _progressed(self, plugin_id: str, fraction: float, message: str) -> None:
+        if plugin_id == self.plugin.id:
             self.progress.setValue(round(1000 * fraction))
             self.status.setText(message)
 
     def _ended(self, plugin_id: str, message: str) -> None:
         self._refresh()
-        if plugin_id == self.plugin.id and message:
-            self.status.setText(message)
+        if plugin_id == self.plugin.id:
+            self.status.setText(message or self.plugin.summary)

@@ -38,12 +38,8 @@ class TissuePanel(QWidget):
             self.rows[tissue] = choose, eye, lock
             for place, part in enumerate((choose, opacity, eye, lock)):
                 table.addWidget(part, tissue, place)
-        self._brush = slider(
-            "Brush size", 1, MAX_BRUSH, self._display.brush, partial(setattr, self._display, "brush")
-        )
-        strength = slider(
-            "Overlay strength", 5, 100, round(100 * self._display.overlay_strength), self._set_strength
-        )
+        self._brush = slider("Brush size", 1, MAX_BRUSH, self._display.brush, partial(setattr, self._display, "brush"))
+        strength = slider("Overlay strength", 5, 100, round(100 * self._display.overlay_strength), self._set_strength)
         sliders = QFormLayout()
         sliders.addRow(label("Brush size", "muted"), self._brush)
         sliders.addRow(label("Overlay", "muted"), strength)
@@ -73,7 +69,7 @@ class TissuePanel(QWidget):
         self.label_sets.clear()
         self.label_sets.addItems(list(scan.label_sets) if scan else [])
         self.label_sets.setCurrentIndex(self.label_sets.findText(self._session.label_set or ""))
-        self.author.setText(f"{labels.author}. {labels.note}" if labels and labels.author else "")
+        self.author.setText(f"By {labels.author}. {labels.note}" if labels and labels.author else "")
         self.author.setVisible(bool(self.author.text()))
 
     def _show_tissues(self) -> None:
@@ -81,15 +77,11 @@ class TissuePanel(QWidget):
         for tissue, (choose, eye, lock) in self.rows.items():
             choose.setChecked(tissue == display.tissue)
             eye.setIcon(
-                theme.icon(
-                    *(("mdi6.eye-off-outline", off) if tissue in display.hidden else ("mdi6.eye-outline",))
-                )
+                theme.icon(*(("mdi6.eye-off-outline", off) if tissue in display.hidden else ("mdi6.eye-outline",)))
             )
             locked = tissue in display.locked
             lock.setIcon(
-                theme.icon("mdi6.lock", theme.WARNING)
-                if locked
-                else theme.icon("mdi6.lock-open-variant-outline", off)
+                theme.icon("mdi6.lock", theme.WARNING) if locked else theme.icon("mdi6.lock-open-variant-outline", off)
             )
         with QSignalBlocker(self._brush):
             self._brush.setValue(display.brush)

@@ -24,21 +24,15 @@ class Space:
     @classmethod
     def of(cls, geometry: Geometry, depth: int) -> "Space":
         extent = np.ptp(geometry.points.reshape(-1, 2), axis=0)
-        usual = 6 / (
-            extent if geometry.pattern == "raster" and not geometry.placed else np.full(2, extent.max())
-        )
-        unit_mm = np.array(
-            [um / 1000 if um else guess for um, guess in zip(geometry.unit_um, usual, strict=True)]
-        )
+        usual = 6 / (extent if geometry.pattern == "raster" and not geometry.placed else np.full(2, extent.max()))
+        unit_mm = np.array([um / 1000 if um else guess for um, guess in zip(geometry.unit_um, usual, strict=True)])
         is_true = None not in geometry.spacing_um[0 if geometry.pattern == "raster" else 1 :]
         return cls(geometry, unit_mm, (geometry.axial_um or 2000 / depth) / 1000, is_true)
 
     def place(self, points: np.ndarray, rows: np.ndarray | float) -> np.ndarray:
         """Fundus points `(..., 2)` at these depths, as `(..., 3)`."""
         x, y = np.moveaxis(points * self.unit_mm, -1, 0)
-        return np.stack(np.broadcast_arrays(x, -y, -np.multiply(rows, self.row_mm)), axis=-1).astype(
-            np.float32
-        )
+        return np.stack(np.broadcast_arrays(x, -y, -np.multiply(rows, self.row_mm)), axis=-1).astype(np.float32)
 
 
 def _thin(count: int, most: int = _SIDE) -> np.ndarray:
@@ -61,7 +55,7 @@ def smooth(surfaces: np.ndarray, space: Space) -> np.ndarray:
     return np.where(known, both[0] / np.maximum(both[1], 1e-6), np.nan)
 
 
-def sheet(geometry: Geometry, bscan: int, cut: bool) -> tuple[np.ndarray, np.ndarray]:
+def sheet(geometry: Geometry, bscan: int, cut: bool) -> tuple[np.ndarray, ...]:
     """The B-scan and A-scan at each point of a grid over the scan. `cut` keeps only what is behind `bscan`.
 
     What is behind lies on the superior side, since the camera starts on the inferior.
@@ -108,9 +102,7 @@ def solid(top: np.ndarray, bottom: np.ndarray, present: np.ndarray) -> tuple[np.
     cells = known.ravel()[corners].all(axis=-1) & present.ravel()[corners].any(axis=-1)
     around = np.pad(cells, 1)
     neighbours = (around[:-2, 1:-1], around[1:-1, 2:], around[2:, 1:-1], around[1:-1, :-2])
-    edges = np.concatenate(
-        [corners[cells & ~beside][:, [i, (i + 1) % 4]] for i, beside in enumerate(neighbours)]
-    )
+    edges = np.concatenate([corners[cells & ~beside][:, [i, (i + 1) % 4]] for i, beside in enumerate(neighbours)])
     # The walls have points of their own, so that their edges stay sharp when normals are averaged.
     size = rows * columns
     walls = np.concatenate([edges[:, ::-1], edges + size], axis=1) + 2 * size

@@ -53,7 +53,7 @@ class Scene:
         self._renderer = vtkRenderer()
         self._renderer.SetBackground(0.027, 0.035, 0.047)
         self._renderer.SetUseFXAA(True)
-        for position, intensity in (((-0.5, 0.9, 0.7), 0.75), ((0.6, -0.1, 1), 0.4)):
+        for position, intensity in (((-0.9, 0.55, 0.25), 0.72), ((0.3, -0.1, 1), 0.36)):
             light = vtkLight()
             light.SetLightTypeToCameraLight()
             light.SetPosition(*position)
@@ -78,7 +78,7 @@ class Scene:
         actor.SetMapper(vtkPolyDataMapper())
         look = actor.GetProperty()
         look.SetLighting(lit)
-        look.SetAmbient(0.16)
+        look.SetAmbient(0.12)
         look.SetSpecular(0.18)
         look.SetSpecularPower(25)
         self._renderer.AddActor(actor)
@@ -113,37 +113,39 @@ class Scene:
 
     def _build(self, tissues: Tissues) -> None:
         space, geometry = self._space, tissues.geometry
-        self._rows = 0.0, float(tissues.depth)
+        self._rows, smoothed = (0.0, float(tissues.depth)), None
         if tissues.surfaces is not None:
             if len(known := tissues.surfaces[np.isfinite(tissues.surfaces)]):
                 margin = 0.12 / space.row_mm
                 self._rows = max(known.min() - margin, 0), min(known.max() + margin, tissues.depth)
             bscans, ascans = meshes.sheet(geometry, tissues.bscan, tissues.cut)
             points = meshes.sheet_points(space, bscans, ascans)
-            rough, smooth = (
-                s[bscans, :, ascans] for s in (tissues.surfaces, meshes.smooth(tissues.surfaces, space))
-            )
+            smoothed = meshes.smooth(tissues.surfaces, space)
+            rough, smooth = tissues.surfaces[bscans, :, ascans], smoothed[bscans, :, ascans]
             for tissue, actor in self._solids.items():
                 top = top_of(tissue)
-                sides = (space.place(points, smooth[..., side]) for side in (top, top + 1))
+                upper, lower = (space.place(points, smooth[..., side]) for side in (top, top + 1))
                 normals = vtkPolyDataNormals()
                 normals.SplittingOff()
                 normals.ConsistencyOff()
-                normals.SetInputData(_polygons(*meshes.solid(*sides, rough[..., top + 1] > rough[..., top])))
+                normals.SetInputData(_polygons(*meshes.solid(upper, lower, rough[..., top + 1] > rough[..., top])))
                 normals.Update()
                 actor.GetMapper().SetInputData(normals.GetOutput())
         self._face.SetVisibility(tissues.cut or tissues.surfaces is None)
-        self._build_face(tissues)
+        self._build_face(tissues, smoothed)
 
-    def _build_face(self, tissues: Tissues) -> None:
+    def _build_face(self, tissues: Tissues, smooth: np.ndarray | None) -> None:
         """The B-scan as a picture that stands along its path, a hair in front of the cut."""
         points = tissues.geometry.points[tissues.bscan]
         count = len(points)
-        corners = np.concatenate([self._space.place(points, row) for row in self._rows])
+        rows = np.repeat(np.array(self._rows)[:, None], count, axis=1)
+        if smooth is not None:  # It ends where the tissue does, so as not to hide what lies behind.
+            rows = np.where(np.isnan(smooth[tissues.bscan, [0, -1]]), rows, smooth[tissues.bscan, [0, -1]])
+        corners = self._space.place(points, rows).reshape(-1, 3)
         first = np.arange(count - 1)
         face = _polygons(corners, np.stack([first, first + 1, first + 1 + count, first + count], axis=1))
         u = np.tile((np.arange(count) + 0.5) / count, 2)
-        v = np.repeat(self._rows, count) / tissues.depth
+        v = rows.ravel() / tissues.depth
         face.GetPointData().SetTCoords(numpy_to_vtk(np.stack([u, v], axis=1), deep=True))
         texture = vtkTexture()
         rgb = np.stack([tissues.face >> shift for shift in (16, 8, 0)], axis=-1).astype(np.uint8)
@@ -166,10 +168,7 @@ class Scene:
         x, y = np.linspace(low[0], high[0], _VOLUME_SIDE), np.linspace(high[1], low[1], _VOLUME_SIDE)
         points = np.stack(np.meshgrid(x, y), axis=-1)
         sampler = over_area(geometry, points)
-        layers = [
-            np.nan_to_num(sampler(voxels[:, row].astype(np.float32)))
-            for row in reversed(range(voxels.shape[1]))
-        ]
+        layers = [np.nan_to_num(sampler(voxels[:, row].astype(np.float32))) for row in reversed(range(voxels.shape[1]))]
         self._grid = self._space.place(points, self._tissues.depth), np.array(layers, np.uint8)
         dark, bright = np.percentile(voxels[::4, :, ::4], (72, 99.7)).tolist()
         greys, opacity = vtkColorTransferFunction(), vtkPiecewiseFunction()

@@ -7,16 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from PySide6.QtCore import QBuffer, QPointF, QRectF, Qt, QTimer
-from PySide6.QtGui import (
-    QColor,
-    QImage,
-    QMouseEvent,
-    QPainter,
-    QPaintEvent,
-    QResizeEvent,
-    QShowEvent,
-    QWheelEvent,
-)
+from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QResizeEvent, QShowEvent, QWheelEvent
 from PySide6.QtWidgets import QWidget
 
 from oct_studio.core.exam import Scan
@@ -31,9 +22,7 @@ from oct_studio.gui.views import marks
 from oct_studio.gui.views.slices import colour
 
 _VOLUME_ROWS = 200
-_UNAVAILABLE = (
-    "The 3D view needs OpenGL, which did not work on this machine. Everything else works without it."
-)
+_UNAVAILABLE = "The 3D view needs OpenGL, which did not work on this machine. Everything else works without it."
 
 
 class ThreeDView(QWidget):
@@ -105,7 +94,7 @@ class ThreeDView(QWidget):
             overlay = (labels.volume[bscan], labels.gradable[bscan]) if labels else (None, None)
             face = colour(display, scan.grey(bscan), *overlay)
             tissues = Tissues(
-                scan.geometry, scan.shape[1], labels and labels.surfaces(), bscan, self.cut, face
+                scan.geometry, scan.shape[1], labels.surfaces() if labels else None, bscan, self.cut, face
             )
             self._tissues_stale, self._bscan = False, bscan
         show_scan = self.show_scan and scan.geometry.pattern in ("raster", "radial")
@@ -117,9 +106,7 @@ class ThreeDView(QWidget):
             if tissue not in display.hidden and not display.overlay_hidden
         }
         size = self.size() * self.devicePixelRatioF()
-        return Request(
-            (size.width(), size.height()), self.camera, looks, show_scan, session.ascan, tissues, voxels
-        )
+        return Request((size.width(), size.height()), self.camera, looks, show_scan, session.ascan, tissues, voxels)
 
     def _rendered(self, outcome: np.ndarray | Exception) -> None:
         self.busy = False
@@ -178,9 +165,7 @@ class ThreeDView(QWidget):
         moved, self._last, camera = event.position() - self._last, event.position(), self.camera
         if event.buttons() & Qt.MouseButton.LeftButton:
             elevation = min(max(camera.elevation_deg + 0.4 * moved.y(), -90), 90)
-            self._look(
-                replace(camera, azimuth_deg=camera.azimuth_deg - 0.4 * moved.x(), elevation_deg=elevation)
-            )
+            self._look(replace(camera, azimuth_deg=camera.azimuth_deg - 0.4 * moved.x(), elevation_deg=elevation))
         else:
             x, y = camera.shift
             self._look(replace(camera, shift=(x + moved.x() / self.height(), y + moved.y() / self.height())))
@@ -199,7 +184,6 @@ def _thinned(scan: Scan) -> np.ndarray:
     group = max(1, depth // _VOLUME_ROWS)
     rows = depth // group
     sums = (
-        scan.grey(b)[: rows * group].reshape(rows, group, ascans).sum(axis=1, dtype=np.uint16)
-        for b in range(bscans)
+        scan.grey(b)[: rows * group].reshape(rows, group, ascans).sum(axis=1, dtype=np.uint16) for b in range(bscans)
     )
     return np.stack([(total // group).astype(np.uint8) for total in sums])

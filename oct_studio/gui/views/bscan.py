@@ -1,12 +1,14 @@
 """The large B-scan, where labels are corrected."""
 
+import math
+
 import numpy as np
 from PySide6.QtCore import QEvent, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QWheelEvent
 
 from oct_studio.core.exam import Scan
 from oct_studio.core.geometry import directions
-from oct_studio.core.labels import LabelSet, Source
+from oct_studio.core.labels import LOW_CONFIDENCE, LabelSet, Source
 from oct_studio.core.strokes import Box
 from oct_studio.core.tissues import NAMES, Tissue
 from oct_studio.gui import theme
@@ -45,11 +47,12 @@ class BScanView(SliceView):
     def slice_number(self) -> int:
         return self.session.bscan
 
-    def cut(
-        self, scan: Scan, box: Box = np.s_[:, :]
-    ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
+    def cut(self, scan: Scan, box: Box = np.s_[:, :]) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
         bscan, labels = self.session.bscan, self.session.labels
         grey = scan.grey((bscan, *box))
+        if scan.enhanced:
+            raw = np.arange(scan.shape[2])[box[1]] < round(self.session.display.wipe * scan.shape[2])
+            grey = np.where(raw, grey, scan.enhanced.pixels[bscan][box])
         if labels is None:
             return grey, None, None
         return grey, labels.volume[bscan][box], labels.gradable[bscan, box[1]]
@@ -63,14 +66,10 @@ class BScanView(SliceView):
     def direction_marks(self, scan: Scan) -> dict[float, str]:
         geometry, bscan = scan.geometry, self.session.bscan
         if circle := geometry.circles.get(bscan):
-            toward = dict(
-                zip((0, 0.25, 0.5, 0.75, 1), directions(circle.angles_deg(4))[[0, 1, 2, 3, 0]], strict=True)
-            )
+            toward = dict(zip((0, 0.25, 0.5, 0.75, 1), directions(circle.angles_deg(4))[[0, 1, 2, 3, 0]], strict=True))
         else:
             toward = {0: -geometry.step(bscan), 1: geometry.step(bscan)}
-        return {
-            place: marks.scan_compass(vector, geometry, self.session.eye) for place, vector in toward.items()
-        }
+        return {place: marks.scan_compass(vector, geometry, self.session.eye) for place, vector in toward.items()}
 
     def show_stroke(self, box: Box) -> None:
         """Repaint the part that a stroke in progress has changed."""
@@ -95,8 +94,7 @@ class BScanView(SliceView):
                 for start, stop in edges.tolist():
                     span = self.to_screen.mapRect(QRectF(start, 0, stop - start, 1))
                     painter.fillRect(
-                        QRectF(span.x(), self.height() - _STRIP_PX, max(span.width(), 1), _STRIP_PX),
-                        QColor(tint),
+                        QRectF(span.x(), self.height() - _STRIP_PX, max(span.width(), 1), _STRIP_PX), QColor(tint)
                     )
                 if len(edges):
                     marks.text(painter, right, y, f"▬ {words}", 1, tint)
@@ -104,16 +102,20 @@ class BScanView(SliceView):
         if None in (scan.geometry.axial_um, scan.geometry.lateral_um(self.session.bscan)):
             marks.text(painter, right, y, "No scale", 1, theme.WARNING)
         if exam.details.simulated:
-            marks.text(painter, self.width() / 2, 36, "SIMULATED", 0.5, theme.WARNING)
+            marks.text(painter, 6, 36, "SIMULATED", colour=theme.WARNING)
+        if scan.enhanced and self.session.display.wipe < 1:
+            x = self.to_screen.map(QPointF(round(self.session.display.wipe * scan.shape[2]), 0)).x()
+            painter.fillRect(QRectF(x - 1, 0, 2, self.height()), QColor(theme.TEXT))
+            marks.text(painter, x - 4, 57, "Raw", 1)
+            marks.text(painter, max(x, 0) + 4, 57, "Enhanced")
 
     def _flags(self, labels: LabelSet) -> dict[str, tuple[str, np.ndarray]]:
         """The A-scans to mark along the bottom edge. Later ones are drawn over earlier ones."""
         bscan = self.session.bscan
         by_hand = (labels.source[bscan] & Source.HAND.value) > 0
-        in_order = (
-            labels.traced(bscan)[1] if by_hand.any() and not self.session.stroke else np.ones_like(by_hand)
-        )
+        in_order = labels.traced(bscan)[1] if by_hand.any() and not self.session.stroke else np.ones_like(by_hand)
         return {
+            "low confidence": (theme.DOUBT, labels.confidence[bscan] < LOW_CONFIDENCE),
             "corrected by hand": (theme.HAND, by_hand),
             "out of order, not measured": (theme.WARNING, ~in_order),
             "ungradable": (theme.DANGER, ~labels.gradable[bscan]),
@@ -122,6 +124,13 @@ class BScanView(SliceView):
     def draw_marks(self, painter: QPainter) -> None:
         super().draw_marks(painter)
         if self.session.scan:
+            labels = self.session.labels
+            if labels and not self.session.display.overlay_hidden:
+                painter.setPen(marks.pen(theme.CANVAS))
+                painter.setBrush(QColor(theme.CURSOR))
+                for x, y in labels.bmo[self.session.bscan].tolist():
+                    if not math.isnan(x):
+                        painter.drawEllipse(self.to_screen.map(QPointF(x, y)), 3.5, 3.5)
             self.tool.draw(painter)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
@@ -136,15 +145,14 @@ class BScanView(SliceView):
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         super().mousePressEvent(event)
-        tool = {Qt.MouseButton.LeftButton: self.tool, Qt.MouseButton.RightButton: self._contrast}.get(
-            event.button()
-        )
+        tool = {Qt.MouseButton.LeftButton: self.tool, Qt.MouseButton.RightButton: self._contrast}.get(event.button())
         if (
             tool
             and self.session.scan
             and not (self._dragging and event.buttons() & self._dragging[0] & ~event.button())
         ):
             self._dragging = event.button(), tool
+            self._point_at(event.position())
             tool.press(event.position())
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
@@ -179,9 +187,7 @@ class BScanView(SliceView):
         parts = [f"A-scan {int(x) + 1}", f"depth {y * axial_um:.0f} µm" if axial_um else f"row {int(y) + 1}"]
         if labels:
             parts.append(NAMES[Tissue(labels.volume[bscan, int(y), int(x)])])
-            if sources := [
-                (source.name or "").lower() for source in Source(int(labels.source[bscan, int(x)]))
-            ]:
+            if sources := [(source.name or "").lower() for source in Source(int(labels.source[bscan, int(x)]))]:
                 parts.append("by " + " and ".join(sources))
             if np.isfinite(confidence := labels.confidence[bscan, int(x)]):
                 parts.append(f"confidence {confidence:.0%}")

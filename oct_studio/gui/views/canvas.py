@@ -29,11 +29,7 @@ _MAX_ZOOM = 60.0
 
 def as_image(pixels: np.ndarray) -> QImage:
     """A view of contiguous uint8 grey or uint32 ARGB pixels. The array must outlive it."""
-    form = (
-        QImage.Format.Format_Grayscale8
-        if pixels.dtype == np.uint8
-        else QImage.Format.Format_ARGB32_Premultiplied
-    )
+    form = QImage.Format.Format_Grayscale8 if pixels.dtype == np.uint8 else QImage.Format.Format_ARGB32_Premultiplied
     return QImage(pixels.data, pixels.shape[1], pixels.shape[0], pixels.strides[0], form)
 
 
@@ -98,10 +94,7 @@ class Canvas(QWidget):
     def _place(self) -> None:
         left, top, right, bottom = self.margins
         area = QRectF(self.rect()).adjusted(left, top, -right, -bottom)
-        x_scale, y_scale = (
-            max(area.width(), 1) / self.bounds.width(),
-            max(area.height(), 1) / self.bounds.height(),
-        )
+        x_scale, y_scale = (max(area.width(), 1) / self.bounds.width(), max(area.height(), 1) / self.bounds.height())
         if self.aspect:
             x_scale = min(x_scale, y_scale / self.aspect)
             y_scale = x_scale * self.aspect

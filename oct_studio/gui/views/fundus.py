@@ -10,6 +10,7 @@ from PySide6.QtGui import QColor, QContextMenuEvent, QMouseEvent, QPainter
 from PySide6.QtWidgets import QMenu
 
 from oct_studio.core.geometry import Circle, Point, ScanPath
+from oct_studio.core.labels import LOW_CONFIDENCE
 from oct_studio.core.tissues import NAMES, Tissue
 from oct_studio.gui import theme
 from oct_studio.gui.analysis import Analysis
@@ -35,6 +36,12 @@ def _colour_scale() -> np.ndarray:
     from pyqtgraph import colormap
 
     return as_argb(colormap.get("turbo").getLookupTable(nPts=256, alpha=False))
+
+
+def _hatched(mask: np.ndarray) -> np.ndarray | None:
+    """Dark diagonal stripes as ARGB, unless the mask is empty."""
+    rows, columns = np.indices(mask.shape)
+    return (mask & ((rows + columns) % 4 == 0)) * np.uint32(0xD0000000) if mask.any() else None
 
 
 class PlaneView(Canvas):
@@ -63,9 +70,7 @@ class PlaneView(Canvas):
         """In true proportions. A raster without a scale is shown square."""
         (x_um, y_um), scan = self.unit_um, self.session.scan
         stretched = scan and not scan.geometry.placed and scan.geometry.pattern == "raster"
-        self.set_frame(
-            bounds, y_um / x_um if x_um and y_um else bounds.width() / bounds.height() if stretched else 1
-        )
+        self.set_frame(bounds, y_um / x_um if x_um and y_um else bounds.width() / bounds.height() if stretched else 1)
 
     def draw_localizer(self, painter: QPainter) -> bool:
         localizer = self.session.exam.localizer if self.session.exam and self.session.scan else None
@@ -88,11 +93,7 @@ class PlaneView(Canvas):
         if shown.height() < 80:
             shown = area
         for side in np.array([(-1, 0), (1, 0), (0, -1), (0, 1)]):
-            name = (
-                marks.scan_compass(side, scan.geometry, eye)
-                if scan
-                else marks.compass(side, eye, True, bool(eye))
-            )
+            name = marks.scan_compass(side, scan.geometry, eye) if scan else marks.compass(side, eye, True, bool(eye))
             x, y = (side * (shown.width() / 2 - 11, shown.height() / 2 - 12)).tolist()
             marks.text(painter, shown.center().x() + x, shown.center().y() + y, name, 0.5)
         if x_um := self.unit_um[0]:
@@ -148,9 +149,7 @@ class FundusView(PlaneView):
                 step = max(1, scan.shape[1] // 128)
                 means = plane.sampler(scan.grey(np.s_[:, ::step]).mean(axis=1, dtype=np.float32))
                 low, high = np.nanpercentile(means, (0.5, 99.5))
-                self._en_face = (
-                    np.nan_to_num((means - low) * 255 / max(high - low, 1)).clip(0, 255).astype(np.uint8)
-                )
+                self._en_face = np.nan_to_num((means - low) * 255 / max(high - low, 1)).clip(0, 255).astype(np.uint8)
             self.frame(plane.bounds if exam.localizer is None else QRectF(0, 0, *exam.localizer.shape[::-1]))
         self.redraw()
 
@@ -179,6 +178,7 @@ class MapView(PlaneView):
         self._argb = np.zeros((1, 1), np.uint32)
         self._full_scale, self._unit = 1.0, "µm"
         self._hovered: Point | None = None
+        self._doubt: np.ndarray | None = None
 
     @property
     def _tissue(self) -> Tissue:
@@ -188,11 +188,14 @@ class MapView(PlaneView):
     def refresh(self) -> None:
         scan, stored, plane = self.session.scan, self.session.stored_map, self.analysis.plane
         self._values, self._unit, self._full_scale = None, "µm", _FULL_SCALE_UM[self._tissue]
+        self._doubt = None
         if stored:
             self._values = stored.measured_um
             self.frame(QRectF(0, 0, *stored.values.shape[::-1]))
         elif scan and plane and self.analysis.thickness is not None:
             self._values = plane.sampler(self.analysis.thickness)
+            if labels := self.session.labels:
+                self._doubt = _hatched((plane.sampler(labels.confidence) < LOW_CONFIDENCE) & np.isfinite(self._values))
             self.frame(plane.bounds)
             if scan.geometry.axial_um is None:
                 self._unit, self._full_scale = "px", 10 * math.ceil(self._full_scale / 30)
@@ -203,19 +206,18 @@ class MapView(PlaneView):
 
     def draw_picture(self, painter: QPainter) -> None:
         if self._values is None:
-            marks.notice(
-                painter, QRectF(self.rect()), "Segment the scan to see a map." if self.session.scan else ""
-            )
+            marks.notice(painter, QRectF(self.rect()), "Segment the scan to see a map." if self.session.scan else "")
             return
         if not self.draw_localizer(painter):
             painter.fillRect(self.to_screen.mapRect(self.bounds), QColor(theme.RAISED))
         self.draw_image(painter, self._argb, self.bounds)
+        if self._doubt is not None:
+            self.draw_image(painter, self._doubt, self.bounds)
+            marks.text(painter, self.width() - self.margins[2] - 2, self.height() - 12, "▨ unsure", 1)
         profile = self.analysis.measurements and self.analysis.measurements.profile
         if profile and profile.bscan is None and self._tissue == Tissue.RNFL:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            painter.strokePath(
-                self.to_screen.map(marks.polyline(*profile.points.T)), marks.pen("#ffffff", dashed=True)
-            )
+            painter.strokePath(self.to_screen.map(marks.polyline(*profile.points.T)), marks.pen("#ffffff", dashed=True))
         self.draw_compass(painter)
         self._draw_colour_bar(painter)
 
@@ -227,9 +229,7 @@ class MapView(PlaneView):
         painter.drawImage(bar, as_image(colours))
         marks.text(painter, left + 2, 10, self._unit, colour=theme.MUTED)
         for share in np.linspace(0, 1, 6).tolist():
-            marks.text(
-                painter, bar.right(), bar.bottom() - share * bar.height(), f"{share * self._full_scale:.0f}"
-            )
+            marks.text(painter, bar.right(), bar.bottom() - share * bar.height(), f"{share * self._full_scale:.0f}")
 
     @property
     def reading(self) -> str:
@@ -237,10 +237,7 @@ class MapView(PlaneView):
         if self._hovered is not None and self._values is not None:
             x, y = np.subtract(self._hovered, (self.bounds.x(), self.bounds.y()))
             rows, columns = self._values.shape
-            row, column = (
-                math.floor(y / self.bounds.height() * rows),
-                math.floor(x / self.bounds.width() * columns),
-            )
+            row, column = (math.floor(y / self.bounds.height() * rows), math.floor(x / self.bounds.width() * columns))
             value = self._values[row, column] if 0 <= row < rows and 0 <= column < columns else np.nan
         elif self.analysis.thickness is not None and self.analysis.is_current:
             value = self.analysis.thickness[self.session.bscan, self.session.ascan]

@@ -27,9 +27,7 @@ def polyline(x: np.ndarray, y: np.ndarray) -> QPainterPath:
     return arrayToQPath(x, y, connect="finite")
 
 
-def text(
-    painter: QPainter, x: float, y: float, words: str, anchor: float = 0, colour: str = theme.TEXT
-) -> None:
+def text(painter: QPainter, x: float, y: float, words: str, anchor: float = 0, colour: str = theme.TEXT) -> None:
     """Words on a dark plate, centred on `y`. `anchor` is 0 where `x` is their left end and 1 at the right."""
     if words:
         width = painter.fontMetrics().horizontalAdvance(words) + 8
@@ -42,18 +40,14 @@ def text(
 def notice(painter: QPainter, area: QRectF, words: str) -> None:
     """Why a view is empty."""
     painter.setPen(QColor(theme.MUTED))
-    painter.drawText(
-        area.adjusted(16, 0, -16, 0), Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap, words
-    )
+    painter.drawText(area.adjusted(16, 0, -16, 0), Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap, words)
 
 
 def length_text(um: float) -> str:
     return f"{um / 1000:.3g} mm" if um >= 1000 else f"{um:.3g} µm"
 
 
-def scale_bars(
-    painter: QPainter, corner: QPointF, across_um: float | None, down_um: float | None = None
-) -> None:
+def scale_bars(painter: QPainter, corner: QPointF, across_um: float | None, down_um: float | None = None) -> None:
     """Bars of round lengths from a lower left corner, given the µm per screen pixel along each axis."""
     for um_per_pixel, dx, dy in ((across_um, 1, 0), (down_um, 0, -1)):
         if um_per_pixel:

@@ -7,6 +7,7 @@ import pyqtgraph
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QGridLayout, QWidget
 
+from oct_studio.core.tissues import Tissue
 from oct_studio.gui import theme
 from oct_studio.gui.analysis import Analysis
 from oct_studio.gui.session import Session
@@ -32,7 +33,7 @@ class ProfileView(QWidget):
         for side in ("left", "bottom"):
             self.plot.getAxis(side).setTextPen(theme.MUTED)
         self._curve = self.plot.plot(
-            pen=pyqtgraph.mkPen(theme.TISSUE_COLOURS[2], width=1.6), connect="finite", antialias=True
+            pen=pyqtgraph.mkPen(theme.TISSUE_COLOURS[Tissue.RNFL], width=1.6), connect="finite", antialias=True
         )
         self._cursor = self.plot.addLine(x=0, pen=theme.CURSOR)
         self._cursor.hide()
@@ -61,16 +62,12 @@ class ProfileView(QWidget):
             number.setText("–" if (value := values.get(name)) is None else f"{value:.0f}")
         self.note.setText(found.note or "" if found else "")
         self.note.setVisible(bool(self.note.text()))
-        self.caption.setText(
-            f"µm, {profile.diameter_mm:.2f} mm circle" if profile and profile.diameter_mm else "µm"
-        )
+        self.caption.setText(f"µm, {profile.diameter_mm:.2f} mm circle" if profile and profile.diameter_mm else "µm")
         self._curve.setData(*((profile.angles_deg, profile.thickness_um) if profile else ([], [])))
         peak = np.nan_to_num(profile.thickness_um).max() if profile else 0
         self.plot.setRange(xRange=(0, 360), yRange=(0, max(260, peak * 1.05)), padding=0.015)
         named = profile is None or (profile.knows_superior and profile.knows_temporal)
-        ticks = [
-            (angle, name if named else f"{angle}°") for name, angle in (*QUADRANTS_DEG.items(), ("T", 360))
-        ]
+        ticks = [(angle, name if named else f"{angle}°") for name, angle in (*QUADRANTS_DEG.items(), ("T", 360))]
         self.plot.getAxis("bottom").setTicks([ticks])
         self.plot.getAxis("left").setTickSpacing(levels=[(100, 0)])
         self._show_cursor()

@@ -14,23 +14,19 @@ from oct_studio.gui.session import Display, Session
 from oct_studio.gui.views import marks
 from oct_studio.gui.views.canvas import Canvas, as_argb
 
-_REPAINT_ON = ("hidden", "opacity", "overlay", "overlay_hidden", "overlay_strength", "levels", "tool")
+_REPAINT_ON = ("hidden", "opacity", "overlay", "overlay_hidden", "overlay_strength", "levels", "tool", "wipe")
 
 
 @lru_cache(maxsize=4)
 def _palette(levels: tuple[float, float], alphas: tuple[float, ...]) -> np.ndarray:
     """ARGB by `256 * tissue + grey`. The tissues come twice: the second time faint, for ungradable A-scans."""
     grey = ((np.arange(256) - levels[0]) * 255 / (levels[1] - levels[0])).clip(0, 255)[:, None]
-    colours = np.array([theme.rgb(theme.TISSUE_COLOURS.get(tissue, "#000000")) for tissue in Tissue] * 2)[
-        :, None
-    ]
+    colours = np.array([theme.rgb(theme.TISSUE_COLOURS.get(tissue, "#000000")) for tissue in Tissue] * 2)[:, None]
     alpha = np.concatenate([alphas, np.multiply(alphas, 0.25)])[:, None, None]
     return as_argb(grey * (1 - alpha) + colours * alpha + 0.5).ravel()
 
 
-def colour(
-    display: Display, grey: np.ndarray, labels: np.ndarray | None, gradable: np.ndarray | None
-) -> np.ndarray:
+def colour(display: Display, grey: np.ndarray, labels: np.ndarray | None, gradable: np.ndarray | None) -> np.ndarray:
     """A slice as ARGB, as the display settings have it."""
     alphas = tuple(
         0.0
@@ -102,11 +98,7 @@ class SliceView(Canvas):
         if self._argb is None:
             self._argb = colour(display, *self.cut(scan))
         self.draw_image(painter, self._argb, self.bounds)
-        if (
-            labels
-            and not display.overlay_hidden
-            and (display.overlay == "lines" or display.tool == "boundary")
-        ):
+        if labels and not display.overlay_hidden and (display.overlay == "lines" or display.tool == "boundary"):
             self._draw_lines(painter, self.surfaces(labels))
         shown = self.to_screen.mapRect(self.bounds).intersected(QRectF(self.rect()))
         for place, name in self.direction_marks(scan).items():
@@ -115,10 +107,7 @@ class SliceView(Canvas):
                 x = shown.right() - 6 if place else shown.left() + 6
             marks.text(painter, x, shown.top() + 15, name, place if place in (0, 1) else 0.5)
         column_um, row_um = self.columns(scan)[1], scan.geometry.axial_um
-        across, down = (
-            column_um and column_um / self.to_screen.m11(),
-            row_um and row_um / self.to_screen.m22(),
-        )
+        across, down = (column_um and column_um / self.to_screen.m11(), row_um and row_um / self.to_screen.m22())
         marks.scale_bars(painter, QPointF(shown.left() + 14, shown.bottom() - 22), across, down)
 
     def _draw_lines(self, painter: QPainter, surfaces: np.ndarray) -> None:
@@ -162,9 +151,7 @@ class CrossSection(SliceView):
 
     def direction_marks(self, scan: Scan) -> dict[float, str]:
         onward = scan.geometry.points[-1, 0] - scan.geometry.points[0, 0]
-        return {
-            end: marks.scan_compass(onward * (end - 0.5), scan.geometry, self.session.eye) for end in (0, 1)
-        }
+        return {end: marks.scan_compass(onward * (end - 0.5), scan.geometry, self.session.eye) for end in (0, 1)}
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         super().mousePressEvent(event)

@@ -13,12 +13,13 @@ Rng = np.random.Generator
 
 
 def crop(example: Example, design: Design, rng: Rng) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """An image and its allowed tissues, both of size `CROP`, and which of its A-scans are readable."""
-    image, allowed, readable = _warp(example, design, rng)
+    """An image and its allowed tissues, both of size `CROP`, and the flags of its A-scans."""
+    image, allowed, flags = _warp(example, design, rng)
     image = _relight(image, allowed, rng)
     image = _add_noise(image, rng)
-    _spoil(image, allowed, readable, rng)
-    return image.clip(-0.15, 1.3).astype(np.float32), allowed, readable
+    _spoil(image, allowed, flags[0], rng)
+    flags[1, flags[0] != 1] = np.nan
+    return image.clip(-0.15, 1.3).astype(np.float32), allowed, flags
 
 
 def _wave(rng: Rng, size: int, knots: int) -> np.ndarray:
@@ -37,54 +38,69 @@ def _warp(example: Example, design: Design, rng: Rng) -> tuple[np.ndarray, np.nd
     depth, ascans = example.image.shape
     rows, columns = CROP
     row_step = design.axial_um / example.axial_um * _log_uniform(rng, 0.78, 1.28)
-    column_step = design.lateral_um / example.lateral_um * _log_uniform(rng, 0.5, 1.6)
+    column_step = design.lateral_um / example.lateral_um * _log_uniform(rng, 0.55, 1.6)
     column_step = min(column_step, (ascans - 1) / columns)
     half = column_step * columns / 2
     middle = np.clip(rng.uniform(0, ascans - 1), half, ascans - 1 - half)
     across = np.arange(columns) - (columns - 1) / 2
     x = middle + across * column_step * rng.choice((-1, 1))
     picked = np.rint(x).astype(int)
+    columns_allowed = example.allowed[:, picked]
 
     trend = np.polyval(np.polyfit(across, example.centre[picked], 1), across)
     centre = trend.mean() + (trend - trend.mean()) * (rng.random() < 0.4 or rng.random())
     far = rng.random() < 0.1  # Mostly vitreous or sclera, as much of a whole B-scan is.
-    shift = (
-        rng.normal(0, 170 if far else 32)
-        + rng.normal(0, 0.4) * across
-        + rng.uniform(0, 7) * _wave(rng, columns, 4)
-    )
+    shift = rng.normal(0, 170 if far else 32) + rng.normal(0, 0.4) * across + rng.uniform(0, 7) * _wave(rng, columns, 4)
     y = centre + (np.arange(rows)[:, None] - rows / 2 + shift) * row_step
-    if rng.random() < 0.5:
-        y = _resize_rnfl(y, example.allowed[:, picked], rng)
+    swollen = rng.random() < 0.08
+    if swollen:
+        y = _resize(
+            Tissue.RETINA, 1 + rng.uniform(0.3, 2) * np.abs(_wave(rng, columns, 2)).clip(max=1), y, columns_allowed
+        )
+    elif rng.random() < 0.15:
+        y = _resize(Tissue.GCC, np.full(columns, rng.uniform(0.5, 1)), y, columns_allowed)
+    if rng.random() < 0.4:
+        factor = _log_uniform(rng, 0.25, 1.5) * np.exp(0.2 * _wave(rng, columns, 3))
+        y = _resize(Tissue.RNFL, factor, y, columns_allowed)
 
     grid = np.stack(np.broadcast_arrays((2 * x + 1) / ascans - 1, (2 * y + 1) / depth - 1), axis=-1)
     source, where = torch.from_numpy(example.image).float(), torch.from_numpy(grid).float()
-    image = torch.nn.functional.grid_sample(source[None, None], where[None], align_corners=False)[
-        0, 0
-    ].numpy()
+    image = torch.nn.functional.grid_sample(source[None, None], where[None], align_corners=False)[0, 0].numpy()
     inside = (y > -0.5) & (y < depth - 0.5)
     allowed = example.allowed[np.rint(y).astype(int).clip(0, depth - 1), picked]
     outer = (allowed == bits(Tissue.VITREOUS)) | (allowed == bits(Tissue.NOISE))
     allowed[~inside & ~outer] = ANY
 
-    readable = example.readable[picked].astype(np.float32)
+    flags = example.flags[:, picked]
+    readable = flags[0]
     in_view = (allowed[0] & bits(Tissue.VITREOUS) > 0) & (allowed[-1] >= bits(Tissue.CHOROID))
     in_view &= (allowed[0] < bits(Tissue.CHOROID)) & (allowed[-1] & bits(Tissue.VITREOUS, Tissue.RNFL) == 0)
     readable[(readable == 1) & ~in_view] = np.nan
     readable[(allowed == bits(Tissue.VITREOUS)).all(axis=0) | (allowed == bits(Tissue.NOISE)).all(axis=0)] = 0
-    return image, allowed, readable
+    return _add_cysts(image, allowed, rng) if swollen else image, allowed, flags
 
 
-def _resize_rnfl(y: np.ndarray, allowed: np.ndarray, rng: Rng) -> np.ndarray:
-    """Source rows at which the RNFL comes out thinner or thicker, so that its usual share is no clue."""
-    rnfl = allowed == bits(Tissue.RNFL)
-    if not (rnfl.any(axis=0) & (allowed == bits(Tissue.GCC)).any(axis=0)).all():
+def _resize(tissue: Tissue, factor: np.ndarray, y: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """Source rows at which a tissue comes out thinner or thicker, so that its usual share is no clue."""
+    inside = allowed == bits(tissue)
+    if not (inside.any(axis=0) & (allowed == bits(Tissue.GCC)).any(axis=0)).all():
         return y
-    top = ndimage.uniform_filter1d(rnfl.argmax(axis=0).astype(float), 5)
-    thickness = ndimage.uniform_filter1d(rnfl.sum(axis=0).astype(float), 5)
-    factor = _log_uniform(rng, 0.25, 1.6) * np.exp(0.2 * _wave(rng, len(top), 3))
+    top = ndimage.uniform_filter1d(inside.argmax(axis=0).astype(float), 7)
+    thickness = ndimage.uniform_filter1d(inside.sum(axis=0).astype(float), 7)
+    if tissue == Tissue.RETINA:  # Swelling spares the photoreceptors' bands.
+        thickness *= 0.7
     resized = np.maximum(thickness * factor, np.minimum(thickness, 3))
     return y - (resized - thickness) * ((y - top - thickness) / resized).clip(-1, 0)
+
+
+def _add_cysts(image: np.ndarray, allowed: np.ndarray, rng: Rng) -> np.ndarray:
+    """Dark spaces within the retina, as in oedema and schisis."""
+    retina = allowed == bits(Tissue.RETINA)
+    share = retina.cumsum(axis=0) / np.maximum(retina.sum(axis=0), 1)
+    blobs = ndimage.gaussian_filter(rng.standard_normal(CROP, np.float32), (rng.uniform(4, 25), rng.uniform(0.6, 5)))
+    room = 2.5 * (1 - np.abs(share - 0.45) / 0.35).clip(max=0.5) + _wave(rng, CROP[1], 2)
+    cysts = ndimage.uniform_filter((retina & (share < 0.85) & (blobs / blobs.std() + room > 1)) * 1.0, (3, 1))
+    return image * (1 - rng.uniform(0.6, 1) * cysts)
 
 
 def _relight(image: np.ndarray, allowed: np.ndarray, rng: Rng) -> np.ndarray:
@@ -93,9 +109,7 @@ def _relight(image: np.ndarray, allowed: np.ndarray, rng: Rng) -> np.ndarray:
     floor = image - signal
     signal = signal ** _log_uniform(rng, 0.6, 1.9)
     signal *= np.exp(0.12 * _wave(rng, rows, 3)[:, None] + 0.12 * _wave(rng, columns, 4))
-    below_rnfl = ndimage.uniform_filter1d(
-        (allowed & bits(Tissue.VITREOUS, Tissue.RNFL) == 0) * np.float32(1), 7, 0
-    )
+    below_rnfl = ndimage.uniform_filter1d((allowed & bits(Tissue.VITREOUS, Tissue.RNFL) == 0) * np.float32(1), 7, 0)
     for _ in range(rng.poisson(1)):  # Vessel shadows.
         profile = np.exp(-(((np.arange(columns) - rng.uniform(0, columns)) / rng.uniform(1, 4)) ** 4))
         signal *= 1 - rng.uniform(0.3, 0.8) * profile * below_rnfl
@@ -105,7 +119,7 @@ def _relight(image: np.ndarray, allowed: np.ndarray, rng: Rng) -> np.ndarray:
 def _add_noise(image: np.ndarray, rng: Rng) -> np.ndarray:
     if rng.random() < 0.3:
         image = ndimage.gaussian_filter(image, rng.uniform(0.2, 1, 2))
-    if rng.random() < 0.65:
+    if rng.random() < 0.55:
         grain = ndimage.gaussian_filter(rng.standard_normal(CROP, np.float32), rng.uniform(0, 0.8, 2))
         strength = rng.uniform(0, 0.09) + rng.uniform(0, 0.12) * image.clip(0, 1)
         image = image + grain / grain.std() * strength
@@ -117,9 +131,7 @@ def _spoil(image: np.ndarray, allowed: np.ndarray, readable: np.ndarray, rng: Rn
     rows, columns = CROP
     for _ in range(rng.integers(2, 7) if rng.random() < 0.12 else 0):
         row, column = rng.integers(rows), rng.integers(columns)
-        height, width = (
-            (rng.integers(1, 4), rng.integers(3, 30)) if rng.random() < 0.5 else (rng.integers(5, 70), 1)
-        )
+        height, width = (rng.integers(1, 4), rng.integers(3, 30)) if rng.random() < 0.5 else (rng.integers(5, 70), 1)
         box = np.s_[row : row + height, column : column + width]
         image[box][np.isin(allowed[box], (bits(Tissue.VITREOUS), bits(Tissue.NOISE)))] = rng.uniform(0.4, 1.3)
     chance = rng.random()
@@ -132,8 +144,6 @@ def _spoil(image: np.ndarray, allowed: np.ndarray, readable: np.ndarray, rng: Rn
     elif chance < 0.05:
         image[:] = image[::-1].copy()
     else:
-        texture = sum(
-            ndimage.gaussian_filter(rng.normal(size=CROP), _log_uniform(rng, 0.3, 14)) for _ in range(2)
-        )
+        texture = sum(ndimage.gaussian_filter(rng.normal(size=CROP), _log_uniform(rng, 0.3, 14)) for _ in range(2))
         image[:] = rng.uniform(0.1, 0.7) + rng.uniform(0.05, 0.4) * texture / np.std(texture)
     allowed[:, span], readable[span] = ANY, 0

@@ -15,14 +15,15 @@ ANY = 0xFF
 
 @dataclass(frozen=True)
 class Example:
-    """`allowed` has bit `t - 1` set where a pixel may be tissue `t`. `readable` is 1, 0 or NaN per A-scan.
+    """`allowed` has bit `t - 1` set where a pixel may be tissue `t`. `flags`, `(2, ascan)`, say with 1, 0 or
+    NaN whether an A-scan is readable, and whether it crosses Bruch's membrane.
 
     `centre` is the row of the middle of the retina in each A-scan, which is where crops are taken.
     """
 
     image: np.ndarray
     allowed: np.ndarray
-    readable: np.ndarray
+    flags: np.ndarray
     centre: np.ndarray
     axial_um: float
     lateral_um: float
@@ -51,16 +52,22 @@ def allowed_tissues(labels: np.ndarray) -> np.ndarray:
 
 
 def example(
-    grey: np.ndarray, allowed: np.ndarray, readable: np.ndarray, axial_um: float, lateral_um: float
+    grey: np.ndarray,
+    allowed: np.ndarray,
+    readable: np.ndarray,
+    axial_um: float,
+    lateral_um: float,
+    membrane: np.ndarray | None = None,
 ) -> Example:
     """Unreadable A-scans teach no tissue. Finely sampled B-scans are averaged down, as they are in use."""
     depth, ascans = grey.shape
+    if membrane is None:
+        membrane = np.where((allowed == bits(Tissue.RPE)).any(axis=0), 1, np.nan)
+    flags = np.stack([readable, membrane]).astype(np.float32)
     allowed = np.where(readable == 0, np.uint8(ANY), allowed)
     columns = min(ascans, round(ascans * lateral_um / (0.6 * Design.lateral_um)))
     rows = min(depth, round(depth * axial_um / (0.65 * Design.axial_um)))
-    picked_rows, picked = (
-        ((np.arange(n) + 0.5) * m / n).astype(int) for n, m in ((rows, depth), (columns, ascans))
-    )
+    picked_rows, picked = (((np.arange(n) + 0.5) * m / n).astype(int) for n, m in ((rows, depth), (columns, ascans)))
     allowed = allowed[picked_rows][:, picked]
     image = normalise(resample(without_padding(grey), rows, columns)).astype(np.float16)
     retina = (allowed & bits(Tissue.VITREOUS, Tissue.NOISE)) == 0
@@ -69,6 +76,4 @@ def example(
     if len(found):
         middles = np.arange(rows) @ retina[:, found] / retina[:, found].sum(axis=0)
         centre = np.interp(np.arange(columns), found, middles)
-    return Example(
-        image, allowed, readable[picked], centre, axial_um * depth / rows, lateral_um * ascans / columns
-    )
+    return Example(image, allowed, flags[:, picked], centre, axial_um * depth / rows, lateral_um * ascans / columns)

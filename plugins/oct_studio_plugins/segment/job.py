@@ -1,54 +1,58 @@
 """The plugin's function."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from oct_studio.core.errors import UserError
-from oct_studio.core.exam import Exam
-from oct_studio.core.header import with_tuples
-from oct_studio.core.progress import Progress
-from oct_studio.learn.cards import WEIGHTS, Card, model_folder, read_card
-from oct_studio.learn.device import choose_device
-from oct_studio.learn.weights import load_weights
-from oct_studio.plugin.contract import Result
+from oct_studio.core.exam import Exam, Scan
+from oct_studio.core.labels import LabelSet
+from oct_studio.core.progress import Progress, share_of
+from oct_studio.learn.cards import Card
+from oct_studio.learn.device import choose_device, device_of
+from oct_studio.learn.weights import load_network
+from oct_studio.plugin.contract import Result, each_scan
 from oct_studio_plugins.segment.inference import label_scan
 from oct_studio_plugins.segment.network import Design, LayerNet
+from oct_studio_plugins.segment.onh_net.network import OnhNet
+from oct_studio_plugins.segment.onh_net.volumes import on_grid, relabel, trace_cube
 from oct_studio_plugins.segment.parameters import Parameters
 
 TASK = "segment"
+ONH_NET = "onh-net"
 
 
-def load_model(folder: Path, device: torch.device) -> tuple[LayerNet, Card]:
-    card = read_card(folder)
-    if card.task != TASK:
-        raise UserError(f"The model {card.name} is for {card.task}, not for segmenting.")
-    try:
-        network = LayerNet(Design(**with_tuples(card.network))).eval()
-    except (TypeError, ValueError, RuntimeError, IndexError) as error:
-        raise UserError(f"The card of the model {card.name} describes an unknown network.") from error
-    load_weights(network, folder / WEIGHTS)
-    network.fuse()
-    return network.to(device, memory_format=torch.channels_last), card  # type: ignore[call-overload]
+def _build(architecture: str = "layer-net", **design: Any) -> torch.nn.Module:
+    return OnhNet(**design) if architecture == ONH_NET else LayerNet(Design(**design))
+
+
+def load_model(chosen: str | Path, device: torch.device) -> tuple[Any, Card]:
+    """A `LayerNet` or an `OnhNet`, ready for use."""
+    network, card = load_network(TASK, chosen, _build)
+    if isinstance(network, LayerNet):
+        network.fuse()
+    layout = torch.channels_last if isinstance(network, LayerNet) else torch.channels_last_3d
+    return network.to(device, memory_format=layout), card  # type: ignore[call-overload]
+
+
+def _label(network: LayerNet | OnhNet, scan: Scan, progress: Progress) -> LabelSet:
+    """ONH-Net cannot tell what is ungradable or where Bruch's membrane ends, so the default model does."""
+    if isinstance(network, LayerNet):
+        return label_scan(network, scan, progress)
+    volume = on_grid(scan, network.spacing_um)
+    labels = label_scan(load_model("", device_of(network))[0], scan, share_of(progress, 0, 2))
+    relabel(labels, trace_cube(network, volume, share_of(progress, 1, 2)), volume.shape[1])
+    return labels
 
 
 def run(exam: Exam, parameters: Parameters, progress: Progress) -> Result:
-    if not exam.scans:
-        raise UserError("This is a thickness map, with no B-scans to segment.")
     device = choose_device(parameters.device)
-    network, card = load_model(model_folder(TASK, parameters.model), device)
-    label_sets = {}
-    for index, scan in enumerate(exam.scans):
-
-        def overall(fraction: float, message: str, done: int = index) -> None:
-            progress((done + fraction) / len(exam.scans), message)
-
-        label_sets[index] = labels = label_scan(network, scan, overall)
+    network, card = load_model(parameters.model, device)
+    label_sets = {index: _label(network, scan, part) for index, scan, part in each_scan(exam, progress)}
+    for labels in label_sets.values():
         labels.author, labels.note = card.name, card.summary
-    gradable = sum(s.gradable.sum() for s in label_sets.values()) / sum(
-        s.gradable.size for s in label_sets.values()
-    )
-    values = {"model": card.name, "device": device.type, "gradable_share": round(float(gradable), 4)}
-    return Result(
-        label_sets, values, f"{gradable:.0%} of A-scans are gradable. Run on {device.type.upper()}."
-    )
+    flags = [labels.gradable for labels in label_sets.values()]
+    gradable = float(sum(flag.sum() for flag in flags) / sum(flag.size for flag in flags))
+    values = {"model": card.name, "device": device.type, "gradable_share": round(gradable, 4)}
+    message = f"{gradable:.0%} of A-scans are gradable. Run on {device.type.upper()}."
+    return Result(label_sets, values=values, message=message)

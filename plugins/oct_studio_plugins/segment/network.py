@@ -1,6 +1,7 @@
 """A small 2D U-Net that sees B-scans on a fixed grid."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 from torch import nn
@@ -37,28 +38,26 @@ class LayerNet(nn.Module):
         widths = design.widths
         self.down = nn.ModuleList(
             nn.Sequential(_conv(before, after, 2, 6 if before == 1 else 4), _conv(after, after))
-            for before, after in zip((1, *widths), widths, strict=False)
+            for before, after in pairwise((1, *widths))
         )
-        self.narrow = nn.ModuleList(
-            nn.Conv2d(b, a, 1, bias=False) for a, b in zip(widths, widths[1:], strict=False)
-        )
+        self.narrow = nn.ModuleList(nn.Conv2d(b, a, 1, bias=False) for a, b in pairwise(widths))
         self.up = nn.ModuleList(_conv(width, width) for width in widths[:-1])
         self.tissue = nn.Conv2d(widths[0], 4 * TISSUES, 1)
-        self.retina = nn.Conv2d(widths[0], 1, 1)
+        self.flags = nn.Conv2d(widths[0], 4, 1)
 
     def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """From `(n, 1, depth, ascan)`: tissue logits `(n, 8, depth, ascan)`, and the logit `(n, ascan)` that
-        an A-scan holds upright, readable tissue."""
+        """From `(n, 1, depth, ascan)`: tissue logits `(n, 8, depth, ascan)`, and for each A-scan the logits
+        `(n, 2, ascan)` that it holds upright, readable tissue and that it crosses Bruch's membrane."""
         skips = []
         features = images
         for down in self.down:
             features = down(features)
             skips.append(features)
         for level in reversed(range(len(self.up))):
-            features = functional.interpolate(self.narrow[level](features), scale_factor=2, mode="nearest")
+            features = functional.interpolate(self.narrow[level](features), scale_factor=2, mode="bilinear")
             features = self.up[level](features + skips[level])
-        readable = self.retina(features)[:, 0].amax(dim=1).repeat_interleave(2, dim=1)
-        return functional.pixel_shuffle(self.tissue(features).contiguous(), 2), readable
+        flags = self.flags(features).amax(dim=2).unflatten(1, (2, 2)).transpose(2, 3).flatten(2)
+        return functional.pixel_shuffle(self.tissue(features).contiguous(), 2), flags
 
     def fuse(self) -> None:
         """Fold each batch norm into its convolution. The network can no longer be trained."""

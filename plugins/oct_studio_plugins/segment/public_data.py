@@ -1,19 +1,22 @@
 """The public data sets that the shipped model learns from, laid out as docs/models.md describes."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 
-from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Scan
 from oct_studio.core.surfaces import fill_partial
 from oct_studio.core.tissues import SURFACES, Tissue, top_of
-from oct_studio.formats import images, vol
+from oct_studio.formats import vol
+from oct_studio.learn.public_sets import pictures_in, read_grey
 from oct_studio_plugins.segment.examples import ANY, Example, allowed_tissues, bits, example
 
 PERIPAPILLARY_UM = (2.6, 10.0)
+_MACULA_UM = (3.87, 11.2)
 _DISC = 255
 _MASK_TISSUES = np.zeros(256, np.uint8)
 for _tissue, _values in {
@@ -25,61 +28,25 @@ for _tissue, _values in {
 }.items():
     _MASK_TISSUES[_values] = _tissue
 
-CREDITS = [
-    {
-        "name": "peripapillary/train",
-        "use": "74 Topcon radial scans of 37 people, with their labels",
-        "credit": "Li et al., Biomed. Opt. Express 12:2204, 2021",
-        "terms": "Offered for research with citation; no licence stated",
-    },
-    {
-        "name": "macula_layers",
-        "use": "100 Spectralis macular scans of 10 people, with their lines",
-        "credit": "siej88/OCTLayers; appears to be Tian et al., PLoS ONE 10:e0133908, 2015",
-        "terms": "MIT",
-    },
-    {
-        "name": "cube_spectralis",
-        "use": "One Spectralis macular cube with drusen, with its RPE and Bruch's membrane lines",
-        "credit": "Gorgi Zadeh, Wintergerst and Schultz, VCBM 2018",
-        "terms": "From a GPL-3 repository",
-    },
-    {
-        "name": "vol/line_1 to line_5",
-        "use": "5 Spectralis line scans, with the device's ILM and Bruch's membrane",
-        "credit": "halirutan/spectralis-raw-data; yago1994/Choroid-Measurement-Python",
-        "terms": "MIT",
-    },
-    {
-        "name": "cube_rtvue",
-        "use": "One Optovue macular cube, model-labelled",
-        "credit": "Li et al., IEEE TMI 2020 (the OCTA-500 authors' sample)",
-        "terms": "Research use; no licence stated",
-    },
-    {
-        "name": "unlabelled/cirrus",
-        "use": "60 Cirrus foveal scans, model-labelled",
-        "credit": "Gholami et al., OCTID, arXiv:1812.07056",
-        "terms": "Public for research with citation; licence reports conflict",
-    },
-    {
-        "name": "unlabelled/optovue",
-        "use": "64 Optovue macular scans, model-labelled",
-        "credit": "Kulyabin et al., OCTDL, arXiv:2312.08255",
-        "terms": "CC BY 4.0",
-    },
-]
+#: What a pixel may be, from this many µm below a traced front of the lamina. The traces are rough.
+_BELOW_LAMINA = {
+    -np.inf: (Tissue.RNFL,),
+    -25: (Tissue.RNFL, Tissue.LAMINA),
+    25: (Tissue.LAMINA,),
+    150: (Tissue.LAMINA, Tissue.NOISE),
+    380: (Tissue.NOISE,),
+}
 
-
-def _files(folder: Path) -> list[Path]:
-    files = sorted(path for path in folder.glob("[!.]*") if path.suffix in images.SUFFIXES)
-    if not files:
-        raise UserError(f"There are no images in {folder}.")
-    return files
-
-
-def _grey(path: Path) -> np.ndarray:
-    return images.read_pages(path)[0]
+USES = {
+    "peripapillary/train": "74 Topcon radial scans of 37 people, with their labels, and a model-labelled lamina in 38",
+    "macula_layers": "100 Spectralis macular scans of 10 people, with their lines",
+    "cube_spectralis": "One Spectralis macular cube with drusen, with its RPE and Bruch's membrane lines",
+    "vol/line_1 to line_5": "5 Spectralis line scans, with the device's ILM and Bruch's membrane",
+    "cube_rtvue": "One Optovue macular cube, model-labelled",
+    "unlabelled/cirrus": "60 Cirrus foveal scans, model-labelled",
+    "unlabelled/optovue": "64 Optovue macular scans, model-labelled",
+    "simulated eyes": "B-scans of healthy and glaucomatous eyes, with their true labels",
+}
 
 
 def _scan(grey: np.ndarray, axial_um: float | None, lateral_um: float | None) -> Scan:
@@ -90,16 +57,20 @@ def _scan(grey: np.ndarray, axial_um: float | None, lateral_um: float | None) ->
 
 def peripapillary_scans(folder: Path) -> Iterator[tuple[Scan, np.ndarray, np.ndarray]]:
     """Each scan, its labels in our tissue numbers, and its disc: a rough block, labelled as prelamina."""
-    for path in _files(folder / "img"):
-        mask = _grey(folder / "mask" / path.name)
-        yield _scan(_grey(path), *PERIPAPILLARY_UM), _MASK_TISSUES[mask], mask == _DISC
+    for path in pictures_in(folder / "img"):
+        mask = read_grey(folder / "mask" / path.name)
+        yield _scan(read_grey(path), *PERIPAPILLARY_UM), _MASK_TISSUES[mask], mask == _DISC
 
 
 def peripapillary(folder: Path) -> list[Example]:
-    return [_around_disc(scan.pixels[0], labels, disc) for scan, labels, disc in peripapillary_scans(folder)]
+    traces = json.loads(Path(__file__).with_name("lamina_traces.json").read_bytes())["traces"]
+    return [
+        _around_disc(scan.pixels[0], labels, disc, traces.get(path.stem))
+        for path, (scan, labels, disc) in zip(pictures_in(folder / "img"), peripapillary_scans(folder), strict=True)
+    ]
 
 
-def _around_disc(grey: np.ndarray, labels: np.ndarray, disc: np.ndarray) -> Example:
+def _around_disc(grey: np.ndarray, labels: np.ndarray, disc: np.ndarray, lamina: list | None) -> Example:
     """The masks leave out the vitreous and the sclera, and say little of the disc's sides and floor."""
     depth, ascans = labels.shape
     axial_um, lateral_um = PERIPAPILLARY_UM
@@ -112,24 +83,32 @@ def _around_disc(grey: np.ndarray, labels: np.ndarray, disc: np.ndarray) -> Exam
     labels[(rows >= bottom) & (last == Tissue.CHOROID)] = Tissue.NOISE
     allowed = allowed_tissues(labels)
 
+    # The block may take in the layers' ends at its sides, and sclera or lamina at its floor.
     in_disc = disc.any(axis=0)
-    if in_disc.any():
-        left, right = np.flatnonzero(in_disc)[[0, -1]]
-        side = np.minimum(columns - left, right - columns) * lateral_um < 120
-        below_top_um, above_floor_um = (rows - top) * axial_um, (bottom - rows) * axial_um
-        deep = (below_top_um > 40) & (above_floor_um < 200)
-        allowed[disc & deep] = bits(Tissue.RNFL, Tissue.LAMINA, Tissue.NOISE)
-        allowed[disc & side & (below_top_um > 30)] = ANY - bits(Tissue.VITREOUS)
-        under = (rows >= bottom) & in_disc & (last == Tissue.RNFL)
-        allowed[under] = bits(Tissue.LAMINA, Tissue.NOISE)
-        allowed[under & (above_floor_um < -400)] = bits(Tissue.NOISE)
+    side = ndimage.distance_transform_edt(in_disc) * lateral_um < 120
+    below_top_um, below_floor_um = (rows - top) * axial_um, (rows - bottom) * axial_um
+    deep = bits(Tissue.RNFL, Tissue.LAMINA, Tissue.NOISE)
+    allowed[disc & (below_top_um > 40) & (below_floor_um > -200)] = deep
+    allowed[disc & side & (below_top_um > 30)] = ANY - bits(Tissue.VITREOUS)
+    under = (rows >= bottom) & in_disc & (last == Tissue.RNFL)
+    allowed[under] = deep
+    allowed[under & (below_floor_um > 80)] = bits(Tissue.LAMINA, Tissue.NOISE)
+    allowed[under & (below_floor_um > 400)] = bits(Tissue.NOISE)
+    if lamina:
+        x, y = np.transpose(lamina)
+        front_um = (rows - np.interp(columns, x, y, left=np.nan, right=np.nan)) * axial_um
+        for from_um, tissues in _BELOW_LAMINA.items():
+            allowed[(front_um > from_um) & (rows >= top) & in_disc] = bits(*tissues)
 
+    has_rpe, has_choroid = ((labels == tissue).any(axis=0) for tissue in (Tissue.RPE, Tissue.CHOROID))
+    open_ = in_disc & (ndimage.distance_transform_edt(~(has_rpe | has_choroid)) * lateral_um > 120)
+    membrane = np.where(has_rpe, 1, np.where(open_, 0, np.nan))
     readable = np.where((first > 0) & (top > 3), 1.0, np.nan)
     # Where the labels leave through the top of the picture, what lies beyond is a mirror image.
     inner, outer = np.flatnonzero(first > 0)[[0, -1]]
-    readable[(columns < inner - 5) & (top[inner] < 5)] = 0
-    readable[(columns > outer + 5) & (top[outer] < 5)] = 0
-    return example(grey, allowed, readable, axial_um, lateral_um)
+    readable[(columns < inner - 5 - top[inner]) & (top[inner] < 40)] = 0
+    readable[(columns > outer + 5 + top[outer]) & (top[outer] < 40)] = 0
+    return example(grey, allowed, readable, axial_um, lateral_um, membrane)
 
 
 def _from_lines(grey: np.ndarray, lines: np.ndarray, axial_um: float, lateral_um: float) -> Example:
@@ -144,30 +123,31 @@ def _from_lines(grey: np.ndarray, lines: np.ndarray, axial_um: float, lateral_um
     return example(grey, allowed, np.where(np.isnan(below_um[0]), np.nan, 1), axial_um, lateral_um)
 
 
-def macula_layers(folder: Path) -> list[Example]:
+def macula_scans(folder: Path) -> Iterator[tuple[Scan, np.ndarray]]:
+    """Each scan and its surfaces `(7, ascan)`, of which the two below the choroid's top are unknown."""
     numbers = {Tissue.RNFL: 1, Tissue.GCC: 2, Tissue.RETINA: 3, Tissue.RPE: 7, Tissue.CHOROID: 8}
-    examples = []
-    for path in _files(folder / "images"):
+    for path in pictures_in(folder / "images"):
         person, bscan = path.stem.split("_")
-        grey = _grey(path)
+        grey = read_grey(path)
         lines = np.full((len(SURFACES), grey.shape[1]), np.nan)
         for tissue, number in numbers.items():
             table = folder / "boundaries" / f"{person}_{number}.txt"
             # A line at 1-based row r runs through the middle of that pixel.
             lines[top_of(tissue)] = np.loadtxt(table, delimiter=",", usecols=int(bscan) - 1) - 0.5
-        examples.append(_from_lines(grey, lines, 3.87, 11.2))
-    return examples
+        yield _scan(grey, *_MACULA_UM), lines
+
+
+def macula_layers(folder: Path) -> list[Example]:
+    return [_from_lines(scan.pixels[0], lines, *_MACULA_UM) for scan, lines in macula_scans(folder)]
 
 
 def drusen_cube(folder: Path, lines_folder: Path) -> list[Example]:
     """The upper line runs inside the RPE, so the rows just above it may be RPE or retina."""
     examples = []
-    for path in _files(folder)[::2]:
-        grey, drawn = _grey(path), _grey(lines_folder / path.name) > 0
+    for path in pictures_in(folder)[::2]:
+        grey, drawn = read_grey(path), read_grey(lines_folder / path.name) > 0
         lines = np.full((len(SURFACES), grey.shape[1]), np.nan)
-        lines[top_of(Tissue.CHOROID)] = np.where(
-            drawn.any(axis=0), len(grey) - drawn[::-1].argmax(axis=0), np.nan
-        )
+        lines[top_of(Tissue.CHOROID)] = np.where(drawn.any(axis=0), len(grey) - drawn[::-1].argmax(axis=0), np.nan)
         made = _from_lines(grey, lines, 3.872, 11.182)
         rows = np.arange(len(grey))[:, None]
         picked = np.linspace(0, grey.shape[1] - 1, made.image.shape[1]).round().astype(int)
@@ -186,17 +166,15 @@ def device_lines(folder: Path) -> list[Example]:
         (scan,) = vol.read(folder / f"line_{number}.vol").scans
         _, axial_um, lateral_um = scan.geometry.spacing_um
         assert axial_um and lateral_um
-        examples.append(
-            _from_lines(scan.grey(0), scan.label_sets["Device"].surfaces()[0], axial_um, lateral_um)
-        )
+        examples.append(_from_lines(scan.grey(0), scan.label_sets["Device"].surfaces()[0], axial_um, lateral_um))
     return examples
 
 
 def unlabelled(data: Path) -> list[Scan]:
     """Scans of the devices for which there are no labels."""
-    cirrus = [_grey(path) for path in _files(data / "unlabelled" / "cirrus")]
+    cirrus = [read_grey(path) for path in pictures_in(data / "unlabelled" / "cirrus")]
     return [
         *(_scan(grey, 2000 / grey.shape[0], 6000 / grey.shape[1]) for grey in cirrus),
-        *(_scan(_grey(path), None, 8.0) for path in _files(data / "unlabelled" / "optovue")),
-        *(_scan(_grey(path), 3.1, 15.0) for path in _files(data / "cube_rtvue")[::3]),
+        *(_scan(read_grey(path), None, 8.0) for path in pictures_in(data / "unlabelled" / "optovue")),
+        *(_scan(read_grey(path), 3.1, 15.0) for path in pictures_in(data / "cube_rtvue")[::3]),
     ]

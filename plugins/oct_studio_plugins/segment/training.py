@@ -15,7 +15,7 @@ from oct_studio_plugins.segment.network import TISSUES, Design, LayerNet
 
 BATCH = 8
 #: How much a pixel of each tissue counts. Thin tissues count most, as they do in Dice and in thickness.
-_TISSUE_WEIGHTS = np.array([0.6, 2.0, 2.0, 1.2, 3.0, 1.0, 0.8, 0.5], np.float32)
+_TISSUE_WEIGHTS = np.array([0.7, 2.0, 2.0, 1.5, 3.0, 0.8, 0.7, 0.6], np.float32)
 _MEMBERS = (np.arange(256)[:, None] >> np.arange(TISSUES) & 1).astype(np.float32)
 _SET_WEIGHTS = _MEMBERS @ _TISSUE_WEIGHTS / np.maximum(_MEMBERS.sum(axis=1), 1)
 _SET_WEIGHTS[[0, ANY]] = 0
@@ -23,11 +23,11 @@ _SET_WEIGHTS[[0, ANY]] = 0
 
 def partial_loss(logits: torch.Tensor, allowed: torch.Tensor) -> torch.Tensor:
     """Minus the log of the probability given to each pixel's allowed tissues, weighted and averaged."""
-    members = (
-        allowed[:, None] >> torch.arange(TISSUES, dtype=torch.uint8, device=allowed.device)[:, None, None]
-    ) & 1
+    members = (allowed[:, None] >> torch.arange(TISSUES, dtype=torch.uint8, device=allowed.device)[:, None, None]) & 1
     likelihood = (logits.softmax(dim=1) * members).sum(dim=1)
     weights = torch.from_numpy(_SET_WEIGHTS).to(logits.device)[allowed.long()]
+    # Weights that jumped at a boundary would push it towards the lighter tissue, so they are blurred in depth.
+    weights = functional.avg_pool2d(weights[:, None], (21, 1), 1, (10, 0), count_include_pad=False)[:, 0]
     return -(weights * (likelihood + 1e-7).log()).mean()
 
 
@@ -38,24 +38,23 @@ def train_network(
     progress: Progress = quiet,
     checkpoint: Path | None = None,
     seed: int = 0,
+    minutes: float | None = None,
 ) -> LayerNet:
     """A new network. `pools_at(network, fraction done)` says what each step draws from."""
     torch.manual_seed(seed)
     network = LayerNet(Design()).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def loss_at(step: int) -> torch.Tensor:
+    def loss_at(step: int, done: float) -> torch.Tensor:
         rng = np.random.default_rng([seed, step])
-        pools = pools_at(network, step / steps)
+        pools = pools_at(network, done)
         weights = np.array([pool.weight for pool in pools])
         chosen = rng.choice(len(pools), BATCH, p=weights / weights.sum())
         crops = [crop(pools[i].draw(rng), network.design, rng) for i in chosen]
-        images, allowed, readable = (
-            torch.from_numpy(np.stack(part)).to(device) for part in zip(*crops, strict=True)
-        )
+        images, allowed, flags = (torch.from_numpy(np.stack(part)).to(device) for part in zip(*crops, strict=True))
         logits, found = network.train()(images[:, None].contiguous(memory_format=torch.channels_last))
-        known = readable.isfinite().float()
-        readability = functional.binary_cross_entropy_with_logits(found, readable.nan_to_num(), known)
-        return partial_loss(logits, allowed) + 0.05 * readability
+        known = flags.isfinite().float()
+        flag_loss = functional.binary_cross_entropy_with_logits(found, flags.nan_to_num(), known)
+        return partial_loss(logits, allowed) + 0.16 * flag_loss
 
-    fit(network, loss_at, steps, progress, checkpoint)
+    fit(network, loss_at, steps, progress, checkpoint, minutes=minutes)
     return network

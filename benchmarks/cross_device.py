@@ -1,0 +1,38 @@
+"""The paper's cross-device table, on simulated disc cubes: train on one look, and test on each.
+
+    python benchmarks/cross_device.py [--steps N] [--width N]
+
+Each cell is the mean Dice of five tissues, for one of ONH-Net's three CNNs (type 1).
+"""
+
+import argparse
+
+import torch
+
+from oct_studio_plugins.segment.onh_net.network import segmentation_cnn
+from oct_studio_plugins.segment.onh_net.recipe import TEST_SEEDS, scores
+from oct_studio_plugins.segment.onh_net.training import as_cube, simulated_scan, train_stage
+
+LOOKS = ("spectralis", "cirrus", "rtvue")
+TRAINING_EYES, TEST_EYES = 6, 2
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--steps", type=int, default=300)
+    parser.add_argument("--width", type=int, default=8)
+    options = parser.parse_args()
+    print("| Trained on | Enhancer |", " | ".join(LOOKS), "|")
+    for look in LOOKS:
+        for enhanced in (False, True):
+            cubes = [as_cube(simulated_scan(seed, look), enhanced=enhanced) for seed in range(TRAINING_EYES)]
+            torch.manual_seed(0)
+            network = segmentation_cnn(options.width, 1).to(memory_format=torch.channels_last_3d)
+            train_stage(network, network, cubes, options.steps)
+            seeds = range(TEST_SEEDS, TEST_SEEDS + TEST_EYES)
+            cells = (f"{scores(network, seeds, tested, enhanced)[0].mean():.2f}" for tested in LOOKS)
+            print(f"| {look} | {'with' if enhanced else 'without'} |", " | ".join(cells), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

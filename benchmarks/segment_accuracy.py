@@ -1,0 +1,133 @@
+"""Score a segmentation model on the real check sets, and on simulated eyes with known truth.
+
+python benchmarks/segment_accuracy.py DATA [--model MODEL]
+"""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from oct_studio import api
+from oct_studio.api import Facts, Tissue
+from oct_studio.measure.thickness import thickness
+from oct_studio.simulate import TRUTH, make_eye, scan_eye
+from oct_studio_plugins.segment.evaluate import figures, overlap
+from oct_studio_plugins.segment.inference import label_scan
+from oct_studio_plugins.segment.job import load_model
+from oct_studio_plugins.segment.public_data import peripapillary_scans
+
+LOOKS = ("spectralis", "cirrus", "rtvue", "topcon")
+SEED = 50_000
+PEER_RNFL, PEER_MEMBRANE = (1, 5), (2, 3, 6, 7, 8)
+EXAM_UM = (3.87, 5.8)
+
+
+def rim_width(bmo, ilm):
+    """The shortest distance in µm from a landmark (A-scan, row) to the ILM."""
+    return np.nanmin(np.hypot((np.arange(len(ilm)) + 0.5 - bmo[0]) * EXAM_UM[1], (ilm - bmo[1]) * EXAM_UM[0]))
+
+
+def against_peer(network, data):
+    """On `onh_exam`, against another project's model: the circles' RNFL, then BMO and rim width on the radials."""
+    (scan,) = api.load(data / "onh_exam", Facts(*EXAM_UM)).scans
+    ours, peer = label_scan(network, scan), np.load(data / "peer_labels/onh_exam.npz")["labels"]
+    rnfl = np.isin(peer, PEER_RNFL)
+    means = (
+        np.nanmean(thickness(scan, ours, Tissue.RNFL)[24:], axis=1),
+        rnfl[24:].sum(axis=1).mean(axis=1) * EXAM_UM[0],
+    )
+    distances, widths = [], []
+    for bscan in range(24):
+        membrane = np.isin(peer[bscan], PEER_MEMBRANE)
+        columns = np.flatnonzero(membrane.any(axis=0))
+        gap = np.diff(columns).argmax()
+        their_ilm = np.where(rnfl[bscan].any(axis=0), rnfl[bscan].argmax(axis=0), np.nan)
+        for found, column in zip(ours.bmo[bscan], columns[gap : gap + 2], strict=True):
+            theirs = column + 0.5, np.flatnonzero(membrane[:, column]).mean() + 0.5
+            distances.append(np.hypot(*((found - theirs) * EXAM_UM[::-1])))
+            if np.isfinite(found).all():
+                widths.append((rim_width(found, ours.surfaces()[bscan, 0]), rim_width(theirs, their_ilm)))
+    return means, np.array(distances), np.array(widths)
+
+
+def simulated_circles(network, count=96):
+    """True and found mean RNFL of glaucoma eyes of every severity, in each look by turns."""
+    pairs = []
+    for i in range(count):
+        eye = make_eye(SEED + i, "glaucoma", severity=(i / count) ** 1.5)
+        scan = scan_eye(eye, "circle", LOOKS[i % 4])
+        sets = scan.label_sets[TRUTH], label_scan(network, scan)
+        pairs.append([np.nanmean(thickness(scan, labels, Tissue.RNFL)) for labels in sets])
+    return np.array(pairs)
+
+
+def icc(pairs):
+    """ICC(2,1): two-way, absolute agreement."""
+    n = len(pairs)
+    eyes, raters = 2 * pairs.mean(axis=1).var(ddof=1), n * pairs.mean(axis=0).var(ddof=1)
+    error = np.diff(pairs).var(ddof=1) / 2
+    return (eyes - error) / (eyes + error + 2 * (raters - error) / n)
+
+
+def retest_sd(network, look, repeats=5):
+    """Of the RNFL averaged over 120 µm of a circle, between scans that differ only in their speckle."""
+    variances = []
+    for seed in range(SEED, SEED + 3):
+        eye, runs = make_eye(seed, "glaucoma" if seed % 2 else "healthy"), []
+        for speckle in range(repeats):
+            scan = scan_eye(eye, "circle", look, speckle_seed=speckle)
+            window = max(1, round(120 / scan.geometry.lateral_um()))
+            values = thickness(scan, label_scan(network, scan), Tissue.RNFL)[0]
+            runs.append(np.convolve(values, np.ones(window) / window, "valid"))
+        variances.append(np.nanmean(np.var(runs, axis=0, ddof=1)))
+    return np.sqrt(np.mean(variances))
+
+
+def thinned(network, data, keep=0.25):
+    """Real scans with the middle of the RNFL cut out: true and found RNFL in µm, and the GCC's Dice."""
+    rows = []
+    for scan, labels, disc in peripapillary_scans(data / "peripapillary/val"):
+        scored = (labels == Tissue.RETINA).any(axis=0) & (labels == Tissue.RNFL).any(axis=0) & ~disc.any(axis=0)
+        x, rnfl = np.arange(len(scored)), labels == Tissue.RNFL
+        top, size = (np.interp(x, x[scored], values[scored]) for values in (rnfl.argmax(axis=0), rnfl.sum(axis=0)))
+        left = np.minimum(size, np.maximum(keep * size, 4))
+        y = np.arange(len(labels))[:, None]
+        source = np.where(y < top + size - left / 2, y - np.rint(size - left), y).astype(int).clip(0)
+        truth = labels[source, x][:, scored]
+        found = label_scan(network, replace(scan, pixels=scan.pixels[0][source, x][None])).volume[0][:, scored]
+        rows.append(
+            [*(2.6 * (a == Tissue.RNFL).sum(axis=0).mean() for a in (truth, found)), overlap(found, truth)[0, 1]]
+        )
+    return np.mean(rows, axis=0)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--model", default="")
+    options = parser.parse_args()
+    network, _ = load_model(options.model, torch.device("cpu"))
+    for figure in figures(network, options.data):
+        print(f"{figure['what']}: {figure['value']}")
+    (ours, theirs), distances, widths = against_peer(network, options.data)
+    print("onh_exam circles, ours and the peer's:", ours.round(1), theirs.round(1))
+    print(f"onh_exam BMO: {len(widths)} of 48 found, {np.nanmean(distances):.0f} µm from the peer's on average")
+    print(
+        "onh_exam rim width, ours and the peer's:",
+        widths.mean(axis=0).round(),
+        f"MAE {np.abs(np.diff(widths)).mean():.1f}",
+    )
+    print("Thinned real scans: true RNFL, found RNFL, GCC Dice:", thinned(network, options.data).round(3))
+    pairs = simulated_circles(network)
+    print(f"Simulated glaucoma circles: ICC {icc(pairs):.4f}")
+    for low in range(20, 140, 20):
+        if (level := (pairs[:, 0] >= low) & (pairs[:, 0] < low + 20)).any():
+            print(f"  {low} to {low + 20} µm: bias {np.diff(pairs[level]).mean():+.1f} ({level.sum()} eyes)")
+    print("Simulated retest SD:", {look: round(float(retest_sd(network, look)), 2) for look in LOOKS})
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,93 @@
+"""Time the whole `segment` command against the forward passes alone of MONAI's UNet, in one run.
+
+    pip install monai; python benchmarks/segment_speed.py [--device cpu|cuda]
+
+The scans are simulated, with seeds that no model was trained or tuned on.
+"""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+import torch
+from monai.networks.nets import UNet
+
+from oct_studio import api
+from oct_studio.core.exam import Exam
+from oct_studio.simulate import make_eye, scan_eye
+
+RUNS = 3
+SCANS = {"circle": ("circle", "spectralis"), "disc cube": ("disc", "cirrus"), "wide field": ("wide", "topcon")}
+
+
+def seconds(act):
+    times = []
+    for _ in range(RUNS):
+        start = time.perf_counter()
+        act()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def command(peaks, *words):
+    with psutil.Popen([sys.executable, "-m", "oct_studio", *words], stdout=subprocess.DEVNULL) as child:
+        while child.poll() is None:
+            peaks.append(child.memory_info().rss)
+            time.sleep(0.02)
+    assert child.returncode == 0
+
+
+def monai_forward(pixels, device):
+    """At its fastest here: channels last, and two B-scans at a time."""
+    network = UNet(2, 1, 8, (16, 32, 64, 128, 256), (2, 2, 2, 2), num_res_units=2).eval()
+    network.to(device, memory_format=torch.channels_last)
+    images = torch.from_numpy(pixels)[:, None]
+    images = torch.nn.functional.pad(images, (0, -images.shape[3] % 16, 0, -images.shape[2] % 16))
+
+    def forward():
+        with torch.inference_mode():
+            for batch in images.split(2 if device == "cpu" else 32):
+                logits = network(batch.to(device).float().contiguous(memory_format=torch.channels_last))
+        logits[0, 0, 0, 0].item()
+
+    return seconds(forward)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--scans", nargs="+", choices=SCANS, default=list(SCANS))
+    options = parser.parse_args()
+    print(
+        "| Scan | MONAI forward, s | `segment` command, s | its peak memory, MB | `api.segment`, s | `api.enhance`, s |"
+    )
+    for name in options.scans:
+        scan = scan_eye(make_eye(20_000, "glaucoma"), *SCANS[name])
+        scan.label_sets.clear()
+        peaks = []
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "scan.h5"
+            api.save(Exam([scan]), path)
+            words = "segment", path, "-o", path.with_suffix(".npy"), "--force", "--device", options.device
+            cells = [
+                monai_forward(scan.pixels, options.device),
+                seconds(lambda: command(peaks, *words)),  # noqa: B023
+                max(peaks) / 2**20,
+                seconds(lambda: api.segment(api.load(path), device=options.device)),  # noqa: B023
+                seconds(lambda: api.enhance(api.load(path), device=options.device)),  # noqa: B023
+            ]
+        print(
+            f"| {name}, {' x '.join(map(str, scan.shape))} |",
+            " | ".join(f"{cell:.3g}" for cell in cells),
+            "|",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

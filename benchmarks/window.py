@@ -1,0 +1,167 @@
+"""Time the window on a labelled 200 x 1024 x 200 cube, and napari beside it if that is installed.
+
+    xvfb-run -a -s "-screen 0 1600x1000x24" python benchmarks/window.py [--napari PYTHON]
+
+Each program runs in a fresh process. Steps and brush moves are real input events, and include the repaint.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+RUNS, MOVES = 5, 150
+
+
+def timed(app, act):
+    """Median and 95th percentile, in ms, of an action and the painting that follows it."""
+    times = []
+    for number in range(MOVES):
+        start = time.perf_counter()
+        act(number)
+        app.processEvents()
+        times.append(1000 * (time.perf_counter() - start))
+    times.sort()
+    return times[MOVES // 2], times[MOVES * 95 // 100]
+
+
+def peak_mb():
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def ours(folder, launched):
+    from PySide6.QtCore import QEventLoop, QPoint, Qt
+    from PySide6.QtTest import QTest
+    from PySide6.QtWidgets import QApplication
+
+    import oct_studio.cli  # noqa: F401  (the real command starts here)
+    from oct_studio.gui import app as application
+
+    window = application.show_window()
+    app, session, views = QApplication.instance(), window.session, window.workspace
+    QTest.qWaitForWindowExposed(window)
+    app.processEvents()
+    found = {"window up, s": time.time() - launched}
+
+    def until(condition):
+        """Seconds until it holds, and the longest that the window was deaf meanwhile, in ms."""
+        start, longest = time.perf_counter(), 0
+        while True:
+            turn = time.perf_counter()
+            app.processEvents(QEventLoop.ProcessEventsFlag.AllEvents)
+            longest = max(longest, time.perf_counter() - turn)
+            if condition():
+                return time.perf_counter() - start, 1000 * longest
+            time.sleep(0.001)
+
+    painted, draw = [], views.bscan.draw_picture
+    views.bscan.draw_picture = lambda painter: (draw(painter), session.scan and painted.append(time.perf_counter()))
+    start = time.perf_counter()
+    window.files.open([folder / "cube.h5"])
+    until(lambda: painted)
+    found["first B-scan, s"] = painted[0] - start
+    window.activateWindow()
+    QTest.qWait(5000)  # The worker warms up.
+
+    session.go_to(20)
+    found["step, ms"], found["step 95%, ms"] = timed(app, lambda n: QTest.keyClick(views.bscan, Qt.Key.Key_Down))
+    assert session.bscan == 20 + MOVES
+    QTest.keyClick(views.bscan, Qt.Key.Key_B)
+    left, plain = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+    QTest.mousePress(views.bscan, left, plain, QPoint(40, 200))
+    found["brush, ms"], found["brush 95%, ms"] = timed(
+        app, lambda n: QTest.mouseMove(views.bscan, QPoint(44 + 4 * n, 200 + n % 20))
+    )
+    start = time.perf_counter()
+    QTest.mouseRelease(views.bscan, left, plain, QPoint(650, 200))
+    until(lambda: views.analysis.is_current)
+    app.processEvents()
+    found["stroke stored, map and numbers updated, ms"] = 1000 * (time.perf_counter() - start)
+    assert session.labels.by_hand.sum() > 150
+    found["peak memory, MB"] = peak_mb()
+
+    panel = window.plugin_panels["segment"]
+    QTest.mouseClick(panel.run_button, left)
+    found["segment from the click, s"], found["longest pause meanwhile, ms"] = until(panel.run_button.isEnabled)
+    assert session.label_set == "Segmentation"
+    found["peak memory after segmenting, MB"] = peak_mb()
+    QTest.keyClick(views.bscan, Qt.Key.Key_V)
+    found["3D view up, s"] = until(lambda: views.three_d.frame is not None and views.three_d.is_current)[0]
+    start = time.perf_counter()
+    for _ in range(20):
+        views.three_d.refresh()
+        until(lambda: views.three_d.is_current)
+    found["3D frames a second"] = 20 / (time.perf_counter() - start)
+    session.document.modified = False
+    window.close()
+    return found
+
+
+def peer(folder, launched):
+    import napari
+    import numpy as np
+    from qtpy.QtWidgets import QApplication
+
+    viewer = napari.Viewer()
+    viewer.window.resize(1500, 920)
+    app = QApplication.instance()
+    app.processEvents()
+    found = {"window up, s": time.time() - launched}
+    start = time.perf_counter()
+    viewer.add_image(np.load(folder / "pixels.npy"), scale=(30, 2, 30))
+    labels = viewer.add_labels(np.load(folder / "labels.npy"), scale=(30, 2, 30))
+    app.processEvents()
+    found["first B-scan, s"] = time.perf_counter() - start
+    found["step, ms"], found["step 95%, ms"] = timed(app, lambda n: viewer.dims.set_current_step(0, 21 + n))
+    found["brush, ms"], found["brush 95%, ms"] = timed(
+        app, lambda n: labels.paint((20 + MOVES, 400 + n % 20, 20 + n), 2)
+    )
+    found["peak memory, MB"] = peak_mb()
+    return found
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--napari", metavar="PYTHON", help="a Python that has napari")
+    parser.add_argument("--runs", type=int, default=RUNS)
+    parser.add_argument("--child", nargs=3, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.child:
+        name, folder, launched = options.child
+        print(json.dumps({"ours": ours, "napari": peer}[name](Path(folder), float(launched))))
+        return
+    import statistics
+
+    with tempfile.TemporaryDirectory() as folder:
+        # Made in a child, since a process's peak memory is passed on to those that it starts.
+        script = (
+            "import numpy as np; from oct_studio import api, simulate;"
+            "_, exam = next(simulate.simulate_exams('scan', 'glaucoma', 1, 5)); api.save(exam, 'cube.h5');"
+            "np.save('pixels', exam.scans[0].pixels); np.save('labels', exam.scans[0].label_sets['Truth'].volume)"
+        )
+        subprocess.run(
+            [sys.executable, "-c", script], cwd=folder, env={**os.environ, "OCT_STUDIO_HOME": folder}, check=True
+        )
+        pythons = {"ours": sys.executable, **({"napari": options.napari} if options.napari else {})}
+        runs = {name: [] for name in pythons}
+        for number in range(options.runs):
+            for name, python in pythons.items():
+                words = [python, __file__, "--child", name, folder, str(time.time())]
+                output = subprocess.check_output(words, env={**os.environ, "OCT_STUDIO_HOME": f"{folder}/{number}"})
+                runs[name].append(json.loads(output.splitlines()[-1]))
+    print(f"| Median of {options.runs} runs |", " | ".join(runs), "|")
+    for key in runs["ours"][0]:
+        cells = (
+            f"{statistics.median(run[key] for run in done):.3g}" if key in done[0] else "" for done in runs.values()
+        )
+        print(f"| {key} |", " | ".join(cells), "|")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,10 @@
+"""The user's local data folder, which holds journals, the demo, adapted models and the list of recent files."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+
+def data_folder() -> Path:
+    return Path(os.environ.get("OCT_STUDIO_HOME") or platformdirs.user_data_dir("OCT Studio", appauthor=False))

@@ -1,0 +1,1 @@
+"""ONH-Net: the 3D segmentation framework of Devalla et al."""

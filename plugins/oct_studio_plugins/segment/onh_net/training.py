@@ -1,0 +1,91 @@
+"""The paper's loss and stages: each CNN by itself, and then the ensembler over the frozen three."""
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from oct_studio.core.exam import Scan
+from oct_studio.core.labels import LabelSet
+from oct_studio.core.progress import Progress, quiet, share_of
+from oct_studio.core.tissues import Tissue
+from oct_studio.learn.device import device_of
+from oct_studio.learn.loop import fit
+from oct_studio.simulate import TRUTH, make_eye, scan_eye
+from oct_studio.simulate.looks import LookName
+from oct_studio_plugins.segment.network import TISSUES
+from oct_studio_plugins.segment.onh_net.network import OnhNet
+from oct_studio_plugins.segment.onh_net.volumes import SPACING_UM, as_input, labels_on_grid, on_grid
+
+#: A volume on the network's grid, and its labels.
+Cube = tuple[np.ndarray, np.ndarray]
+_PATCH, _BATCH = (16, 96, 16), 2
+_ENSEMBLER_SHARE = 0.2
+
+
+def simulated_scan(seed: int, look: LookName) -> Scan:
+    """A disc cube. Even seeds are healthy, and odd ones have glaucoma."""
+    return scan_eye(make_eye(seed, "glaucoma" if seed % 2 else "healthy"), "disc", look)
+
+
+def as_cube(scan: Scan, labels: LabelSet | None = None, enhanced: bool = True) -> Cube:
+    volume = on_grid(scan, SPACING_UM, enhanced)
+    return volume, labels_on_grid(labels or scan.label_sets[TRUTH], volume.shape)
+
+
+def jaccard_distance(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """Averaged over the tissues, on the voxels that are labelled."""
+    truth = functional.one_hot(labels.long(), TISSUES + 1)[..., 1:].flatten(0, -2).float()
+    found = logits.movedim(1, -1).softmax(dim=-1).flatten(0, -2) * truth.sum(dim=1, keepdim=True)
+    both = (found * truth).sum(dim=0)
+    either = found.square().sum(dim=0) + truth.sum(dim=0) - both
+    return 1 - ((both + 100) / (either + 100)).mean()
+
+
+def _patch(cube: Cube, rng: np.random.Generator) -> Cube:
+    """A box near the retina, mirrored, turned, tilted and relit."""
+    volume, labels = cube
+    (bscans, depth, ascans), (side, rows, _) = volume.shape, _PATCH
+    spread = 0.1 if rng.random() < 0.4 else 0.4
+    b, a = ((n * rng.normal(0.5, spread) - side / 2 + np.arange(side)).astype(int) for n in (bscans, ascans))
+    b, a = (np.clip(i - min(i[0], 0) - max(i[-1] - n + 1, 0), 0, n - 1) for i, n in ((b, bscans), (a, ascans)))
+    inside = np.isin(labels[b[side // 2]][:, a], range(Tissue.RNFL, Tissue.NOISE))
+    middle = np.nonzero(inside)[0].mean() if inside.any() else depth / 2
+    across = np.arange(side) - side / 2
+    tilt = rng.normal(0, 0.4) * across[:, None, None] + rng.normal(0, 0.4) * across
+    down = (np.arange(rows)[:, None] - rows / 2) * rng.uniform(0.9, 1.1)
+    d = np.rint(middle + rng.normal(0, 45 if rng.random() < 0.2 else 10) + tilt + down).astype(int).clip(0, depth - 1)
+    index = b[:: rng.choice((-1, 1)), None, None], d, a[:: rng.choice((-1, 1))]
+    image = 255 * (volume[index] / 255) ** rng.lognormal(0, 0.12) * rng.lognormal(0, 0.08)
+    return (image.T, labels[index].T) if rng.random() < 0.5 else (image, labels[index])
+
+
+def train_stage(
+    network: torch.nn.Module,
+    trained: torch.nn.Module,
+    cubes: list[Cube],
+    steps: int,
+    progress: Progress = quiet,
+    seed: int = 0,
+) -> None:
+    """Train the part `trained` of a network."""
+    device = device_of(network)
+
+    def loss_at(step: int, done: float) -> torch.Tensor:
+        rng = np.random.default_rng([seed, step])
+        images, labels = zip(*(_patch(cubes[i], rng) for i in rng.integers(len(cubes), size=_BATCH)), strict=True)
+        logits = network.train()(as_input(np.stack(images), device))
+        return jaccard_distance(logits, torch.from_numpy(np.stack(labels)).to(device))
+
+    fit(trained, loss_at, steps, progress, learning_rates=(8e-3, 8e-3) if trained is network else (1e-3, 1e-3))
+    network.eval()
+
+
+def train_onh_net(width: int, cubes: list[Cube], steps: int, device: torch.device, progress: Progress) -> OnhNet:
+    """`steps` is for each of the three CNNs."""
+    torch.manual_seed(0)
+    network = OnhNet(width, SPACING_UM).to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+    stages = [(member, member, steps) for member in network.members]
+    stages.append((network, network.ensembler, max(1, round(_ENSEMBLER_SHARE * steps))))
+    for number, (whole, part, count) in enumerate(stages):
+        train_stage(whole, part, cubes, count, share_of(progress, number, len(stages)), number)
+    return network

@@ -1,0 +1,127 @@
+"""How the shipped model is made, from the public data to its card."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from oct_studio.core.errors import UserError, plain
+from oct_studio.core.exam import Scan
+from oct_studio.core.labels import LabelSet
+from oct_studio.core.progress import Progress
+from oct_studio.core.tissues import Tissue
+from oct_studio.learn.cards import Card
+from oct_studio.learn.device import choose_device
+from oct_studio.learn.public_sets import TERMS, credits
+from oct_studio.learn.weights import save_model
+from oct_studio.plugin.contract import Training
+from oct_studio.simulate import TRUTH, training_scan
+from oct_studio_plugins.segment import public_data
+from oct_studio_plugins.segment.evaluate import figures
+from oct_studio_plugins.segment.examples import Example, Pool, allowed_tissues, bits, example
+from oct_studio_plugins.segment.inference import guess_axial_um, label_scan
+from oct_studio_plugins.segment.job import ONH_NET, TASK
+from oct_studio_plugins.segment.network import LayerNet
+from oct_studio_plugins.segment.onh_net import recipe as onh_net
+from oct_studio_plugins.segment.training import train_network
+
+STEPS = 17_000
+#: From this share of the training on, the network also learns from its own labels of other devices' scans.
+_SELF_TRAINING_FROM = 0.45
+_MIN_CONFIDENCE = 0.88
+_STEPS_PER_SIMULATED_EYE = 20
+_LIMITS = [
+    "No real glaucoma eye with labels was available: a thin RNFL was learned from simulated and thinned scans.",
+    "The lamina cribrosa was learned from simulated eyes and has not been checked against real labels.",
+    "Cirrus and Optovue scans were learned without labels made by people, and have no measured accuracy.",
+    "Each B-scan is labelled by itself, so surfaces can jitter from one to the next.",
+    "It marks no Bruch's membrane opening. Oedema and other gross disease can mislead it.",
+]
+
+
+def simulated(eyes: int) -> list[Example]:
+    examples = []
+    for seed in range(eyes):
+        scan = training_scan(seed, bscans=2)
+        truth, (_, axial_um, lateral_um) = scan.label_sets[TRUTH], scan.geometry.spacing_um
+        assert axial_um and lateral_um
+        ascans = np.arange(scan.shape[2]) + 0.5
+        for grey, labels, gradable, bmo in zip(scan.pixels, truth.volume, truth.gradable, truth.bmo, strict=True):
+            left, right = bmo[:, 0]
+            membrane = None if np.isnan(left + right) else 1.0 * ((ascans < left) | (ascans > right))
+            examples.append(example(grey, allowed_tissues(labels), 1.0 * gradable, axial_um, lateral_um, membrane))
+    return examples
+
+
+def self_labelled(network: LayerNet, scans: list[Scan]) -> list[Example]:
+    """The network's own labels of macular scans, in the stretches where it is sure of them."""
+    examples = []
+    for scan in scans:
+        labels = label_scan(network.eval(), scan)
+        allowed = allowed_tissues(np.where(_sure(labels), labels.volume[0], 0))
+        # It is not told its own guess of the choroid's floor, which it would only entrench.
+        choroid = labels.volume[0] == Tissue.CHOROID
+        near_floor = ndimage.maximum_filter1d(choroid, 31, axis=0, origin=15) & (labels.volume[0] > Tissue.CHOROID)
+        deep = choroid & (choroid.cumsum(axis=0) > 0.7 * choroid.sum(axis=0))
+        allowed[near_floor | deep] |= bits(Tissue.CHOROID, Tissue.NOISE)
+        if _sure(labels).mean() > 0.5:
+            axial_um = scan.geometry.axial_um or guess_axial_um(network, scan)
+            readable = np.where(_sure(labels), 1, np.nan)
+            examples.append(example(scan.grey(0), allowed, readable, axial_um, scan.geometry.lateral_um() or 10))
+    return examples
+
+
+def _sure(labels: LabelSet) -> np.ndarray:
+    layered = np.all([labels.thickness_px(t)[0] > 0 for t in (Tissue.RETINA, Tissue.RPE)], axis=0)
+    return ndimage.minimum_filter1d(layered & (labels.confidence[0] > _MIN_CONFIDENCE), 9)
+
+
+def labelled_pools(data: Path, peripapillary: list[Example], steps: int) -> list[Pool]:
+    return [
+        Pool.of(0.46, peripapillary),
+        Pool.of(0.14, public_data.macula_layers(data / "macula_layers")),
+        Pool.of(0.05, public_data.drusen_cube(data / "cube_spectralis", data / "cube_spectralis_lines")),
+        Pool.of(0.03, public_data.device_lines(data / "vol")),
+        Pool.of(0.22, simulated(1 + steps // _STEPS_PER_SIMULATED_EYE)),
+    ]
+
+
+def train(training: Training, progress: Progress) -> Card:
+    """Train from scratch. An interrupted run of the same length goes on from its checkpoint."""
+    data, folder, steps = training.data, training.output, training.steps or STEPS
+    if data is None:
+        raise UserError("The segmentation model is trained from the public data sets. Give --data.")
+    if training.architecture == ONH_NET:
+        return onh_net.train(training, data, progress)
+    device = choose_device(training.device)
+    try:
+        pools = labelled_pools(data, public_data.peripapillary(data / "peripapillary" / "train"), steps)
+        unlabelled = public_data.unlabelled(data)
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"{error.filename}: {plain(error)}.") from error
+
+    def pools_at(network: LayerNet, done: float) -> list[Pool]:
+        if done >= _SELF_TRAINING_FROM and unlabelled:
+            if examples := self_labelled(network, unlabelled):
+                pools.append(Pool.of(0.12, examples))
+            unlabelled.clear()
+        return pools
+
+    checkpoint = folder / f"checkpoint-{steps}.safetensors"
+    network = train_network(pools_at, steps, device, progress, checkpoint, minutes=training.minutes)
+    card = Card(
+        name=f"LayerNet ({folder.resolve().name})",
+        task=TASK,
+        network=asdict(network.design),
+        command=f"oct-studio train {TASK} --data DATA {training.length_flags(steps)} -o MODEL",
+        data=credits(public_data.USES),
+        terms=TERMS,
+        learned_from_simulation=True,
+        limits=_LIMITS,
+        figures=figures(network, data),
+    )
+    save_model(network, card, folder)
+    checkpoint.unlink(missing_ok=True)
+    return card

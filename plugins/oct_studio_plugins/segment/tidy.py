@@ -1,0 +1,87 @@
+"""From traces to labels: smooth them, judge each A-scan, and find the opening in Bruch's membrane."""
+
+import numpy as np
+from scipy import ndimage
+
+from oct_studio.core import surfaces as surface_tools
+from oct_studio.core.labels import LabelSet
+from oct_studio.core.tissues import SURFACES, Tissue, top_of
+from oct_studio_plugins.segment.tracing import CONFIDENCE, MEMBRANE, READABLE
+
+ILM, BRUCH, CHOROID_FLOOR = top_of(Tissue.RNFL), top_of(Tissue.CHOROID), top_of(Tissue.LAMINA)
+_DEPTHS = slice(0, len(SURFACES))
+_MIN_CONFIDENCE = 0.6
+#: In columns of the network's grid.
+_JUDGED_OVER, _FLOOR_SMOOTHING, _MIN_OPENING, _BMO_REACH = 9, 5.0, 12, 3
+
+
+def _median_of_three(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
+    return np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
+
+
+def across_bscans(traces: np.ndarray) -> np.ndarray:
+    """Take each surface's median over three neighbouring B-scans of a dense raster.
+
+    The neighbours are first moved in depth onto the middle one, so that the eye's motion is kept.
+    """
+    depths, readable = traces[:, _DEPTHS], traces[:, READABLE] > 0
+    rise = np.median(np.diff(depths[:, BRUCH], axis=0), axis=1)[:, None, None]
+    median = _median_of_three(depths[:-2] + rise[:-1], depths[1:-1], depths[2:] - rise[1:])
+    smoothed = traces.copy()
+    usable = readable[:-2] & readable[1:-1] & readable[2:]
+    usable &= usable.mean(axis=1, keepdims=True) > 0.6
+    smoothed[1:-1, _DEPTHS] = np.where(usable[:, None], median, depths[1:-1])
+    return smoothed
+
+
+def along_bscans(traces: np.ndarray, closed: bool) -> np.ndarray:
+    """Smooth the choroid's floor, which is faint and jumps from vessel to vessel, and the readability."""
+    mode = "wrap" if closed else "nearest"
+    traces = traces.copy()
+    choroid = traces[:, CHOROID_FLOOR] - traces[:, BRUCH]
+    lamina = traces[:, CHOROID_FLOOR + 1] - traces[:, CHOROID_FLOOR]
+    present = (choroid > 0) & (lamina == 0) & (traces[:, READABLE] > 0)
+    total, weight = ndimage.gaussian_filter1d(np.stack([choroid * present, present]), _FLOOR_SMOOTHING, mode=mode)
+    # Towards its end at the disc the choroid tapers, and is left alone.
+    floor = traces[:, BRUCH] + choroid + weight**4 * (total / np.maximum(weight, 1e-6) - choroid)
+    for surface in (CHOROID_FLOOR, CHOROID_FLOOR + 1):
+        traces[:, surface][present] = floor[present]
+    judged = np.minimum(traces[:, READABLE], 20 * (traces[:, CONFIDENCE] - _MIN_CONFIDENCE))
+    traces[:, READABLE] = ndimage.median_filter(judged, (1, _JUDGED_OVER), mode=mode)
+    return traces
+
+
+def store(trace: np.ndarray, labels: LabelSet, bscan: int, closed: bool) -> None:
+    """Write one B-scan's trace into a label set, at the scan's own resolution."""
+    _, depth, ascans = labels.volume.shape
+    columns = trace.shape[1]
+    places = ((np.arange(ascans) + 0.5) * columns / ascans - 0.5).clip(0, columns - 1)
+    left = np.minimum(places.astype(int), columns - 2)
+    native = trace[:, left] * (left + 1 - places) + trace[:, left + 1] * (places - left)
+    depths = native[_DEPTHS]
+    labels.volume[bscan] = surface_tools.fill(depths, depth)
+    labels.confidence[bscan] = native[CONFIDENCE]
+    uncut = (depths[ILM] >= 1) & (depths[BRUCH - 1] <= depth - 1)
+    labels.gradable[bscan] = (native[READABLE] > 0) & (depths[-1] > depths[ILM]) & uncut
+    if not closed:
+        labels.bmo[bscan] = _opening(trace) * (ascans / columns, 1)
+
+
+def _opening(trace: np.ndarray) -> np.ndarray:
+    """The left and right end of Bruch's membrane around its widest gap, as (column, row); NaN where unseen."""
+    membrane, readable = ndimage.median_filter(trace[MEMBRANE], 5, mode="nearest"), trace[READABLE] > 0
+    gaps = np.flatnonzero(np.diff(membrane < 0, prepend=False, append=False)).reshape(-1, 2)
+    widths = [readable[start:stop].sum() for start, stop in gaps]
+    ends = np.full((2, 2), np.nan)
+    if max(widths, default=0) < _MIN_OPENING:
+        return ends
+    start, stop = gaps[np.argmax(widths)]
+    for side, (inner, outward) in enumerate(((start, -1), (stop - 1, 1))):
+        outer = inner + outward * np.arange(1, 2 * _BMO_REACH + 1)
+        if outer.min() >= 0 and outer.max() < len(membrane) and readable[outer].all():
+            column = inner + outward * membrane[inner] / (membrane[inner] - membrane[outer[0]])
+            # Where the layers end, the surface dives into the canal; the membrane itself runs straight on.
+            near = trace[BRUCH, outer]
+            slope = np.median(np.diff(near))
+            ends[side] = column + 0.5, np.median(near - slope * np.abs(outer - column))
+    return ends

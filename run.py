@@ -1,0 +1,67 @@
+"""Set up whatever is missing, then open OCT Studio or run its tests. This needs only Python 3.11 or newer.
+
+python run.py [ARGUMENTS]        the application, as `oct-studio [ARGUMENTS]`
+python run.py test [ARGUMENTS]   the tests, as `pytest [ARGUMENTS]`
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+QT_PACKAGES = """
+    fonts-dejavu-core libdbus-1-3 libegl1 libfontconfig1 libgl1 libgl1-mesa-dri libglib2.0-0 libglx-mesa0
+    libxcb-cursor0 libxcb-icccm4 libxcb-image0 libxcb-keysyms1 libxcb-render-util0 libxcb-shape0
+    libxcb-xinerama0 libxkbcommon-x11-0
+"""
+
+
+def install_system_packages(wanted: list[str]) -> None:
+    """On Debian and Ubuntu. Elsewhere Qt's wheels, or the desktop, bring what is needed."""
+    if not shutil.which("apt-get"):
+        return
+    query = ["dpkg-query", "-W", "-f", "${db:Status-Status} ${Package} ${Provides}\n"]
+    lines = subprocess.check_output(query, text=True).replace(",", " ").splitlines()
+    present = {word for line in lines if line.startswith("installed") for word in line.split()}
+    if missing := [name for name in wanted if name not in present]:
+        print("Installing system packages:", *missing, file=sys.stderr)
+        apt = [*(["sudo"] if os.geteuid() else []), "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
+        subprocess.run([*apt, "update"], stdout=sys.stderr)
+        subprocess.run([*apt, "install", "-y", *missing], stdout=sys.stderr, check=True)
+
+
+def install_project(extras: str) -> None:
+    """Into `.venv`, and again only when the requirements change."""
+    stamp, requirements = VENV / f"installed{extras}", (ROOT / "setup.cfg").read_bytes()
+    if stamp.exists() and stamp.read_bytes() == requirements:
+        return
+    print(f"Installing OCT Studio into {VENV}. This takes a few minutes, once.", file=sys.stderr)
+    if not PYTHON.exists():
+        subprocess.run([sys.executable, "-m", "venv", VENV], check=True)
+    subprocess.run([PYTHON, "-m", "pip", "install", "-q", "-e", f".{extras}"], cwd=ROOT, check=True)
+    stamp.write_bytes(requirements)
+
+
+def main(arguments: list[str]) -> int:
+    testing = arguments[:1] == ["test"]
+    packages = QT_PACKAGES.split() + (["xvfb", "xauth"] if testing else [])
+    if sys.base_prefix == "/usr":
+        packages.append("python3-venv")
+    try:
+        install_system_packages(packages)
+        install_project("[dev]" if testing else "")
+    except (OSError, subprocess.CalledProcessError) as error:
+        print(f"Setting up failed: {error}", file=sys.stderr)
+        return 1
+    if not testing:
+        return subprocess.call([PYTHON, ROOT / "main.py", *arguments])
+    screen = ["xvfb-run", "-a", "-s", "-screen 0 1600x1000x24"] if shutil.which("xvfb-run") else []
+    return subprocess.call([*screen, PYTHON, "-m", "pytest", *arguments[1:]], cwd=ROOT)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

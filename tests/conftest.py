@@ -1,0 +1,51 @@
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from oct_studio import cli
+
+settings.register_profile(
+    "quick", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+if sys.platform == "linux":
+    os.environ.setdefault("QT_QPA_PLATFORM", "xcb" if os.environ.get("DISPLAY") else "offscreen")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-data", action="store_true", help="fail, not skip, where the real data is absent")
+
+
+@pytest.fixture(scope="session")
+def data(request):
+    """The public data sets: `OCT_STUDIO_DATA`, or `shared/data` in or above the checkout."""
+    named = [Path(os.environ["OCT_STUDIO_DATA"])] if "OCT_STUDIO_DATA" in os.environ else []
+    for folder in named or [parent / "shared" / "data" for parent in Path(__file__).resolve().parents]:
+        if (folder / "vol").is_dir():
+            return folder
+    stop = pytest.fail if request.config.getoption("--require-data") else pytest.skip
+    stop("The real data is absent. Set OCT_STUDIO_DATA to its folder.")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """No test touches the user's own journals or settings."""
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("OCT_STUDIO_HOME", str(folder))
+    return folder
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs the command line with --json, and gives its exit code, its records and its stderr."""
+
+    def run(*words):
+        code = cli.main([*map(str, words), "--json"])
+        out, err = capsys.readouterr()
+        return code, [json.loads(line) for line in out.splitlines()], err
+
+    return run

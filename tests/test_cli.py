@@ -1,0 +1,100 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from makers import dab, small_exam, state
+from oct_studio import api
+from oct_studio.formats.document import Document
+
+
+@pytest.fixture
+def cube(tmp_path):
+    np.save(tmp_path / "cube.npy", small_exam().scans[0].pixels)
+    return tmp_path / "cube.npy"
+
+
+def test_info_says_only_what_is_known(command, cube):
+    _, (bare,), _ = command("info", cube)
+    assert (bare["shape"], bare["spacing_um"], bare["eye"]) == ([5, 96, 70], [None, None, None], None)
+    _, (told,), _ = command("info", cube, "--axial-um", "3,9", "--size-mm", 7, 1, "--eye", "left")
+    assert (told["spacing_um"], told["eye"], told["origins"]["eye"]) == ([200, 3.9, 100], "OS", "typed")
+
+
+def test_what_a_file_says_stands(command, data, caplog):
+    _, (record,), _ = command("info", data / "vol/line_2.vol", "--eye", "OD", "--axial-um", 2, "--age", 50)
+    assert (record["eye"], round(record["spacing_um"][1], 2), record["age"]) == ("OS", 3.87, 50)
+    assert "eye is OS" in caplog.text
+
+
+def test_a_bad_input_gets_one_line_and_the_others_run(command, cube, tmp_path):
+    (tmp_path / "bad.vol").write_text("no")
+    code, records, err = command("convert", tmp_path / "bad.vol", cube, "-o", tmp_path / "out", "--format", "npy")
+    assert code == 1 and [bool(r["error"]) for r in records] == [True, False] and err.count("\n") == 1
+    np.testing.assert_array_equal(np.load(tmp_path / "out/cube.npy"), np.load(cube))
+
+
+def test_outputs_replace_nothing_unasked_and_never_a_source(command, cube, tmp_path):
+    target, source = tmp_path / "a.h5", cube.read_bytes()
+    assert command("convert", cube, "-o", target, "--eye", "OD")[0] == 0
+    assert "--force" in command("convert", cube, "-o", target, "--eye", "OS")[2]
+    assert api.load(target).details.eye == "OD"
+    assert command("convert", cube, "-o", target, "--eye", "OS", "--force")[0] == 0
+    assert api.load(target).details.eye == "OS"
+    assert "never written" in command("convert", cube, "-o", cube, "--force")[2] and cube.read_bytes() == source
+    assert "Cannot write .xyz" in command("convert", cube, "-o", tmp_path / "a.xyz")[2]
+
+
+def test_two_inputs_never_share_an_output(command, cube, tmp_path):
+    (tmp_path / "b").mkdir()
+    np.save(tmp_path / "b/Cube.npy", np.load(cube)[:2])
+    _, records, _ = command("convert", cube, tmp_path / "b/Cube.npy", "-o", tmp_path / "out", "--force")
+    assert [api.load(record["output"]).scans[0].shape[0] for record in records] == [5, 2]
+
+
+def test_commands_see_unsaved_edits_and_can_update_an_exam(command, tmp_path):
+    path = tmp_path / "a.h5"
+    api.save(small_exam(), path)
+    document = Document(path)
+    dab(document.history)
+    assert "another window" in command("convert", path, "-o", path, "--force")[2]
+    document.close()
+    assert command("convert", path, "-o", path, "--force")[0] == 0
+    again = Document(path)
+    again.close()
+    assert state(again.exam) == state(document.exam) and not again.modified and not again.orphans
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "path,eye,axial_um,date\ncube.npy,OS,3.9,2024-03-15\ncube.npy,,,\n",
+        "\ufeffMy cohort\r\n\r\nPath;Eye;Axial (µm);Date;Notes\r\n"
+        "cube.npy; left ;3,9;15.03.2024;x\r\n;;;;\r\ncube.npy\r\n",
+        'PATH\tEYE\taxial-um\tdate\n"cube.npy"\tos\t3.90\t15 Mar 2024\ncube.npy\tNA\t\t\n',
+    ],
+)
+def test_a_manifest_as_people_save_it(command, cube, text):
+    cube.with_name("list.csv").write_text(text, "utf-8", newline="")
+    code, records, _ = command("info", "--manifest", cube.with_name("list.csv"), "--axial-um", 2)
+    found = [(record["input"], record["eye"], record["spacing_um"][1], record["date"]) for record in records]
+    assert code == 0 and found == [("cube.npy", "OS", 3.9, "2024-03-15"), ("cube.npy", None, 2, None)]
+
+
+@pytest.mark.parametrize("flags", [("--axial-um", 0), ("--lateral-um", "inf"), ("--eye", "both"), ("--age", 400)])
+def test_impossible_facts_are_refused(command, cube, flags):
+    code, _, err = command("info", cube, *flags)
+    assert code == 1 and err.count("\n") == 1 and "must be" in err
+
+
+def test_simulated_exams_say_so(command, tmp_path):
+    code, made, _ = command("simulate", "--kind", "map", "--health", "glaucoma", "--count", 2, "-o", tmp_path / "out")
+    _, measured, _ = command("measure", *(record["output"] for record in made))
+    assert code == 0 and [record["simulated"] for record in measured] == [True, True]
+
+
+def test_info_loads_no_heavy_library(cube):
+    script = "import sys; from oct_studio.cli import main; main(sys.argv[1:]); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script, "info", cube], text=True).split()
+    assert "shape:" in loaded and not {"torch", "PySide6", "scipy", "vtkmodules"} & set(loaded)

@@ -1,0 +1,121 @@
+"""Another package's plugin, through the same door as ours: the command line and the worker process."""
+
+import subprocess
+import sys
+import threading
+import time
+from functools import partial
+
+import psutil
+import pytest
+
+from makers import small_exam
+from oct_studio import api
+from oct_studio.core.errors import Cancelled, UserError
+from oct_studio.core.progress import quiet
+from oct_studio.plugin import registry
+from oct_studio.plugin.worker import Worker
+
+CODE = """
+import os, time
+from dataclasses import dataclass
+from oct_studio.plugin.contract import Result
+
+@dataclass
+class Parameters:
+    mode: str = "count"
+    times: int = 1
+
+def run(exam, parameters, progress):
+    progress(0.5, "halfway")
+    while parameters.mode == "polite":
+        progress(0.5, "waiting")
+    if parameters.mode == "stuck":
+        time.sleep(600)
+    if parameters.mode == "crash":
+        os._exit(3)
+    if parameters.mode == "raise":
+        raise KeyError("oops")
+    return Result(values={"bscans": parameters.times * len(exam.scans[0].pixels), "pid": os.getpid()})
+"""
+MANIFEST = 'id = "count"\ntitle = "Count"\nsummary = "Count."\nfunction = "job:run"\nparameters = "job:Parameters"\n'
+
+
+@pytest.fixture
+def plugin(tmp_path, monkeypatch):
+    files = {
+        "counter/__init__.py": "",
+        "counter/job.py": CODE,
+        "counter/plugin.toml": MANIFEST,
+        "counter-1.dist-info/METADATA": "Name: counter\nVersion: 1\n",
+        "counter-1.dist-info/entry_points.txt": "[oct_studio.plugins]\ncount = counter\nbroken = not_installed\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    registry.plugins.cache_clear()
+    yield registry.find("count")
+    registry.plugins.cache_clear()
+    for module in ("counter", "counter.job"):
+        sys.modules.pop(module, None)
+
+
+@pytest.fixture
+def run(plugin):
+    worker = Worker()
+
+    def run(mode, cancel=False):
+        stop = threading.Event()
+        progress = (lambda *news: stop.set()) if cancel else quiet
+        return worker.run(plugin, partial(plugin.run, small_exam(), {"mode": mode}), progress, stop)
+
+    yield run
+    worker.close()
+
+
+def test_a_plugin_becomes_a_command(plugin, command, tmp_path):
+    api.save(small_exam(), tmp_path / "a.h5")
+    code, (record,), _ = command("count", tmp_path / "a.h5", "--times", 3)
+    assert code == 0 and record["bscans"] == 15
+
+
+def test_the_worker_stays_warm_through_a_failure_and_a_cancel(run):
+    pid = run("count").values["pid"]
+    with pytest.raises(UserError, match="Count failed: 'oops'"):
+        run("raise")
+    with pytest.raises(Cancelled):
+        run("polite", cancel=True)
+    assert run("count").values["pid"] == pid != psutil.Process().pid
+
+
+def test_a_stuck_or_dead_worker_is_replaced(run):
+    with pytest.raises(Cancelled):
+        run("stuck", cancel=True)
+    with pytest.raises(UserError, match="stopped unexpectedly"):
+        run("crash")
+    assert run("count").values["bscans"] == 5
+
+
+def test_the_worker_exits_with_its_parent():
+    script = """if True:
+        import time
+        from oct_studio.plugin import registry, worker
+        kept = worker.Worker()
+        print(kept.warm(registry.find("segment"))[0].pid, flush=True)
+        time.sleep(600)
+    """
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:
+        child = psutil.Process(int(parent.stdout.readline()))
+        parent.kill()
+
+    def alive():
+        try:
+            return child.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    deadline = time.monotonic() + 60
+    while alive() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not alive()
