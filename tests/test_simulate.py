@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from oct_studio import simulate
+from oct_studio import clinic, simulate
 from oct_studio.core.errors import UserError
 from oct_studio.core.tissues import Tissue
 from oct_studio.formats import exam_file
@@ -299,8 +299,7 @@ def test_bad_arguments_are_refused_at_once(call):
 
 
 def test_the_demo_clinic_has_a_healthy_eye_a_flawed_wedge_and_a_progressing_series():
-    makers = list(simulate.demo_clinic().values())
-    healthy, wedge, first, last = (makers[i]() for i in (0, 1, 2, -1))
+    healthy, wedge, first, last = (clinic.make_exam(clinic.TITLES[i]) for i in (0, 1, 2, -1))
     profiles = [
         profile.of_scan(exam.scans[0], exam.scans[0].label_sets[TRUTH], exam.details.eye)
         for exam in (healthy, wedge, first, last)

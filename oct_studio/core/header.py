@@ -1,6 +1,6 @@
 """Everything about an exam but its arrays, as plain data, for the exam file, the journal and undo."""
 
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,11 @@ from oct_studio.core.labels import LabelSet
 Header = dict[str, Any]
 
 
+def vars_of(record: Any) -> dict[str, Any]:
+    """Like `asdict` without its deep copy, which is slow for hundreds of paths."""
+    return {field.name: getattr(record, field.name) for field in fields(record)}
+
+
 def about(part: Part) -> dict[str, str]:
     return {"author": part.author, "note": part.note}
 
@@ -21,7 +26,10 @@ def describe(exam: Exam) -> Header:
     return {
         "details": asdict(exam.details),
         "scans": [
-            {"geometry": asdict(scan.geometry), "parts": {name: about(part) for name, part in scan.parts.items()}}
+            {
+                "geometry": {**vars_of(scan.geometry), "paths": [vars_of(path) for path in scan.geometry.paths]},
+                "parts": {name: about(part) for name, part in scan.parts.items()},
+            }
             for scan in exam.scans
         ],
         "maps": [{"size_mm": m.size_mm, "layer": m.layer, "disc_centre": m.disc_centre} for m in exam.maps],

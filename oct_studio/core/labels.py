@@ -124,6 +124,10 @@ class LabelSet:
         self.touch(bscan)
         self._packed[bscan] = packed
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Travel between processes packed, which is a hundredth of the size and spares the window the packing."""
+        return _unpacked, (self.volume.shape, [self.pack(b) for b in range(len(self.volume))], self.author, self.note)
+
     def keep_hand_edits(self, earlier: "LabelSet") -> None:
         """Take over the A-scans that were edited by hand in `earlier`, and its reviewed B-scans.
 
@@ -142,3 +146,10 @@ class LabelSet:
             self.confidence[bscan, columns] = earlier.confidence[bscan, columns]
             self.reviewed[bscan] |= earlier.reviewed[bscan]
             self.touch(bscan)
+
+
+def _unpacked(shape: tuple[int, ...], bscans: list[bytes], author: str, note: str) -> LabelSet:
+    labels = LabelSet.of(np.empty(shape, np.uint8), Source.NONE, author, note)
+    for bscan, packed in enumerate(bscans):
+        labels.unpack(bscan, packed)
+    return labels

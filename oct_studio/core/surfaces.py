@@ -44,7 +44,9 @@ def fill(surfaces: np.ndarray, depth: int) -> np.ndarray:
     labels = np.full((*surfaces.shape[:-2], depth, surfaces.shape[-1]), Tissue.VITREOUS, np.uint8)
     for index in np.ndindex(surfaces.shape[:-2]):
         for edge in edges[index]:
-            labels[index] += rows >= edge
+            first, last = edge.min(), edge.max()
+            labels[index][first:last] += (rows[first:last] >= edge).view(np.uint8)
+            labels[index][last:] += 1
     return labels
 
 

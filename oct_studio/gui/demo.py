@@ -1,7 +1,8 @@
-"""The simulated clinic. Each of its exams is made on first use and kept in the user's data folder."""
+"""Where the simulated clinic is kept. Each of its exams is made on first use."""
 
 from pathlib import Path
 
+from oct_studio import clinic
 from oct_studio.formats.document import replace_exam
 from oct_studio.formats.home import data_folder
 
@@ -11,13 +12,9 @@ def folder() -> Path:
 
 
 def paths() -> list[Path]:
-    from oct_studio.simulate import demo_clinic
-
-    return [folder() / f"{title}.h5" for title in demo_clinic()]
+    return [folder() / f"{title}.h5" for title in clinic.TITLES]
 
 
 def make_if_missing(path: Path) -> None:
     if not path.exists() and path in paths():
-        from oct_studio.simulate import demo_clinic
-
-        replace_exam(demo_clinic()[path.stem](), path)
+        replace_exam(clinic.make_exam(path.stem), path)

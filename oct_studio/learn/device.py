@@ -1,6 +1,7 @@
 """Where models run."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
@@ -10,6 +11,8 @@ from oct_studio.core.errors import UserError
 
 #: How many input pixels go through a network at once.
 _BATCH_PIXELS = {"cpu": 250_000, "cuda": 8_000_000, "mps": 2_000_000}
+#: Past this, threads only queue for the interpreter.
+_MOST_THREADS = 8
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -33,11 +36,33 @@ def inferring() -> Iterator[None]:
         yield
 
 
+def _side_by_side(run: Callable[[Sequence[int]], np.ndarray], batches: list[Sequence[int]]) -> Iterator[np.ndarray]:
+    """A batch on each core, which keeps them busier than sharing every small operation among them does."""
+
+    def alone(batch: Sequence[int]) -> np.ndarray:
+        with torch.inference_mode():
+            return run(batch)
+
+    cores = torch.get_num_threads()
+    pool = ThreadPoolExecutor(
+        min(cores, _MOST_THREADS), initializer=torch.set_num_threads, initargs=(-(-cores // _MOST_THREADS),)
+    )
+    try:
+        for results in pool.map(alone, batches):
+            yield from results
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(cores)
+
+
 def in_batches(
     run: Callable[[Sequence[int]], np.ndarray], bscans: Sequence[int], pixels_each: int, device: torch.device
 ) -> Iterator[np.ndarray]:
     """Each B-scan's result, computed in batches. Running out of the device's memory halves the batch."""
     size, done = max(1, _BATCH_PIXELS[device.type] // pixels_each), 0
+    if device.type == "cpu" and len(bscans) >= size * torch.get_num_threads() > size:
+        yield from _side_by_side(run, [bscans[start : start + size] for start in range(0, len(bscans), size)])
+        return
     while batch := bscans[done : done + size]:
         try:
             with inferring():

@@ -12,7 +12,6 @@ from typing import Any
 
 from oct_studio.core.errors import Cancelled, UserError, plain
 from oct_studio.core.progress import Progress
-from oct_studio.plugin.contract import Result
 from oct_studio.plugin.registry import Plugin
 
 KILL_AFTER_S = 2.0
@@ -114,12 +113,8 @@ def _serve(pipe: Any, first: Plugin) -> None:
 
 def _outcome(plugin: Plugin, job: Job, progress: Progress) -> Any:
     try:
-        result = job(progress)
-        for labels in result.label_sets.values() if isinstance(result, Result) else ():
-            for bscan in range(len(labels.volume)):
-                labels.pack(bscan)  # Remembered, and sent along: the window need not do it.
+        return job(progress)
     except (UserError, Cancelled) as error:
         return error
     except Exception as error:
         return UserError(f"{plugin.title} failed: {plain(error)}")
-    return result

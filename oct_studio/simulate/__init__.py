@@ -3,7 +3,7 @@
 from oct_studio.simulate import truth
 from oct_studio.simulate.acquire import TRUTH, Flaws, Pose
 from oct_studio.simulate.damage import DEFECTS
-from oct_studio.simulate.exams import Sitting, cohort_eye, demo_clinic, simulate_exams
+from oct_studio.simulate.exams import Sitting, cohort_eye, simulate_exams
 from oct_studio.simulate.eye import SimulatedEye, make_eye
 from oct_studio.simulate.fields import field_of, true_deviation_db
 from oct_studio.simulate.looks import LOOKS, Look
@@ -28,7 +28,6 @@ __all__ = [
     "Sitting",
     "Visit",
     "cohort_eye",
-    "demo_clinic",
     "draw_failures",
     "draw_pose",
     "field_of",

@@ -1,16 +1,15 @@
-"""Whole exams of simulated eyes: for the `simulate` command, and the demo's clinic."""
+"""Whole exams of simulated eyes, as the `simulate` command writes them."""
 
 import datetime
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Literal, cast, get_args
 
 import numpy as np
 
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Details, Exam, Layer
-from oct_studio.simulate.acquire import Flaws, Pose
+from oct_studio.simulate.acquire import Flaws
 from oct_studio.simulate.choices import check_choice
 from oct_studio.simulate.eye import Disease, Health, SimulatedEye, make_eye
 from oct_studio.simulate.fields import field_of
@@ -27,8 +26,6 @@ _LAYERS: dict[str, tuple[Layer, ...]] = {"disc": ("rnfl",), "macula": ("gcc",), 
 #: The odds of each other disease at the age of 60.
 _DISEASE_ODDS: dict[Disease, float] = {"membrane": 0.06, "drusen": 0.06, "cysts": 0.02, "schisis": 0.01}
 _LOCAL_ODDS = 0.7
-#: A sitting in which the demo's blink crosses the circle and misses the disc.
-_BLINK_OFF_DISC = 7
 
 
 @dataclass(frozen=True)
@@ -129,32 +126,3 @@ def simulate_exams(
 
     first = sittings(0)
     return (exam_of(sitting) for index in range(count) for sitting in (sittings(index) if index else first))
-
-
-def demo_clinic() -> dict[str, Callable[[], Exam]]:
-    """The demo's exams by title, each made when called. All are disc cubes with a localizer and fields."""
-    healthy = make_eye(2, side="OD", age=46, axial_length_mm=23.8)
-    inferior_wedge = partial(make_eye, health="glaucoma", defect="wedge", hemisphere="inferior")
-    wedge = inferior_wedge(25, side="OS", age=63, axial_length_mm=24.2, severity=0.45)
-    early = inferior_wedge(19, side="OD", age=68, axial_length_mm=24.0, severity=0.2)
-    series = follow(
-        early,
-        "local",
-        6,
-        5,
-        loss_um_per_year=11,
-        ageing_um_per_year=0.4,
-        defect="arcuate",
-        hemisphere="superior",
-    )
-
-    clinic = {
-        "Healthy eye": partial(Sitting(Visit(0.0, healthy, Pose()), "DEMO-1").scan_exam),
-        "Wedge defect, with a blink": partial(
-            Sitting(Visit(0.0, wedge, Pose()), "DEMO-2", _BLINK_OFF_DISC).scan_exam,
-            flaws=Flaws(blinks=1, drift_um=6),
-        ),
-    }
-    for number, visit in enumerate(series):
-        clinic[f"Progressing eye, visit {number + 1}"] = partial(Sitting(visit, "DEMO-3", number).scan_exam)
-    return dict(clinic)

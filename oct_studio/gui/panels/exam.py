@@ -22,7 +22,8 @@ class ExamPanel(QWidget):
         self.scans = QComboBox()
         self.scans.activated.connect(session.show_scan)
         table = QGridLayout()
-        table.setSpacing(3)
+        table.setVerticalSpacing(3)
+        table.setHorizontalSpacing(8)
         table.setColumnStretch(1, 1)
         self.rows = {}
         for place, (name, title) in enumerate(TITLES.items()):

@@ -54,8 +54,9 @@ def scale_bars(painter: QPainter, corner: QPointF, across_um: float | None, down
             power = 10 ** math.floor(math.log10(70 * um_per_pixel))
             um = max(step * power for step in (1, 2, 5) if step * power <= 70 * um_per_pixel)
             end = corner + QPointF(dx, dy) * (um / um_per_pixel)
-            painter.setPen(pen(theme.TEXT, 2))
-            painter.drawLine(QLineF(corner, end))
+            for stroke in (pen(theme.CANVAS, 4, 170), pen(theme.TEXT, 2)):
+                painter.setPen(stroke)
+                painter.drawLine(QLineF(corner, end))
             text(painter, end.x() + (4 if dx else -4), end.y() - (0 if dx else 12), length_text(um))
 
 

@@ -14,7 +14,7 @@ def ordered_surfaces(logits: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     count, tissues, depth, width = logits.shape
     # Moving surface k down past a pixel gains what tissue k scores there over tissue k + 1.
     # Depth goes last because running maxima are fastest along the contiguous axis.
-    scores = logits.transpose(2, 3).contiguous()
+    scores = logits.transpose(2, 3)
     gains = torch.nn.functional.pad((scores[:, :-1] - scores[:, 1:]).cumsum(dim=-1), (1, 0))
     best = torch.zeros_like(gains[:, 0])
     choices = []

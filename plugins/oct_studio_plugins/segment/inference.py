@@ -39,10 +39,9 @@ def label_scan(network: LayerNet, scan: Scan, progress: Progress = quiet) -> Lab
             found.append(one)
             done += 1
             progress(done / bscans, f"B-scan {done} of {bscans}")
-        traces = np.stack(found)
-        if len(members) > 2 and not grid.closed and (scan.geometry.bscan_um or np.inf) <= _DENSE_UM:
-            traces = tidy.across_bscans(traces)
-        for bscan, one in zip(members, tidy.along_bscans(traces, grid.closed), strict=True):
+        bscan_um = scan.geometry.bscan_um or np.inf
+        dense_um = bscan_um if len(members) > 2 and not grid.closed and bscan_um <= _DENSE_UM else None
+        for bscan, one in zip(members, tidy.smooth(np.stack(found), grid.closed, dense_um), strict=True):
             tidy.store(one, labels, bscan, grid.closed)
     return labels
 

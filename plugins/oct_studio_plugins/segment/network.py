@@ -57,7 +57,10 @@ class LayerNet(nn.Module):
             features = functional.interpolate(self.narrow[level](features), scale_factor=2, mode="bilinear")
             features = self.up[level](features + skips[level])
         flags = self.flags(features).amax(dim=2).unflatten(1, (2, 2)).transpose(2, 3).flatten(2)
-        return functional.pixel_shuffle(self.tissue(features).contiguous(), 2), flags
+        # A pixel shuffle, in one copy that leaves depth contiguous for the decoder.
+        cells = self.tissue(features).unflatten(1, (TISSUES, 2, 2)).permute(0, 1, 5, 3, 4, 2)
+        count, _, depth, ascans = images.shape
+        return cells.reshape(count, TISSUES, ascans, depth).transpose(2, 3), flags
 
     def fuse(self) -> None:
         """Fold each batch norm into its convolution. The network can no longer be trained."""

@@ -11,15 +11,16 @@ from oct_studio_plugins.segment.tracing import CONFIDENCE, MEMBRANE, READABLE
 ILM, BRUCH, CHOROID_FLOOR = top_of(Tissue.RNFL), top_of(Tissue.CHOROID), top_of(Tissue.LAMINA)
 _DEPTHS = slice(0, len(SURFACES))
 _MIN_CONFIDENCE = 0.6
+_FLOOR_ACROSS_UM = 130.0
 #: In columns of the network's grid.
-_JUDGED_OVER, _FLOOR_SMOOTHING, _MIN_OPENING, _BMO_REACH = 9, 5.0, 12, 3
+_JUDGED_OVER, _FLOOR_SMOOTHING, _MIN_OPENING, _BMO_REACH = 9, 7.0, 12, 3
 
 
 def _median_of_three(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
     return np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
 
 
-def across_bscans(traces: np.ndarray) -> np.ndarray:
+def _across_bscans(traces: np.ndarray) -> np.ndarray:
     """Take each surface's median over three neighbouring B-scans of a dense raster.
 
     The neighbours are first moved in depth onto the middle one, so that the eye's motion is kept.
@@ -34,14 +35,18 @@ def across_bscans(traces: np.ndarray) -> np.ndarray:
     return smoothed
 
 
-def along_bscans(traces: np.ndarray, closed: bool) -> np.ndarray:
-    """Smooth the choroid's floor, which is faint and jumps from vessel to vessel, and the readability."""
+def smooth(traces: np.ndarray, closed: bool, dense_um: float | None) -> np.ndarray:
+    """Smooth the choroid's floor, which is faint and jumps from vessel to vessel, and the readability.
+
+    `dense_um` is the distance between B-scans that are close enough to be smoothed together.
+    """
     mode = "wrap" if closed else "nearest"
-    traces = traces.copy()
+    traces = _across_bscans(traces) if dense_um else traces.copy()
     choroid = traces[:, CHOROID_FLOOR] - traces[:, BRUCH]
     lamina = traces[:, CHOROID_FLOOR + 1] - traces[:, CHOROID_FLOOR]
     present = (choroid > 0) & (lamina == 0) & (traces[:, READABLE] > 0)
-    total, weight = ndimage.gaussian_filter1d(np.stack([choroid * present, present]), _FLOOR_SMOOTHING, mode=mode)
+    sigmas = 0, _FLOOR_ACROSS_UM / dense_um if dense_um else 0, _FLOOR_SMOOTHING
+    total, weight = ndimage.gaussian_filter(np.stack([choroid * present, present]), sigmas, mode=mode)
     # Towards its end at the disc the choroid tapers, and is left alone.
     floor = traces[:, BRUCH] + choroid + weight**4 * (total / np.maximum(weight, 1e-6) - choroid)
     for surface in (CHOROID_FLOOR, CHOROID_FLOOR + 1):

@@ -7,7 +7,7 @@ import torch
 
 from oct_studio.core.errors import UserError
 from oct_studio.core.tissues import SURFACES
-from oct_studio.learn.device import device_of, inferring
+from oct_studio.learn.device import device_of
 from oct_studio_plugins.segment.decode import ordered_surfaces
 from oct_studio_plugins.segment.network import Design, LayerNet
 from oct_studio_plugins.segment.prepare import BLOCK, normalise, resample, tissue_rows, without_padding
@@ -50,7 +50,7 @@ def trace(network: LayerNet, greys: list[np.ndarray], grid: Grid, both_ways: boo
     right = left + -(grid.columns + 2 * left) % stride
     images = np.pad(images, ((0, 0), (0, 0), (left, right)), "wrap" if grid.closed else "symmetric")
     images = np.pad(images, ((0, 0), (0, height - rows), (0, 0)))
-    with inferring():
+    with torch.inference_mode():
         batch = torch.from_numpy(images)[:, None].to(device_of(network))
         logits, flags = network(batch.contiguous(memory_format=torch.channels_last))
         if both_ways:

@@ -1,0 +1,31 @@
+"""The demo's simulated clinic. Its titles are at hand without loading the simulator, which takes half a second."""
+
+from functools import partial
+
+from oct_studio.core.exam import Exam
+
+_VISITS = 6
+TITLES = ("Healthy eye", "Wedge defect, with a blink", *(f"Progressing eye, visit {n + 1}" for n in range(_VISITS)))
+#: A sitting in which the blink crosses the circle and misses the disc.
+_BLINK_OFF_DISC = 7
+
+
+def make_exam(title: str) -> Exam:
+    """A disc cube with a localizer and fields."""
+    from oct_studio.simulate import Flaws, Pose, Sitting, Visit, follow, make_eye
+
+    inferior_wedge = partial(make_eye, health="glaucoma", defect="wedge", hemisphere="inferior")
+    if title == TITLES[0]:
+        healthy = make_eye(2, side="OD", age=46, axial_length_mm=23.8)
+        return Sitting(Visit(0.0, healthy, Pose()), "DEMO-1").scan_exam()
+    if title == TITLES[1]:
+        wedge = inferior_wedge(25, side="OS", age=63, axial_length_mm=24.2, severity=0.45)
+        return Sitting(Visit(0.0, wedge, Pose()), "DEMO-2", _BLINK_OFF_DISC).scan_exam(
+            flaws=Flaws(blinks=1, drift_um=6)
+        )
+    early = inferior_wedge(19, side="OD", age=68, axial_length_mm=24.0, severity=0.2)
+    series = follow(
+        early, "local", _VISITS, 5, loss_um_per_year=11, ageing_um_per_year=0.4, defect="arcuate", hemisphere="superior"
+    )
+    number = TITLES.index(title) - 2
+    return Sitting(series[number], "DEMO-3", number).scan_exam()

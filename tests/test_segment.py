@@ -1,0 +1,192 @@
+"""The shipped segmentation models, on real scans and on simulated eyes with known truth."""
+
+import itertools
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from oct_studio import api
+from oct_studio.api import Facts, Tissue, UserError
+from oct_studio.core.exam import Details, Exam, Scan
+from oct_studio.core.facts import complete
+from oct_studio.learn import device as devices
+from oct_studio.learn.cards import model_folder, read_card, shipped_models
+from oct_studio.measure.thickness import thickness
+from oct_studio.simulate import TRUTH, Flaws, make_eye, scan_eye
+from oct_studio_plugins.segment.decode import ordered_surfaces
+from oct_studio_plugins.segment.evaluate import overlap, peripapillary_dice
+from oct_studio_plugins.segment.examples import ANY, bits
+from oct_studio_plugins.segment.job import load_model
+from oct_studio_plugins.segment.onh_net.network import FULL_WIDTH, OnhNet
+from oct_studio_plugins.segment.training import partial_loss
+
+SEED = 70_000
+
+
+def simulated(pattern, look="spectralis", eye=None, **choices):
+    eye = eye or make_eye(SEED)
+    scan = scan_eye(eye, pattern, look, **choices)
+    return Exam([scan], Details(eye=eye.side)), scan.label_sets.pop(TRUTH)
+
+
+def test_dice_on_real_scans_of_other_people(data):
+    network, card = load_model("", torch.device("cpu"))
+    mean = peripapillary_dice(network, data / "peripapillary/val")["mean"]
+    assert mean >= 0.86
+    assert float(card.figures[0]["value"].split()[1].rstrip(",")) == pytest.approx(mean, abs=0.002)
+
+
+def test_segment_then_measure_agrees_with_the_device(command, data, tmp_path):
+    assert command("segment", data / "vol/circle.vol", "-o", tmp_path / "circle.h5")[0] == 0
+    _, (ours,), _ = command("measure", tmp_path / "circle.h5")
+    _, (device,), _ = command("measure", tmp_path / "circle.h5", "--label-set", "Device")
+    assert "LayerNet" in ours["labelled_by"] and ours["gradable"]
+    assert ours["rnfl_global_um"] == pytest.approx(110.9, abs=4)
+    assert device["rnfl_global_um"] == pytest.approx(110.9, abs=0.2)
+
+
+def test_the_real_radials_have_every_tissue_in_order_and_an_opening(data):
+    labels = api.segment(api.load(data / "onh_exam", Facts(3.87, 5.8)))
+    assert labels.volume.shape == (27, 496, 768) and np.unique(labels.volume).tolist() == list(range(1, 9))
+    assert (np.diff(labels.volume.astype(np.int8), axis=1) >= 0).all() and labels.gradable.mean() > 0.97
+    widths_um = np.diff(labels.bmo[:24, :, 0]) * 5.8
+    assert ((widths_um > 1400) & (widths_um < 2100)).all() and np.isnan(labels.bmo[24:]).all()
+
+
+@pytest.mark.parametrize("size", [(768, 496), (300, 1024), (1500, 300)])
+def test_a_scan_without_a_scale_is_segmented_at_its_own_size(data, size):
+    (scan,) = api.load(data / "vol/line_0.vol").scans
+    bare = Exam([Scan.bare(np.asarray(Image.fromarray(scan.grey(0)).resize(size))[None])])
+    found = np.nanmean(api.segment(bare).surfaces()[0, [0, 4]], axis=1) * 496 / size[1]
+    assert found == pytest.approx(np.nanmean(scan.label_sets["Device"].surfaces()[0, [0, 4]], axis=1), abs=2.5)
+    assert api.measure(bare).rnfl_map_um is None
+
+
+def test_a_mirrored_scan_gets_mirrored_labels(data):
+    exam = api.load(data / "vol/line_0.vol")
+    mirrored = Exam([replace(exam.scans[0], pixels=exam.scans[0].pixels[..., ::-1], label_sets={})])
+    assert (api.segment(exam).volume == api.segment(mirrored).volume[..., ::-1]).mean() > 0.99999
+
+
+def test_white_registration_wedges_change_little(data):
+    exam = api.load(data / "vol/circle.vol")
+    grey = exam.scans[0].grey(np.s_[:]).copy()
+    rows, columns = np.indices(grey.shape[1:])
+    grey[0, (rows < 25 - columns / 20) | (rows > 495 - columns / 10)] = 255
+    wedged = Exam([replace(exam.scans[0], pixels=grey, label_sets={})])
+    api.segment(exam)
+    assert api.measure(wedged).rnfl_global_um == pytest.approx(api.measure(exam).rnfl_global_um, abs=1)
+
+
+@pytest.mark.parametrize("look", ["spectralis", "cirrus", "rtvue", "topcon"])
+def test_a_very_thin_rnfl_does_not_swallow_the_gcc(look):
+    exam, truth = simulated("circle", look, make_eye(SEED, "glaucoma", severity=1, defect="diffuse"))
+    found, scan = api.segment(exam), exam.scans[0]
+    for tissue in (Tissue.RNFL, Tissue.GCC):
+        assert np.nanmean(thickness(scan, found, tissue) - thickness(scan, truth, tissue)) == pytest.approx(0, abs=4)
+
+
+@pytest.mark.parametrize("kind", ["blank", "noise", "upside down", "fundus"])
+def test_what_is_not_a_readable_scan_gets_no_number(data, kind):
+    grey = api.load(data / "vol/circle.vol").scans[0].grey(0)
+    pixels = {
+        "blank": np.zeros_like(grey),
+        "noise": np.random.default_rng(0).integers(0, 255, grey.shape, np.uint8),
+        "upside down": grey[::-1],
+        "fundus": api.load(data / "vol/circle.vol").localizer[:496],
+    }[kind]
+    found = api.measure(complete(Exam([Scan.bare(pixels[None])]), Facts(3.87, 14.7, pattern="circle")))
+    assert not found.gradable and found.rnfl_global_um is None and np.isnan(found.rnfl_map_um).mean() > 0.8
+
+
+def test_a_fold_is_ungradable_and_the_rest_is_not():
+    exam, truth = simulated("radial", eye=make_eye(SEED, axial_length_mm=29), flaws=Flaws(fold_um=350), size=(4, 768))
+    found = api.segment(exam)
+    assert 0.05 < (~truth.gradable).mean() < 0.9
+    assert found.gradable[~truth.gradable].mean() < 0.15 and found.gradable[truth.gradable].mean() > 0.85
+
+
+def test_a_disc_cube_gives_its_true_quadrants():
+    exam, truth = simulated("disc", "cirrus", size=(100, 200))
+    found = api.measure(exam)
+    exam.scans[0].label_sets[TRUTH] = truth
+    assert found.rnfl_quadrants_um == pytest.approx(api.measure(exam, TRUTH).rnfl_quadrants_um, abs=4)
+
+
+def test_onh_net_segments_cubes_and_declines_other_scans():
+    exam, truth = simulated("disc", "spectralis", size=(49, 128))
+    found = api.segment(exam, "onh-net")
+    assert "ONH-Net" in found.author and overlap(found.volume, truth.volume)[0].mean() > 0.8
+    with pytest.raises(UserError, match="needs a cube"):
+        api.segment(simulated("circle")[0], "onh-net")
+
+
+def test_onh_net_at_full_width_has_the_papers_size():
+    with torch.device("meta"):
+        network = OnhNet(FULL_WIDTH, (1, 1, 1))
+    sizes = [sum(p.numel() for p in part.parameters()) / 1e6 for part in (*network.members, network.ensembler)]
+    assert sizes == pytest.approx([7.2, 7.2, 12.4, 2.06], rel=0.05)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_decoding_finds_the_best_ordered_labelling(seed):
+    logits = 300 * torch.randn(1, 8, 4, 1, generator=torch.Generator().manual_seed(seed))
+    orders = itertools.combinations_with_replacement(range(8), 4)
+    best = np.array(max(orders, key=lambda order: float(logits[0, order, range(4), 0].sum())))
+    # Scores this sharp that agree with the best order leave nothing to refine.
+    logits[0, best, range(4), 0] += 1e4
+    assert ordered_surfaces(logits)[0][0, :, 0].tolist() == [(best <= k).sum() for k in range(7)]
+
+
+def test_decoding_overrules_a_pixel_that_is_out_of_order():
+    wanted = torch.tensor([0] * 6 + [1] * 6 + [2] * 6 + [1] + [2] * 5 + [7] * 6)
+    logits = 20.0 * torch.nn.functional.one_hot(wanted, 8).T[None, :, :, None]
+    assert ordered_surfaces(logits)[0][0, :, 0].tolist() == pytest.approx([6, 12, 24, 24, 24, 24, 24], abs=0.01)
+
+
+def test_a_partial_label_accepts_any_of_its_tissues():
+    logits = 30.0 * torch.nn.functional.one_hot(torch.tensor(2), 8)[None, :, None, None].expand(1, 8, 30, 4)
+
+    def loss(allowed):
+        return partial_loss(logits, torch.full((1, 30, 4), allowed, dtype=torch.uint8)).item()
+
+    assert loss(bits(Tissue.RNFL, Tissue.GCC)) == pytest.approx(0, abs=1e-4) and loss(ANY) == 0
+    assert loss(bits(Tissue.RNFL, Tissue.VITREOUS)) > 5
+
+
+def test_running_out_of_gpu_memory_shrinks_the_batch():
+    def run(batch):
+        if len(batch) > 3:
+            raise torch.OutOfMemoryError
+        return np.array(batch)
+
+    assert list(devices.in_batches(run, range(20), 1000, torch.device("cuda"))) == list(range(20))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no CUDA device.")
+@pytest.mark.parametrize("model", ["", "onh-net"])
+def test_cuda_agrees_with_the_cpu(model):
+    exam, _ = simulated("disc", "cirrus", size=(64, 200))
+    cpu, cuda = (api.segment(exam, model, device).volume.copy() for device in ("cpu", "cuda"))
+    assert (cpu == cuda).mean() >= 0.999
+
+
+def test_every_shipped_model_says_what_it_is():
+    cards = [read_card(folder) for folder in shipped_models()]
+    assert len(cards) == 3
+    assert all(
+        card.data and card.figures and card.limits and card.command.startswith("oct-studio train") for card in cards
+    )
+
+
+def test_a_damaged_or_mistaken_model_gets_a_plain_message(tmp_path):
+    exam, _ = simulated("circle")
+    folder = shutil.copytree(model_folder("segment"), tmp_path / "model")
+    (folder / "weights.safetensors").write_bytes(b"broken")
+    for model, message in ((folder, "damaged"), ("enhance", "is for enhance"), (tmp_path, "is not a model")):
+        with pytest.raises(UserError, match=message):
+            api.segment(exam, model)
