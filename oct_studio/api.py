@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from oct_studio import exports
 from oct_studio.core import edits
-from oct_studio.core.errors import UserError
-from oct_studio.core.exam import Exam
+from oct_studio.core.errors import UserError, plain
+from oct_studio.core.exam import WORKING_SET, Exam
 from oct_studio.core.facts import Facts, complete, facts_of, origins_of
 from oct_studio.core.labels import LabelSet
 from oct_studio.core.progress import Progress, quiet
 from oct_studio.core.tissues import Tissue
-from oct_studio.formats import document
+from oct_studio.formats import document, label_files
 from oct_studio.measure.summary import Measurements, measure_exam, scan_to_measure
 from oct_studio.plugin import registry
 from oct_studio.plugin.contract import Result
@@ -25,6 +26,8 @@ __all__ = [
     "Tissue",
     "UserError",
     "enhance",
+    "export",
+    "import_labels",
     "info",
     "load",
     "measure",
@@ -45,9 +48,34 @@ def save(exam: Exam, path: str | PathLike[str], force: bool = False) -> None:
     path = Path(path)
     if path.suffix.lower() != ".h5":
         raise UserError(f"An exam file's name must end in .h5, unlike {path.name}.")
-    if path.exists() and not force:
+    document.replace_exam(exam, _free(path, force))
+
+
+def export(
+    exam: Exam, what: exports.What, path: str | PathLike[str], label_set: str | None = None, force: bool = False
+) -> Path:
+    """Write the first scan's pixels, labels or enhanced picture, or the RNFL map, in the format of the suffix."""
+    return exports.export(exam, what, _free(path, force), label_set)
+
+
+def _free(path: str | PathLike[str], force: bool) -> Path:
+    if Path(path).exists() and not force:
         raise UserError(f"{path} exists. Use force=True to replace it.")
-    document.replace_exam(exam, path)
+    return Path(path)
+
+
+def import_labels(exam: Exam, path: str | PathLike[str], tissues: str | PathLike[str] | None = None) -> LabelSet:
+    """Make a mask or a boundary table the first scan's working labels. `tissues` is a CSV of value and tissue."""
+    if not exam.scans:
+        raise UserError("This is a thickness map, with no B-scans.")
+    if (earlier := exam.scans[0].label_sets.get(WORKING_SET)) and earlier.by_hand.any():
+        raise UserError("Its labels hold hand edits, which importing would replace.")
+    try:
+        labels = label_files.read(Path(path), exam.scans[0], Path(tissues) if tissues else None)
+    except (UserError, OSError, ValueError) as error:
+        raise UserError(f"{Path(path).name}: {plain(error)}") from error
+    exam.scans[0].label_sets[WORKING_SET] = labels
+    return labels
 
 
 def info(exam: Exam) -> dict[str, Any]:

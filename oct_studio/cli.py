@@ -6,18 +6,21 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
 from oct_studio import __version__, api
-from oct_studio.commands import jobs
-from oct_studio.commands.batch import Meter, run_batch
-from oct_studio.commands.output import FORMATS, Destination
+from oct_studio.commands.batch import Batch, run_batch
+from oct_studio.commands.console import Meter, print_record
+from oct_studio.commands.jobs import Record
+from oct_studio.commands.output import Destination
 from oct_studio.core.errors import UserError
 from oct_studio.core.facts import CHOICES, Facts, parse_fact
+from oct_studio.exports import ALL_FORMATS, FORMATS
 from oct_studio.formats import manifest
+from oct_studio.formats.reading import split_item
 from oct_studio.learn import cards
 from oct_studio.plugin import registry
 from oct_studio.plugin.contract import Training
@@ -79,29 +82,36 @@ def _command_parser(chosen: str) -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"OCT Studio {__version__}")
     commands = parser.add_subparsers(prog="oct-studio", metavar="COMMAND", required=True)
 
-    def add_job(
-        name: str, summary: str, job: jobs.Job, plugin_id: str = "", writes: bool = True
-    ) -> argparse.ArgumentParser:
+    def add_job(name: str, summary: str, plugin_id: str = "") -> Callable[..., None]:
+        """Returns a function that adds an option of the command's own."""
         command = commands.add_parser(name, help=summary, description=summary)
         command.add_argument("inputs", nargs="*", metavar="INPUT", help="an exam, scan, map or folder of B-scans")
         command.add_argument("--manifest", type=Path, metavar="CSV", help="inputs and their facts, a row each")
         command.add_argument("--json", action="store_true", help="print one JSON line per input")
-        if writes:
+        command.add_argument("--csv", type=Path, metavar="FILE", help="end with a table of all inputs")
+        command.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+        if name == "info":
+            command.add_argument("--force", action="store_true", help="replace the table")
+        else:
             _add_output(command, required=name == "convert")
-            command.add_argument("--format", choices=FORMATS, help="of the files in a folder (default h5)")
+            command.add_argument("--format", choices=ALL_FORMATS, help="of the files in a folder (default h5)")
         options = _add_parameters(command, plugin_id) if plugin_id and name == chosen else []
         _add_facts(command)
-        command.set_defaults(run=_run_job, job=job, options=options, output=None)
-        return command
+        command.set_defaults(run=_run_job, command=name, options=options, output=None, format=None)
+        return lambda *flags, **details: options.append(command.add_argument(*flags, **details).dest)
 
-    add_job("info", "Show what is known of each input.", jobs.describe, writes=False)
-    add_job("convert", "Write each input as an exam file, or its pixels as .npy.", jobs.describe)
+    add_job("info", "Show what is known of each input.")
+    add_option = add_job("convert", "Write each input as an exam file, or a part of it in another format.")
+    add_option("--what", choices=FORMATS, help="the part that another format holds (default pixels)")
+    add_option("--label-set", metavar="NAME", help="the label set to write")
+    add_option("--scan", type=int, metavar="N", help="the scan to write, of an exam that has several")
+    add_option("--labels", type=Path, metavar="FILE", help="import this mask or boundary table, as reviewed")
+    add_option("--tissues", type=Path, metavar="CSV", help="the tissue of each value in that mask")
     for plugin in registry.plugins().values():
         if plugin.id not in _OWN_COMMANDS:
-            add_job(plugin.id, plugin.summary, jobs.plugin_job(plugin.id), plugin.id)
-    measure = add_job("measure", "Measure the RNFL, segmenting first where needed.", jobs.measure, "segment")
-    measure.add_argument("--label-set", metavar="NAME", help="measure this label set, such as Device")
-    measure.get_default("options").append("label_set")
+            add_job(plugin.id, plugin.summary, plugin.id)
+    add_option = add_job("measure", "Measure the RNFL, segmenting first where needed.", "segment")
+    add_option("--label-set", metavar="NAME", help="measure this label set, such as Device")
 
     simulate = commands.add_parser("simulate", help="Write exam files of simulated eyes with known truth.")
     simulate.add_argument("--kind", choices=("scan", "map", "series"), default="scan")
@@ -166,7 +176,7 @@ def _facts(arguments: argparse.Namespace) -> Facts:
 
 def _open_window(arguments: argparse.Namespace) -> bool:
     facts = _facts(arguments)
-    if missing := [path for path in arguments.paths if not path.exists()]:
+    if missing := [path for path in arguments.paths if not split_item(path)[0].exists()]:
         raise UserError(f"{missing[0]} is neither a command nor a file. See oct-studio --help.")
     if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))):
         raise UserError("There is no display to open the window on. The commands need none: see oct-studio --help.")
@@ -178,14 +188,21 @@ def _open_window(arguments: argparse.Namespace) -> bool:
 def _run_job(arguments: argparse.Namespace) -> bool:
     if bool(arguments.inputs) == bool(arguments.manifest):
         raise UserError("Give either inputs or a --manifest.")
-    rows = [manifest.Row(name, Path(name), {}) for name in arguments.inputs] or manifest.read(arguments.manifest)
+    rows = [manifest.Row(name, Path(name)) for name in arguments.inputs] or manifest.read(arguments.manifest)
     if not rows:
         raise UserError(f"{arguments.manifest} lists no inputs.")
-    destination = None
-    if arguments.output:
-        destination = Destination(arguments.output, arguments.format, arguments.force, [row.path for row in rows])
+    if arguments.manifest and arguments.csv and arguments.csv.resolve() == arguments.manifest.resolve():
+        raise UserError(f"{arguments.csv} is the manifest, and source files are never written.")
     options = {name: getattr(arguments, name) for name in arguments.options}
-    return run_batch(arguments.job, rows, _facts(arguments), options, destination, arguments.json)
+    where = {name: getattr(arguments, name) for name in ("output", "format", "force", "scheduler")}
+    meter = Meter()
+
+    def report(record: Record) -> None:
+        meter.clear()
+        print_record(record, arguments.json)
+
+    batch = Batch(arguments.command, rows, _facts(arguments), options, table=arguments.csv, **where)
+    return not any(record["error"] for record in run_batch(batch, meter, report))
 
 
 def _simulate(arguments: argparse.Namespace) -> bool:
@@ -194,8 +211,9 @@ def _simulate(arguments: argparse.Namespace) -> bool:
     choices = {name: getattr(arguments, name) for name in ("kind", "health", "count", "seed", "pattern", "look")}
     destination = Destination(arguments.output + "/", "h5", arguments.force, [])
     for stem, exam in simulate_exams(**choices):
-        target = destination.reserve(Path(f"{stem}.h5"))
-        destination.write(target, exam, jobs.Outcome({}))
+        target = destination.name_for(Path(f"{stem}.h5"))
+        destination.check(Path(stem), target)
+        api.save(exam, target, force=True)
         print(json.dumps({"output": str(target), "error": None, **api.info(exam)}) if arguments.json else target)
     return True
 
@@ -216,7 +234,7 @@ def _train(arguments: argparse.Namespace) -> bool:
         name: getattr(arguments, name)
         for name in ("data", "model", "steps", "minutes", "device", "architecture", "width")
     }
-    meter = Meter("Training")
+    meter = Meter()
     card = plugin.train(Training(folder, exams=exams, **choices), meter)
     meter.clear()
     print(card.as_text())

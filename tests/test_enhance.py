@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 import torch
-from makers import small_exam
 
+from makers import small_exam
 from oct_studio import api
 from oct_studio.core.exam import Exam
 from oct_studio.learn.weights import load_network

@@ -68,7 +68,7 @@ def run(plugin):
     def run(mode, cancel=False):
         stop = threading.Event()
         progress = (lambda *news: stop.set()) if cancel else quiet
-        return worker.run(plugin, partial(plugin.run, small_exam(), {"mode": mode}), progress, stop)
+        return worker.run(plugin.title, partial(plugin.run, small_exam(), {"mode": mode}), progress, stop)
 
     yield run
     worker.close()

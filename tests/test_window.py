@@ -1,5 +1,6 @@
 import shutil
 import threading
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -10,10 +11,12 @@ from PySide6.QtGui import QDropEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
+from clinic_files import at_height, write_dicom
 from driver import LEFT, PLAIN, Driver
 from makers import small_exam, state
 from oct_studio import api
 from oct_studio.api import Facts, Tissue
+from oct_studio.core.facts import complete
 from oct_studio.core.labels import Source
 from oct_studio.gui.facts_dialog import FactsDialog, KindDialog
 from oct_studio.simulate import Pose, Sitting, Visit, make_eye
@@ -214,7 +217,7 @@ def test_the_3d_view_follows_edits_and_exports(app, small, tmp_path):
         QTest.mouseClick(box, LEFT, PLAIN, QPoint(5, box.height() // 2))
         assert (rendered() != before).any(axis=2).mean() > 0.01
     app.will_choose(tmp_path / "view.png")
-    app.window.commands["Save the 3D picture…"][1].trigger()
+    app.window.commands["Picture of the 3D view…"][1].trigger()
     np.testing.assert_array_equal(Image.open(tmp_path / "view.png").convert("RGB"), picture(view))
 
 
@@ -288,7 +291,7 @@ def test_closing_offers_to_save_hand_work_on_a_source_file(app, tmp_path):
     app.will_press("Later")
     app.keys("Ctrl+W")
     assert app.session.document is None
-    worklist = app.window.worklist
+    worklist = app.window.recent
     QTest.mouseClick(worklist.viewport(), LEFT, PLAIN, worklist.visualItemRect(worklist.item(1)).center())
     app.settle()
     assert state(app.session.exam) == work
@@ -311,3 +314,47 @@ def test_without_a_file_the_demo_eye_opens(app):
     app.window.commands["Open the simulated demo eye"][1].trigger()
     app.settle()
     assert app.window.exam_panel.badge.isVisible() and 80 < int(app.mean) < 115
+
+
+def test_the_worklist_sorts_filters_reviews_and_runs_a_batch(app, tmp_path):
+    for name, (patient, eye) in {"a": ("P2", "OD"), "b": ("P1", "OS"), "more/c": ("P1", "OD")}.items():
+        api.save(complete(small_exam(), Facts(patient=patient, eye=eye)), tmp_path / "clinic" / f"{name}.h5")
+    (tmp_path / "clinic/bad.vol").write_text("no")
+    app.open(tmp_path / "clinic")
+    panel, model = app.window.cohort, app.window.cohort.model
+    app.wait(lambda: not model.unread)
+
+    def shown():
+        return [(Path(entry.path).stem, entry.status) for entry in model.shown]
+
+    assert shown() == [("c", "Labelled"), ("b", "Labelled"), ("a", "Labelled"), ("bad", "Unreadable")]
+    app.keys("N", "Ctrl+R")
+    app.keys("N")
+    assert app.session.document.path.stem == "b" and shown()[0] == ("c", "Reviewed")
+    assert api.load(tmp_path / "clinic/more/c.h5").scans[0].label_sets["Segmentation"].reviewed.all()
+    QTest.mouseClick(panel.table.horizontalHeader().viewport(), LEFT, PLAIN, QPoint(10, 5))
+    assert shown()[0][0] == "a"
+    QTest.keyClicks(panel.search, "p1 os")
+    assert shown() == [("b", "Labelled")]
+    panel.search.clear()
+    (tmp_path / "out").mkdir()
+    app.will_choose(tmp_path / "out")
+    with app.qtbot.waitSignal(app.window.jobs.ended, timeout=120_000):
+        panel.run_button.menu().actions()[0].trigger()
+    assert "3 done, 1 failed" in panel.status.text() and (tmp_path / "out/measure.csv").read_text().count("\n") == 5
+
+
+def test_a_file_with_several_exams_lists_them(app, tmp_path):
+    for eye in "RL":
+        write_dicom(
+            tmp_path / eye, small_exam().scans[0].pixels, [at_height(i / 20) for i in range(5)], ImageLaterality=eye
+        )
+    app.open(tmp_path)
+    app.wait(lambda: not app.window.cohort.model.unread)
+    assert [entry.eye for entry in app.window.cohort.model.shown] == ["OD", "OS"] and app.session.eye == "OS"
+
+
+def test_exporting_from_the_window(app, small, tmp_path):
+    app.will_choose(tmp_path / "labels.nrrd")
+    app.window.commands["Labels or tissue meshes…"][1].trigger()
+    np.testing.assert_array_equal(api.load(tmp_path / "labels.nrrd").scans[0].pixels, app.session.labels.volume)

@@ -1,76 +1,165 @@
-"""Run one job over many inputs. A bad input gets one line, and the others still run."""
+"""Run one command over many inputs, here or on a Dask cluster. A bad input is reported, and the others still run."""
 
+import datetime
+import hashlib
 import json
-import sys
 import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
-from oct_studio import api
-from oct_studio.commands.jobs import Job
+from oct_studio.commands.jobs import Record, Task, failure, process
 from oct_studio.commands.output import Destination
 from oct_studio.core.errors import UserError, plain
 from oct_studio.core.facts import Facts
+from oct_studio.core.progress import Progress
+from oct_studio.formats import reading, tables
+from oct_studio.formats.document import stamp
+from oct_studio.formats.home import data_folder
 from oct_studio.formats.manifest import Row
 
 
-class Meter:
-    """Progress on stderr: one line that is rewritten on a terminal, and a line now and then elsewhere."""
+@dataclass(frozen=True)
+class Batch:
+    """`table` is the CSV that ends the run, and `scheduler` the address of a Dask scheduler."""
 
-    def __init__(self, title: str) -> None:
-        self._title, self._live = title, sys.stderr.isatty()
-        self._shown = time.monotonic()
-
-    def __call__(self, fraction: float, message: str) -> None:
-        if time.monotonic() - self._shown > (0.2 if self._live else 30):
-            self._shown = time.monotonic()
-            line = f"{self._title}: {fraction:.0%} {message}"
-            print(line[-79:].ljust(79) if self._live else line, end="\r" if self._live else "\n", file=sys.stderr)
-
-    def clear(self) -> None:
-        if self._live:
-            print(" " * 79, end="\r", file=sys.stderr)
+    command: str
+    rows: list[Row]
+    facts: Facts = field(default_factory=Facts)
+    options: dict[str, Any] = field(default_factory=dict)
+    output: str | None = None
+    format: str | None = None
+    table: Path | None = None
+    force: bool = False
+    scheduler: str | None = None
 
 
-def run_batch(
-    job: Job, rows: list[Row], facts: Facts, options: dict[str, Any], destination: Destination | None, as_json: bool
-) -> bool:
-    """Returns whether every input succeeded."""
-    succeeded = True
-    for row in rows:
-        meter = Meter(row.name)
-        record: dict[str, Any] = {"input": row.name, "error": None}
+class _Log:
+    """The inputs that a batch has finished, kept until it ends, so that the same batch can go on after a stop."""
+
+    def __init__(self, batch: Batch) -> None:
+        identity = repr((Path.cwd(), replace(batch, force=False, scheduler=None)))
+        self._path = data_folder() / "batches" / hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:32]
+        self._wanted = len(batch.rows) > 1 and bool(batch.output or batch.table)
+        self._done: dict[int, tuple[str, Record]] = {}
+        with suppress(OSError):
+            for line in self._path.read_bytes().splitlines():
+                with suppress(ValueError):  # A kill may have cut a line short.
+                    index, *entry = json.loads(line)
+                    self._done[index] = entry[0], entry[1]
+
+    def finished(self, index: int, path: Path) -> Record | None:
+        """Its record, if neither the input nor the output has gone or been replaced since."""
+        stamped, record = self._done.get(index, ("", {}))
+        return record if record and stamped == stamp(path) and Path(record["output"] or ".").exists() else None
+
+    def add(self, index: int, path: Path, record: Record) -> None:
+        if self._wanted and not record["error"]:
+            with suppress(OSError):  # Without the log, the batch only cannot resume.
+                self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
+                with self._path.open("a") as file:
+                    file.write("\n" + json.dumps([index, stamp(path), record]))
+
+    def delete(self) -> None:
+        with suppress(OSError):
+            self._path.unlink()
+
+
+def run_batch(batch: Batch, progress: Progress, report: Callable[[Record], None] = lambda record: None) -> list[Record]:
+    """Reports each exam's record as soon as those before it are done, and returns them all."""
+    if batch.table and batch.table.exists() and not batch.force:
+        raise UserError(f"{batch.table} exists. Use --force to replace it.")
+    rows = [
+        replace(row, name=row.name + str(path).removeprefix(str(row.path)), path=path)
+        for row in batch.rows
+        for path in (reading.expand(row.path) if row.name else [row.path])
+    ]
+    paths = [row.path for row in rows]
+    if batch.table and batch.table.resolve() in {path.resolve() for path in paths}:
+        raise UserError(f"{batch.table} is an input, and source files are never written.")
+    destination = Destination(batch.output, batch.format, batch.force, paths) if batch.output else None
+    log, tasks = _Log(batch), {}
+    records: dict[int, Record] = {}
+    for index, row in enumerate(rows):
+        target = destination.name_for(row.path) if destination else None
         try:
-            given = row.facts(facts)
-            target = destination.reserve(row.path) if destination else None
-            exam = api.load(row.path, given)
-            outcome = job(exam, options, meter)
+            if earlier := log.finished(index, row.path):
+                records[index] = earlier
+                continue
+            facts = row.facts(batch.facts)
             if destination and target:
-                destination.write(target, exam, outcome)
-            record |= {**outcome.values, "output": target and str(target)}
-        except Exception as error:
-            record["error"] = plain(error) if isinstance(error, UserError) else f"Unexpected failure: {plain(error)}"
-        meter.clear()
-        if record["error"]:
-            succeeded = False
-            print(f"{row.name}: {record['error']}", file=sys.stderr)
-        if as_json:
-            print(json.dumps(record), flush=True)
-        elif not record["error"]:
-            print(row.name)
-            for key, value in record.items():
-                if key not in ("input", "error") and (text := _text(value)):
-                    print(f"  {key}: {text}", flush=True)
-    return succeeded
+                destination.check(row.path, target)
+            tasks[index] = Task(batch.command, row.name, row.path, facts, batch.options, target)
+        except UserError as error:
+            records[index] = failure(row.name, error)
+
+    started, done, reported = time.monotonic(), 0, 0
+
+    def show(fraction: float, message: str) -> None:
+        share = (done + fraction) / len(tasks)
+        if len(tasks) > 1:
+            left = datetime.timedelta(seconds=round((time.monotonic() - started) * (1 / max(share, 1e-9) - 1)))
+            message = f"{done} of {len(tasks)} exams" + (f", {left} left" if done else "")
+        progress(share, message)
+
+    def report_ready() -> None:
+        nonlocal reported
+        while reported in records:
+            report(records[reported])
+            reported += 1
+
+    report_ready()
+    here = ((index, process(task, show)) for index, task in tasks.items())
+    for index, record in _on_cluster(tasks, batch.scheduler) if batch.scheduler else here:
+        records[index] = record
+        log.add(index, paths[index], record)
+        report_ready()
+        done += 1
+        show(0, "")
+    ordered = [records[index] for index in range(len(rows))]
+    if batch.table:
+        _write_table(ordered, batch.table)
+    log.delete()
+    return ordered
 
 
-def _text(value: Any) -> str:
-    """A value for people to read. One that is wholly unknown is empty."""
-    if isinstance(value, dict):
-        return ", ".join(f"{key} {_text(part)}" for key, part in value.items() if _text(part))
-    if isinstance(value, list):
-        return ("; " if any(isinstance(part, dict) for part in value) else ", ").join(
-            _text(part) or "?" for part in value
-        )
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
+def _on_cluster(tasks: dict[int, Task], address: str) -> Iterator[tuple[int, Record]]:
+    """Workers must see the same files at the same paths. Dask gives a dead worker's tasks to the others."""
+    try:
+        from distributed import Client, as_completed
+
+        client = Client(address, timeout=20)
+    except ImportError as error:
+        raise UserError("--scheduler needs OCT Studio's cluster extra: pip install '.[cluster]'.") from error
+    except (OSError, ValueError) as error:
+        raise UserError(f"Cannot reach the scheduler: {plain(error)}") from error
+    with client:
+        futures = {client.submit(_process_from, Path.cwd(), task, pure=False): index for index, task in tasks.items()}
+        for future in as_completed(futures):
+            index = futures.pop(future)
+            problem = future.exception()
+            yield index, failure(tasks[index].name, problem) if problem else future.result()
+
+
+def _process_from(folder: Path, task: Task) -> Record:
+    """A worker has a working folder of its own."""
+    named = {name: folder / task.options[name] for name in ("model", "labels", "tissues") if task.options.get(name)}
+    options = task.options | {name: str(path) for name, path in named.items() if path.exists()}
+    return process(replace(task, path=folder / task.path, target=task.target and folder / task.target, options=options))
+
+
+def _write_table(records: list[Record], path: Path) -> None:
+    """A row per exam and a column per value: `rnfl_quadrants_um_T`, and `circles_1_diameter_mm`."""
+
+    def flat(prefix: str, value: Any) -> Iterator[tuple[str, Any]]:
+        if isinstance(value, dict | list):
+            for key, part in value.items() if isinstance(value, dict) else enumerate(value, 1):
+                yield from flat(f"{prefix}_{key}".lstrip("_"), part)
+        else:
+            yield prefix, value
+
+    rows = [dict(flat("", record)) for record in records]
+    columns = list(dict.fromkeys(name for row in rows for name in row))
+    tables.write_rows([columns, *([row.get(name) for name in columns] for row in rows)], path)

@@ -1,35 +1,81 @@
-"""What each command does to one exam."""
+"""What a command does to one input."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from oct_studio import api
+from oct_studio import api, exports
+from oct_studio.core.errors import Cancelled, UserError, plain
 from oct_studio.core.exam import Exam
-from oct_studio.core.progress import Progress
+from oct_studio.core.facts import Facts
+from oct_studio.core.progress import Progress, quiet
+from oct_studio.exports import What
+from oct_studio.formats import document
+
+#: What `--json` prints for an input.
+Record = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """`values` are printed. `arrays` are what a `.npy` would hold, one per scan; `lack` says why there are none."""
+class Task:
+    """One input of one command. It holds only plain data, so that it can run on another machine."""
 
-    values: dict[str, Any]
-    arrays: list[np.ndarray] = field(default_factory=list)
-    lack: str = "This command gives no array. Write an .h5 exam instead."
-
-
-Job = Callable[[Exam, dict[str, Any], Progress], Outcome]
-
-
-def describe(exam: Exam, options: dict[str, Any], progress: Progress) -> Outcome:
-    return Outcome(api.info(exam), [scan.pixels for scan in exam.scans] or [m.values for m in exam.maps])
+    command: str
+    name: str
+    path: Path
+    facts: Facts
+    options: dict[str, Any]
+    target: Path | None
 
 
-def measure(exam: Exam, options: dict[str, Any], progress: Progress) -> Outcome:
-    found = api.measure(exam, progress=progress, **options)
-    values = {
+def process(task: Task, progress: Progress = quiet) -> Record:
+    """A failure is a record too."""
+    try:
+        exam = api.load(task.path, task.facts)
+        values, what = _run(task.command, exam, dict(task.options), progress)
+        output = task.target and str(_write(task, task.target, exam, what))
+    except Cancelled:
+        raise
+    except Exception as error:
+        return failure(task.name, error)
+    return {"input": task.name, "error": None, **values, "output": output}
+
+
+def failure(name: str, error: BaseException) -> Record:
+    return {
+        "input": name,
+        "error": plain(error) if isinstance(error, UserError) else f"Unexpected failure: {plain(error)}",
+    }
+
+
+def _run(command: str, exam: Exam, options: dict[str, Any], progress: Progress) -> tuple[Record, What]:
+    """The values to print, and the part of the exam that an output other than an exam file holds."""
+    if command in ("info", "convert"):
+        if options.get("labels"):
+            api.import_labels(exam, options["labels"], options.get("tissues"))
+        return api.info(exam), options.get("what") or "pixels"
+    if command == "measure":
+        return _measurements(exam, api.measure(exam, progress=progress, **options)), "map"
+    result = api.run(command, exam, progress, **options)
+    values = {**result.values, "simulated": exam.details.simulated}
+    return values, "labels" if result.label_sets else "enhanced" if result.enhanced else "pixels"
+
+
+def _write(task: Task, target: Path, exam: Exam, what: What) -> Path:
+    if exports.format_of(target) == "h5":
+        document.replace_exam(exam, target, updates=target.resolve() == task.path.resolve())
+        return target
+    if len(exam.scans) > 1 and what != "map" and task.options.get("scan") is None:
+        raise UserError(f"It has {len(exam.scans)} scans, which only an .h5 can hold. Convert one with --scan N.")
+    index = (task.options.get("scan") or 1) - 1
+    if exam.scans and not 0 <= index < len(exam.scans):
+        raise UserError(f"It has {len(exam.scans)} scans.")
+    return exports.export(exam, what, target, task.options.get("label_set"), index)
+
+
+def _measurements(exam: Exam, found: api.Measurements) -> Record:
+    return {
+        **{name: getattr(exam.details, name) for name in ("patient", "eye", "date", "simulated")},
         "gradable": found.gradable,
         "rnfl_global_um": found.rnfl_global_um,
         "rnfl_quadrants_um": found.rnfl_quadrants_um,
@@ -38,22 +84,10 @@ def measure(exam: Exam, options: dict[str, Any], progress: Progress) -> Outcome:
         "mrw_global_um": None,
         "circle_diameter_mm": found.profile and found.profile.diameter_mm,
         "circles": [
-            {"bscan": c.bscan, "diameter_mm": c.diameter_mm, "rnfl_global_um": c.global_um} for c in found.circles
+            {"bscan": circle.bscan, "diameter_mm": circle.diameter_mm, "rnfl_global_um": circle.global_um}
+            for circle in found.circles
         ],
-        "eye": exam.details.eye,
         "label_set": found.label_set,
         "labelled_by": found.labelled_by,
-        "simulated": exam.details.simulated,
         "note": found.note,
     }
-    arrays = [] if found.rnfl_map_um is None else [found.rnfl_map_um]
-    return Outcome(values, arrays, "There is no RNFL map in µm. A scan needs --axial-um for that.")
-
-
-def plugin_job(plugin_id: str) -> Job:
-    def job(exam: Exam, options: dict[str, Any], progress: Progress) -> Outcome:
-        result = api.run(plugin_id, exam, progress, **options)
-        volumes = [labels.volume for labels in result.label_sets.values()]
-        return Outcome(result.values, volumes or [made.pixels for made in result.enhanced.values()])
-
-    return job

@@ -3,12 +3,9 @@
 import os
 from pathlib import Path
 
-from oct_studio.commands.jobs import Outcome
 from oct_studio.core.errors import UserError
-from oct_studio.core.exam import Exam
-from oct_studio.formats import document, npy, reading
-
-FORMATS = ("h5", "npy")
+from oct_studio.exports import ALL_FORMATS, format_of
+from oct_studio.formats import reading
 
 
 class Destination:
@@ -16,43 +13,44 @@ class Destination:
 
     def __init__(self, output: str, format_name: str | None, force: bool, inputs: list[Path]) -> None:
         self._path, self._force = Path(output), force
-        self._inputs = {path.resolve() for path in inputs}
+        self._inputs = {reading.split_item(path)[0].resolve() for path in inputs}
         self._taken: set[str] = set()
-        suffix = self._path.suffix.lower().lstrip(".")
-        self._is_folder = self._path.is_dir() or output.endswith(("/", os.sep)) or suffix not in FORMATS
-        self._format = (format_name or "h5") if self._is_folder else suffix
-        if self._is_folder and suffix and not (format_name or self._path.is_dir() or output.endswith(("/", os.sep))):
-            raise UserError(f"Cannot write .{suffix} files. The formats are: {', '.join(FORMATS)}.")
-        if not self._is_folder and len(inputs) > 1:
-            raise UserError(f"Several inputs cannot go to one file. Use -o FOLDER --format {suffix}.")
+        own_format = None if self._path.is_dir() or output.endswith(("/", os.sep)) else format_of(self._path)
+        self._is_folder, self._format = own_format is None, own_format or format_name or "h5"
+        if (
+            self._is_folder
+            and not format_name
+            and self._path.suffix
+            and output.endswith(self._path.suffix)
+            and not self._path.is_dir()
+        ):
+            raise UserError(f"Cannot write {self._path.suffix} files. The formats are: {', '.join(ALL_FORMATS)}.")
+        if own_format and len(inputs) > 1:
+            raise UserError(f"{len(inputs)} exams cannot go to one file. Use -o FOLDER --format {own_format}.")
         if format_name not in (None, self._format):
             raise UserError(f"{self._path.name} does not match --format {format_name}.")
 
-    def reserve(self, source: Path) -> Path:
+    def name_for(self, source: Path) -> Path:
         """The file for this input. A name that an earlier input took gets a number."""
-        target = self._path
-        if self._is_folder:
-            stem = name = source.resolve().name if source.is_dir() else source.stem
-            number = 1
-            while name.casefold() in self._taken:
-                number += 1
-                name = f"{stem}-{number}"
-            self._taken.add(name.casefold())
-            target = self._path / f"{name}.{self._format}"
+        if not self._is_folder:
+            return self._path
+        whole, item = reading.split_item(source)
+        stem = whole.resolve().name if whole.is_dir() else Path(whole.name.removesuffix(".gz")).stem
+        stem = name = f"{stem}-{item}" if item else stem
+        number = 1
+        while name.casefold() in self._taken:
+            number += 1
+            name = f"{stem}-{number}"
+        self._taken.add(name.casefold())
+        return self._path / f"{name}.{self._format}"
+
+    def check(self, source: Path, target: Path) -> None:
+        """Refuse to replace a source file, and any other file without `force`."""
+        if target.parent.resolve() in self._inputs and self._format in ("png", "tif"):
+            raise UserError(f"{target} would become a B-scan of the input folder. Write it elsewhere.")
         if target.exists():
-            own_exam = self._format == "h5" and source.exists() and target.samefile(source) and reading.is_hdf5(source)
+            own_exam = self._format == "h5" and reading.is_hdf5(source) and target.samefile(source)
             if target.resolve() in self._inputs and not own_exam:
                 raise UserError(f"{target} is an input, and source files are never written.")
             if not self._force:
                 raise UserError(f"{target} exists. Use --force to replace it.")
-        return target
-
-    def write(self, target: Path, exam: Exam, outcome: Outcome) -> None:
-        if self._format != "h5" and len(outcome.arrays) != 1:
-            raise UserError(
-                "It has several scans or maps, which only an .h5 can hold." if outcome.arrays else outcome.lack
-            )
-        if self._format == "h5":
-            document.replace_exam(exam, target, updates=target.resolve() in self._inputs)
-        else:
-            npy.write(outcome.arrays[0], target)

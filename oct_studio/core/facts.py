@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam, Eye, Layer
 from oct_studio.core.geometry import SPACING_UM, Geometry, Origin, Pattern, lay_out
@@ -20,7 +22,7 @@ CHOICES = {
     "layer": ("rnfl", "gcc"),
 }
 _SYNONYMS = {"r": "od", "right": "od", "re": "od", "l": "os", "left": "os", "le": "os", "cube": "raster"}
-_UNKNOWN = ("", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-", "?")
+UNKNOWN = ("", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-", "?")
 _DETAILS = ("eye", "patient", "age", "date", "axial_length_mm")
 _GEOMETRY = ("axial_um", "lateral_um", "bscan_um", "pattern", "first_bscan", "circle_order")
 
@@ -62,7 +64,7 @@ class Facts:
 def parse_fact(name: str, text: str) -> Any:
     """The value of a fact as people type it. Empty text, or NA, is unknown."""
     text = text.strip()
-    if text.lower() in _UNKNOWN:
+    if text.lower() in UNKNOWN:
         return None
     if name in CHOICES:
         word = _SYNONYMS.get(text.lower(), text.lower())
@@ -157,15 +159,14 @@ def revise(exam: Exam, facts: Facts, origins: dict[str, Origin] | None = None) -
         first = maps[0]
         maps = [replace(first, size_mm=facts.size_mm or first.size_mm, layer=facts.layer or first.layer), *maps[1:]]
     scans = [
-        replace(scan, geometry=_revise_geometry(scan.geometry, exam.scans[0].geometry, facts, changed))
-        for scan in exam.scans
+        replace(s, geometry=_revise_geometry(s.geometry, exam.scans[0].geometry, facts, changed)) for s in exam.scans
     ]
     return replace(exam, details=details, scans=scans, maps=maps)
 
 
 def _revise_geometry(geometry: Geometry, first: Geometry, facts: Facts, changed: dict[str, Origin]) -> Geometry:
     mine = {"direction" if name in _GEOMETRY[-2:] else name: changed[name] for name in _GEOMETRY if name in changed}
-    geometry = replace(geometry, origins=geometry.origins | mine)
+    is_first, geometry = geometry is first, replace(geometry, origins=geometry.origins | mine)
     if "axial_um" in changed:
         geometry = replace(geometry, axial_um=facts.axial_um)
     if geometry.placed:
@@ -174,9 +175,13 @@ def _revise_geometry(geometry: Geometry, first: Geometry, facts: Facts, changed:
             return geometry
         unit = facts.lateral_um and facts.lateral_um / math.hypot(*first.step())
         return replace(geometry, unit_um=(unit, unit), origins=geometry.origins | {"bscan_um": changed["lateral_um"]})
+    if not is_first:  # The facts are those of the first scan.
+        return geometry
     pattern = facts.pattern or geometry.pattern
     direction = {"raster": facts.first_bscan, "circle": facts.circle_order}.get(pattern)
-    paths = lay_out(pattern, len(geometry.paths), geometry.ascans, direction, facts.eye)
+    starts = geometry.line_ends[:, 0, 1]
+    rows = np.abs(starts - starts[0]) if geometry.pattern == "raster" else None  # They may be unevenly spaced.
+    paths = lay_out(pattern, len(geometry.paths), geometry.ascans, direction, facts.eye, rows)
     return replace(
         geometry,
         paths=paths,

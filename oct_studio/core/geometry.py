@@ -56,6 +56,10 @@ class Circle:
         """A circle that starts at one side and passes the top first, as Heidelberg's do."""
         return cls(centre, radius, start_deg, clockwise=math.cos(math.radians(start_deg)) < 0)
 
+    @classmethod
+    def from_start(cls, centre: Point, start: Point) -> "Circle":
+        return cls.through_superior(centre, math.dist(start, centre), float(angles_deg(np.subtract(start, centre))))
+
     def angles_deg(self, ascans: int) -> np.ndarray:
         turn = np.arange(ascans) * (360 / ascans)
         return (self.start_deg + (-turn if self.clockwise else turn)) % 360
@@ -184,9 +188,17 @@ class Geometry:
 
 
 def lay_out(
-    pattern: Pattern, bscans: int, ascans: int, direction: str | None = None, eye: str | None = None
+    pattern: Pattern,
+    bscans: int,
+    ascans: int,
+    direction: str | None = None,
+    eye: str | None = None,
+    rows: np.ndarray | None = None,
 ) -> tuple[ScanPath, ...]:
-    """Paths for B-scans that came with none. A unit is one A-scan or, down a raster, one B-scan."""
+    """Paths for B-scans that came with none. A unit is one A-scan or, down a raster, one mean B-scan spacing.
+
+    `rows` are the distances of a raster's B-scans from its first, where they are uneven.
+    """
     if pattern == "circle":
         order = direction or "tsnit"
         start_deg = float(from_temporal(np.array(0.0 if order[0] == "t" else 180.0), eye))
@@ -197,6 +209,6 @@ def lay_out(
         half = ascans / 2
         reach = (half * directions(90 - np.arange(bscans) * 180 / bscans)).tolist()
         return tuple(Line((half - x, half - y), (half + x, half + y)) for x, y in reach)
-    rows = range(bscans)[::-1] if direction == "inferior" else range(bscans)
-    ys = [row + 0.5 if pattern == "raster" else 0.5 for row in rows]
+    rows = np.arange(bscans) if rows is None else rows
+    ys = (0.5 + (pattern == "raster") * (rows[-1] - rows if direction == "inferior" else rows)).tolist()
     return tuple(Line((0.0, y), (float(ascans), y)) for y in ys)

@@ -22,6 +22,7 @@ class Source(IntFlag):
     MODEL = 2
     HAND = 4
     SIMULATOR = 8
+    IMPORTED = 16
 
 
 def array_layout(shape: tuple[int, ...]) -> dict[str, tuple[tuple[int, ...], type]]:

@@ -75,3 +75,12 @@ def possible_tissues(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     low = np.maximum.accumulate(np.maximum(labels, Tissue.VITREOUS.value), axis=0)
     high = np.minimum.accumulate(np.where(labels > 0, labels, Tissue.NOISE.value)[::-1], axis=0)[::-1]
     return np.where(labels > 0, labels, low), np.where(labels > 0, labels, np.maximum(low, high))
+
+
+def with_surroundings(labels: np.ndarray) -> np.ndarray:
+    """A B-scan's mask that leaves out the background, with vitreous above its retina and noise below its choroid."""
+    rows, columns, labelled = np.arange(len(labels))[:, None], np.arange(labels.shape[1]), labels > 0
+    top, bottom = labelled.argmax(axis=0), len(labels) - 1 - labelled[::-1].argmax(axis=0)
+    above = (rows < top) & np.isin(labels[top, columns], (Tissue.RNFL, Tissue.GCC))
+    below = (rows > bottom) & (labels[bottom, columns] >= Tissue.CHOROID)
+    return np.select([above, below], [np.uint8(Tissue.VITREOUS), np.uint8(Tissue.NOISE)], labels)

@@ -27,6 +27,17 @@ NAMES = {
     Tissue.NOISE: "Deeper (noise)",
 }
 
+COLOURS = {
+    Tissue.VITREOUS: "#34507a",
+    Tissue.RNFL: "#ff6f5c",
+    Tissue.GCC: "#2fd6d6",
+    Tissue.RETINA: "#5580ff",
+    Tissue.RPE: "#ff8fdc",
+    Tissue.CHOROID: "#ffcf40",
+    Tissue.LAMINA: "#a26bff",
+    Tissue.NOISE: "#6b7380",
+}
+
 #: Tissues with a top and a bottom, and so with a thickness.
 LAYERS = tuple(Tissue(n) for n in range(Tissue.RNFL, Tissue.NOISE))
 

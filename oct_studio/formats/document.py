@@ -24,6 +24,17 @@ def load(path: Path, facts: Facts) -> Exam:
     return exam
 
 
+def stamp(path: Path) -> str:
+    """Text that changes whenever a file, what is in a folder, or the unsaved edits to it do."""
+    source = reading.split_item(path)[0]
+    journals = [file for journal in journals_of(path) for file in journal.path.parent.glob(f"{journal.path.name}*")]
+    try:
+        files = [*(source.iterdir() if source.is_dir() else [source]), *journals]
+        return repr([sum(getattr(file.stat(), name) for file in files) for name in ("st_size", "st_mtime_ns")])
+    except OSError:
+        return ""
+
+
 def lock(path: Path) -> FileLock | None:
     """The right to write a file and its journal, or None while another window or command has it."""
     file = stem_for(path).with_suffix(".lock")

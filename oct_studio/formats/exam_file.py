@@ -14,13 +14,12 @@ from oct_studio.core.enhanced import Enhanced
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import ENHANCED, Details, Exam, Scan, ThicknessMap, VisualField
 from oct_studio.core.labels import LabelSet, array_layout
-from oct_studio.core.limits import MAX_BYTES, MAX_TEXT_BYTES, check_size
 from oct_studio.core.tissues import Tissue
 from oct_studio.formats.atomic import replacing
+from oct_studio.formats.hdf5 import ArrayReader, open_hdf5
 
 FORMAT = "oct-studio-exam"
 VERSION = 1
-_FILTERS = {h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_FLETCHER32}
 
 
 def new_revision() -> str:
@@ -58,10 +57,10 @@ def _store(file: h5py.File, name: str, array: np.ndarray, gzip: bool = False) ->
 
 def read(path: Path) -> tuple[Exam, str]:
     """The exam and its revision."""
-    with _open(path) as file:
-        reader = _Reader(file)
-        header = reader.header()
-        scans = [reader.scan(i, record) for i, record in enumerate(header["scans"])]
+    with open_hdf5(path) as file:
+        reader = ArrayReader(file)
+        header = _header(reader)
+        scans = [_scan(reader, i, record) for i, record in enumerate(header["scans"])]
         maps = [
             ThicknessMap(reader.array(f"maps/{i}", 2), **headers.with_tuples(record))
             for i, record in enumerate(header["maps"])
@@ -69,79 +68,35 @@ def read(path: Path) -> tuple[Exam, str]:
         fields = [
             VisualField(record["pattern"], *reader.array(f"fields/{i}", 2)) for i, record in enumerate(header["fields"])
         ]
-        localizer = reader.array("localizer", 2).astype(np.uint8) if file.id.links.exists(b"localizer") else None
+        localizer = reader.array("localizer", 2).astype(np.uint8) if reader.has("localizer") else None
     return Exam(scans, Details(**header["details"]), localizer, maps, fields), str(header["revision"])
 
 
 def read_revision(path: Path) -> str:
-    with _open(path) as file:
-        return str(_Reader(file).header()["revision"])
+    with open_hdf5(path) as file:
+        return str(_header(ArrayReader(file))["revision"])
 
 
-def _open(path: Path) -> h5py.File:
-    try:
-        return h5py.File(path, "r", locking=False)
-    except OSError as error:
-        raise UserError("This HDF5 file is cut short or damaged.") from error
+def _header(reader: ArrayReader) -> dict[str, Any]:
+    header = json.loads(reader.array("header", 1).tobytes()) if reader.has("header") else {}
+    if header.get("format") != FORMAT:
+        raise UserError("This HDF5 file is not an OCT Studio exam.")
+    if header["version"] != VERSION:
+        raise UserError(f"This exam has format version {header['version']}. Open it with a newer OCT Studio.")
+    return dict(header)
 
 
-class _Reader:
-    """Reads arrays from an untrusted file, within one budget of memory."""
-
-    def __init__(self, file: h5py.File) -> None:
-        self.file = file
-        self.bytes_left = 2 * MAX_BYTES
-
-    def header(self) -> dict[str, Any]:
-        header = json.loads(self.array("header", 1).tobytes()) if self.file.id.links.exists(b"header") else {}
-        if header.get("format") != FORMAT:
-            raise UserError("This HDF5 file is not an OCT Studio exam.")
-        if header["version"] != VERSION:
-            raise UserError(f"This exam has format version {header['version']}. Open it with a newer OCT Studio.")
-        return dict(header)
-
-    def scan(self, index: int, record: dict[str, Any]) -> Scan:
-        scan = Scan(self.array(f"scans/{index}/pixels", 3), headers.geometry_from(record["geometry"]))
-        parts = dict(record["parts"])
-        if about := parts.pop(ENHANCED, None):
-            scan.enhanced = Enhanced(self.exactly(f"scans/{index}/enhanced", scan.shape, np.uint8), **about)
-        for j, (set_name, about) in enumerate(parts.items()):
-            layout = array_layout(scan.shape).items()
-            arrays: dict[str, Any] = {
-                name: self.exactly(f"scans/{index}/labels/{j}/{name}", *form) for name, form in layout
-            }
-            if arrays["volume"].max() > Tissue.NOISE:
-                raise UserError("This exam's labels hold an unknown tissue.")
-            scan.label_sets[set_name] = LabelSet(**arrays, **about)
-        return scan
-
-    def exactly(self, name: str, shape: tuple[int, ...], dtype: type) -> np.ndarray:
-        array = self.array(name, len(shape))
-        if array.shape != shape or array.dtype != dtype:
-            raise UserError(f"This exam's {name} does not fit its scan.")
-        return array
-
-    def array(self, name: str, ndim: int) -> np.ndarray:
-        """The one way to the file's data: plain numbers, stored in this file, of a bounded size."""
-        node = self.file
-        for part in name.split("/"):
-            if not isinstance(node.get(part, getlink=True), h5py.HardLink):
-                raise UserError(f"This exam's {name} is missing or is a link.")
-            node = node[part]
-        if not isinstance(node, h5py.Dataset) or node.ndim != ndim or node.dtype.kind not in "buif":
-            raise UserError(f"This exam's {name} is not the array of numbers that it should be.")
-        storage = node.id.get_create_plist()
-        filters = {storage.get_filter(i)[0] for i in range(storage.get_nfilters())}
-        if node.is_virtual or node.external or not filters <= _FILTERS:
-            raise UserError(f"This exam's {name} uses outside storage or an unknown filter.")
-        if ndim > 1:
-            check_size(node.shape, node.dtype.itemsize)
-        self.bytes_left -= node.nbytes
-        if self.bytes_left < 0 or (ndim == 1 and node.nbytes > MAX_TEXT_BYTES):
-            raise UserError("This exam is too large to open.")
-        if node.id.get_space_status() != h5py.h5d.SPACE_STATUS_ALLOCATED:
-            raise UserError(f"This exam's {name} is incomplete.")
-        try:
-            return np.asarray(node[()])
-        except OSError as error:
-            raise UserError(f"This exam is damaged: its {name} fails the checksum.") from error
+def _scan(reader: ArrayReader, index: int, record: dict[str, Any]) -> Scan:
+    scan = Scan(reader.array(f"scans/{index}/pixels", 3), headers.geometry_from(record["geometry"]))
+    parts = dict(record["parts"])
+    if about := parts.pop(ENHANCED, None):
+        scan.enhanced = Enhanced(reader.exactly(f"scans/{index}/enhanced", scan.shape, np.uint8), **about)
+    for j, (set_name, about) in enumerate(parts.items()):
+        arrays: dict[str, Any] = {
+            name: reader.exactly(f"scans/{index}/labels/{j}/{name}", *form)
+            for name, form in array_layout(scan.shape).items()
+        }
+        if arrays["volume"].max() > Tissue.NOISE:
+            raise UserError("This exam's labels hold an unknown tissue.")
+        scan.label_sets[set_name] = LabelSet(**arrays, **about)
+    return scan

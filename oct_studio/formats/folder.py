@@ -1,5 +1,6 @@
 """A folder of B-scan images, in natural order, perhaps with a localizer and a JSON list of positions."""
 
+import itertools
 import json
 import math
 import re
@@ -13,70 +14,62 @@ from oct_studio.core.exam import Exam, Scan
 from oct_studio.core.geometry import Circle, Geometry, Line, Point, ScanPath
 from oct_studio.core.limits import MAX_TEXT_BYTES, check_size
 from oct_studio.formats import images
+from oct_studio.formats.picture_export import bscan_panel
 
 _LOCALIZER = re.compile(r"(?<![a-z])(slo|locali[sz]er|fundus)(?![a-z])", re.IGNORECASE)
+_COPY = r" \(\d+\)|[ _-]+copy.*"
 _POSITIONS = ("locations.json", "positions.json")
 
 
-def read(folder: Path) -> Exam:
+def files(folder: Path) -> list[Path]:
+    """What is in a folder and not hidden, in natural order."""
     from natsort import natsorted
 
-    files = natsorted(
-        (path for path in folder.iterdir() if not path.name.startswith(".")), lambda path: path.stem.lower()
-    )
-    pictures = [path for path in files if path.suffix.lower() in images.SUFFIXES]
-    if not pictures:
+    return natsorted((path for path in folder.iterdir() if not path.name.startswith(".")), lambda p: p.stem.lower())
+
+
+def pictures(folder: Path) -> list[Path]:
+    found = [path for path in files(folder) if path.suffix.lower() in images.SUFFIXES]
+    if not found:
         raise UserError("This folder holds no B-scan images (PNG, JPEG, BMP or TIFF).")
-    localizers = [path for path in pictures if _LOCALIZER.search(path.stem)]
-    if len(localizers) == len(pictures):
-        localizers = []
-    pictures = [path for path in pictures if path not in localizers]
-    positions = next((path for path in files if path.name.lower() in _POSITIONS), None)
+    return found
+
+
+def read(folder: Path) -> Exam:
+    found = pictures(folder)
+    bscans = [path for path in found if not _LOCALIZER.search(path.stem)] or found
+    localizers = [path for path in found if path not in bscans]
+    positions = next((path for path in folder.iterdir() if path.name.lower() in _POSITIONS), None)
     if positions is None:
-        return Exam([Scan.bare(_stack(pictures))])
+        _check_numbering(bscans)
+        return Exam([Scan.bare(bscan_panel(images.stack(bscans)))])
 
     paths = _read_positions(positions)
-    if len(paths) != len(pictures):
-        raise UserError(f"{positions.name} lists {len(paths)} positions, but there are {len(pictures)} B-scans.")
+    if len(paths) != len(bscans):
+        raise UserError(f"{positions.name} lists {len(paths)} positions, but there are {len(bscans)} B-scans.")
     by_shape: dict[tuple[int, ...], list[tuple[np.ndarray, ScanPath]]] = {}
-    for picture, path in zip(pictures, paths, strict=True):
-        bscan = _read_one(picture)
-        check_size((len(pictures), *bscan.shape), bscan.itemsize)
+    for picture, path in zip(bscans, paths, strict=True):
+        bscan = images.read_one(picture)
+        check_size((len(bscans), *bscan.shape), bscan.itemsize)
         by_shape.setdefault((*bscan.shape, bscan.itemsize), []).append((bscan, path))
     scans = []
     for (_, ascans, _), members in by_shape.items():
         geometry = Geometry(tuple(path for _, path in members), ascans, placed=True, origins={"pattern": "read"})
         scans.append(Scan(np.stack([bscan for bscan, _ in members]), geometry))
-    return Exam(scans, localizer=Scan.bare(_read_one(localizers[0])[None]).grey(0) if localizers else None)
+    return Exam(scans, localizer=images.read_localizer(localizers[0]) if localizers else None)
 
 
-def _read_one(path: Path) -> np.ndarray:
-    try:
-        pages = images.read_pages(path)
-    except Exception as error:
-        raise UserError(f"{path.name} cannot be read: {plain(error)}") from error
-    if len(pages) > 1:
-        raise UserError(f"{path.name} has {len(pages)} pages. Open it by itself.")
-    return pages[0]
-
-
-def _stack(pictures: list[Path]) -> np.ndarray:
-    first = _read_one(pictures[0])
-    check_size((len(pictures), *first.shape), first.itemsize)
-    pixels = np.empty((len(pictures), *first.shape), first.dtype)
-    for i, picture in enumerate(pictures):
-        bscan = _read_one(picture) if i else first
-        if bscan.shape != first.shape or bscan.dtype != first.dtype:
-            raise UserError(
-                f"These images are not one scan: {pictures[0].name} is {_describe(first)}, "
-                f"but {picture.name} is {_describe(bscan)}."
-            )
-        pixels[i] = bscan
-    return pixels
-
-
-def _describe(image: np.ndarray) -> str:
-    return f"{image.shape[1]} x {image.shape[0]} at {8 * image.itemsize} bits"
+def _check_numbering(bscans: list[Path]) -> None:
+    """A lost or doubled B-scan would shift all that follow it. Numbers that are mostly irregular say nothing."""
+    for before, after in itertools.pairwise(bscans):
+        if after.stem == before.stem or re.fullmatch(re.escape(before.stem) + _COPY, after.stem, re.IGNORECASE):
+            raise UserError(f"{before.name} and {after.name} seem to be the same B-scan. Remove one.")
+    numbers = [[int(digits) for digits in re.findall(r"\d{1,9}", path.stem)] for path in bscans]
+    if len({len(found) for found in numbers}) > 1:
+        return
+    for steps in np.diff(numbers, axis=0).T:
+        if (steps == 1).sum() >= max(0.8 * len(steps), 5) and (steps > 1).any():
+            raise UserError(f"A B-scan is missing after {bscans[int(np.argmax(steps > 1))].name}.")
 
 
 def _read_positions(path: Path) -> list[ScanPath]:

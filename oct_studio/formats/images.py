@@ -7,39 +7,87 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
-from oct_studio.core.errors import UserError
+from oct_studio.core.errors import UserError, plain
 from oct_studio.core.exam import Exam, Scan
+from oct_studio.core.facts import Facts
 from oct_studio.core.limits import check_size
+from oct_studio.formats.arrays import as_exam
+from oct_studio.formats.common import to_grey
+from oct_studio.formats.picture_export import bscan_panel
 
 if TYPE_CHECKING:
     import tifffile
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
-_TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-MAGIC = (b"\x89PNG", b"\xff\xd8\xff", b"BM", *_TIFF_MAGIC)
+TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+MAGIC = (b"\x89PNG", b"\xff\xd8\xff", b"BM", *TIFF_MAGIC)
 
 
-def read(path: Path) -> Exam:
-    return Exam([Scan.bare(read_pages(path))])
+def read(path: Path, facts: Facts) -> Exam:
+    """A picture is a scan. One page of floating-point numbers, or one whose layer is given, may be a map."""
+    pages = read_pages(path)
+    if len(pages) == 1 and (pages.dtype.kind == "f" or facts.layer):
+        return as_exam(pages[0], facts)
+    return Exam([Scan.bare(bscan_panel(pages))])
 
 
-def read_pages(path: Path) -> np.ndarray:
-    """Grey values `(page, row, column)`, in the file's own number type."""
+def is_flat_float(path: Path) -> bool:
+    import tifffile
+
+    with tifffile.TiffFile(path) as file:
+        return len(file.pages) == 1 and file.series[0].ndim == 2 and file.series[0].dtype.kind == "f"
+
+
+def read_pages(path: Path, indices: bool = False) -> np.ndarray:
+    """Grey values `(page, row, column)`, in the file's own number type. `indices` leaves a palette unapplied."""
     with path.open("rb") as file:
-        is_tiff = file.read(4) in _TIFF_MAGIC
-    return _read_tiff(path) if is_tiff else _read_picture(path)[None]
+        is_tiff = file.read(4) in TIFF_MAGIC
+    return _read_tiff(path, indices) if is_tiff else _read_picture(path, indices)[None]
 
 
-def _read_picture(path: Path) -> np.ndarray:
+def read_one(path: Path) -> np.ndarray:
+    """One of several pictures, which is named if it is bad."""
+    try:
+        pages = read_pages(path)
+    except Exception as error:
+        raise UserError(f"{path.name} cannot be read: {plain(error)}") from error
+    if len(pages) > 1:
+        raise UserError(f"{path.name} has {len(pages)} pages. Open it by itself.")
+    return pages[0]
+
+
+def read_localizer(path: Path) -> np.ndarray:
+    return Scan.bare(read_one(path)[None]).grey(0)
+
+
+def stack(pictures: list[Path]) -> np.ndarray:
+    def describe(image: np.ndarray) -> str:
+        return f"{image.shape[1]} x {image.shape[0]} at {8 * image.itemsize} bits"
+
+    first = read_one(pictures[0])
+    check_size((len(pictures), *first.shape), first.itemsize)
+    pixels = np.empty((len(pictures), *first.shape), first.dtype)
+    for i, picture in enumerate(pictures):
+        bscan = read_one(picture) if i else first
+        if bscan.shape != first.shape or bscan.dtype != first.dtype:
+            raise UserError(
+                f"These images are not one scan: {pictures[0].name} is {describe(first)}, "
+                f"but {picture.name} is {describe(bscan)}."
+            )
+        pixels[i] = bscan
+    return pixels
+
+
+def _read_picture(path: Path, indices: bool) -> np.ndarray:
     with (
         warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
         Image.open(path, formats=("PNG", "JPEG", "BMP")) as image,
     ):
         check_size((image.height, image.width))
-        return np.array(image if image.mode in ("L", "I", "I;16", "F") else image.convert("L"))
+        return np.array(image if image.mode in ("L", "I", "I;16", "F", "P" * indices) else image.convert("L"))
 
 
-def _read_tiff(path: Path) -> np.ndarray:
+def _read_tiff(path: Path, indices: bool) -> np.ndarray:
     import tifffile
 
     with tifffile.TiffFile(path) as file:
@@ -52,7 +100,7 @@ def _read_tiff(path: Path) -> np.ndarray:
             raise UserError("The pages of this TIFF differ in size, so they are not one scan.")
         for one in series:
             check_size((len(series), *one.shape), one.dtype.itemsize)
-        return np.concatenate([_tiff_grey(s.asarray(), s.axes, s.keyframe) for s in series])
+        return np.concatenate([_tiff_grey(s.asarray(), s.axes, s.keyframe, indices) for s in series])
 
 
 def _check_complete(file: "tifffile.TiffFile") -> None:
@@ -68,18 +116,16 @@ def _check_complete(file: "tifffile.TiffFile") -> None:
         raise UserError("This TIFF is cut short or damaged.")
 
 
-def _tiff_grey(array: np.ndarray, axes: str, page: "tifffile.TiffPage") -> np.ndarray:
+def _tiff_grey(array: np.ndarray, axes: str, page: "tifffile.TiffPage", indices: bool) -> np.ndarray:
     from tifffile import PHOTOMETRIC
 
-    if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
+    if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None and not indices:
         array, axes = (page.colormap.T >> 8).astype(np.uint8)[array], axes + "S"
     elif page.photometric == PHOTOMETRIC.MINISWHITE:
         array = ~array
     # A stack of three or four B-scans is often stored as the separate planes of one colour picture.
     if axes.endswith("S"):
-        colour = array[..., :3] if array.shape[-1] > 2 else array[..., :1]
-        mean = colour.mean(axis=-1, dtype=np.float32)
-        array = (mean if array.dtype.kind == "f" else mean.round()).astype(array.dtype)
+        array = to_grey(array)
     if sum(n > 1 for n in array.shape[:-2]) > 1:
         raise UserError(f"This TIFF has the axes {axes}; save one channel and one time point.")
     return array.reshape(-1, *array.shape[-2:])

@@ -9,13 +9,12 @@ from typing import BinaryIO
 
 import numpy as np
 
-from oct_studio.core import surfaces
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Details, Exam, Scan
-from oct_studio.core.geometry import Circle, Geometry, Line, Origin, ScanPath, angles_deg
-from oct_studio.core.labels import LabelSet, Source
+from oct_studio.core.geometry import Circle, Geometry, Line, Origin, ScanPath
 from oct_studio.core.limits import check_size
 from oct_studio.core.tissues import SURFACES, Tissue, top_of
+from oct_studio.formats.common import ALL_READ, add_device_lines, details
 
 MAGIC = b"HSF-OCT-"
 _HEADER_BYTES = 2048
@@ -48,21 +47,18 @@ def read(path: Path) -> Exam:
         for i in range(bscans):
             bscan_header = file.read(bscan_header_bytes)
             paths.append(_path(bscan_header, scale_mm, pattern == _CIRCLE))
-            lines[i] = _lines(bscan_header, depth, ascans)
+            lines[i] = _lines(bscan_header, ascans)
             raw = _read_array(file, (depth, ascans), "<f4")
             pixels[i] = np.sqrt(np.sqrt(np.where((raw > 0) & (raw < _INVALID), raw, 0)))
 
-    details = _details(header)
-    origins: dict[str, Origin] = dict.fromkeys(("axial_um", "lateral_um", "bscan_um", "pattern"), "read")
-    origins["direction"] = "assumed" if pattern == _CIRCLE and details.eye != "OD" else "read"
+    about = _details(header)
+    origins: dict[str, Origin] = ALL_READ | {
+        "direction": "assumed" if pattern == _CIRCLE and about.eye != "OD" else "read"
+    }
     unit_um = (1000 * scale_mm[0], 1000 * scale_mm[1])
     scan = Scan(pixels, Geometry(tuple(paths), ascans, 1000 * axial_mm, unit_um, placed=True, origins=origins))
-    if np.isfinite(lines).any():
-        volume = np.stack([surfaces.fill_partial(known, depth) for known in lines])
-        labels = LabelSet.of(volume, Source.DEVICE, "Heidelberg", "The lines that the device drew.")
-        labels.source[np.isnan(lines).all(axis=1)] = Source.NONE
-        scan.label_sets["Device"] = labels
-    return Exam([scan], details, localizer)
+    add_device_lines(scan, lines, "Heidelberg")
+    return Exam([scan], about, localizer)
 
 
 def _read_array(file: BinaryIO, shape: tuple[int, int], dtype: str) -> np.ndarray:
@@ -72,13 +68,10 @@ def _read_array(file: BinaryIO, shape: tuple[int, int], dtype: str) -> np.ndarra
 def _path(bscan_header: bytes, scale_mm: list[float], circle: bool) -> ScanPath:
     x0, y0, x1, y1, _, _ = _BSCAN_FIELDS.unpack_from(bscan_header)
     start, end = (x0 / scale_mm[0], y0 / scale_mm[1]), (x1 / scale_mm[0], y1 / scale_mm[1])
-    line = Line(start, end)
-    if not circle:
-        return line
-    return Circle.through_superior(end, math.dist(start, end), float(angles_deg(np.subtract(start, end))))
+    return Circle.from_start(end, start) if circle else Line(start, end)
 
 
-def _lines(bscan_header: bytes, depth: int, ascans: int) -> np.ndarray:
+def _lines(bscan_header: bytes, ascans: int) -> np.ndarray:
     *_, count, offset = _BSCAN_FIELDS.unpack_from(bscan_header)
     count = min(count, len(_LINES))
     lines = np.full((len(SURFACES), ascans), np.nan, np.float32)
@@ -86,25 +79,15 @@ def _lines(bscan_header: bytes, depth: int, ascans: int) -> np.ndarray:
         if not _BSCAN_FIELDS.size <= offset <= len(bscan_header) - 4 * count * ascans:
             raise UserError("This Heidelberg file's segmentation lines are damaged.")
         stored = np.frombuffer(bscan_header, "<f4", count * ascans, offset).reshape(count, ascans)
-        lines[list(_LINES[:count])] = np.where((stored > 0) & (stored < depth), stored, np.nan)
+        lines[list(_LINES[:count])] = stored
     return lines
 
 
 def _details(header: bytes) -> Details:
-    """The birth date gives an age and is then dropped."""
     (ticks,), (born_days,) = struct.unpack_from("<q", header, 88), struct.unpack_from("<d", header, 164)
-    eye = header[84:86].decode("latin-1")
-    facts: dict = {
-        "eye": eye if eye in ("OD", "OS") else None,
-        "patient": header[140:161].split(b"\0")[0].decode("latin-1").strip() or None,
-    }
+    examined = born = None
     with suppress(OverflowError, ValueError):
-        if ticks > 0:
-            examined = datetime.datetime(1601, 1, 1) + datetime.timedelta(microseconds=ticks // 10)
-            facts["date"] = examined.date().isoformat()
-            born = datetime.datetime(1899, 12, 30) + datetime.timedelta(days=born_days)
-            age = examined.year - born.year - ((examined.month, examined.day) < (born.month, born.day))
-            if born_days and 0 <= age <= 125:
-                facts["age"] = age
-    known = {name: value for name, value in facts.items() if value is not None}
-    return Details(**known, device="Heidelberg Spectralis", origins=dict.fromkeys(known, "read"))
+        examined = datetime.datetime(1601, 1, 1) + datetime.timedelta(microseconds=ticks // 10) if ticks > 0 else None
+        born = datetime.datetime(1899, 12, 30) + datetime.timedelta(days=born_days) if born_days else None
+    eye, patient = (text.split(b"\0")[0].decode("latin-1") for text in (header[84:88], header[140:161]))
+    return details("Heidelberg Spectralis", eye, patient, examined, born)

@@ -5,9 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
+from PySide6.QtWidgets import QWidget
+
 from oct_studio import __version__
 from oct_studio.core.tissues import NAMES, Tissue
+from oct_studio.exports import What
 from oct_studio.gui import demo
+from oct_studio.gui.exporting import export_part, export_picture
 from oct_studio.gui.session import MAX_BRUSH
 from oct_studio.gui.sheets import show_text
 from oct_studio.gui.tools import TOOLS
@@ -84,6 +88,12 @@ def menus(window: "Window") -> Menus:
             title, lambda: session.go_to(session.bscan + bscans, session.ascan + ascans), shortcut, enabled=has_scan
         )
 
+    def part(title: str, what: What, enabled: Callable[[], object]) -> Command:
+        return Command(title, partial(export_part, session, files, what), enabled=enabled)
+
+    def picture(name: str, view: QWidget, enabled: Callable[[], object]) -> Command:
+        return Command(f"Picture of the {name}…", partial(export_picture, files, view, name), enabled=enabled)
+
     def resize_brush(sign: int) -> None:
         display.brush = min(max(display.brush + sign * max(1, display.brush // 5), 1), MAX_BRUSH)
 
@@ -98,16 +108,13 @@ def menus(window: "Window") -> Menus:
         "&File": [
             [
                 Command("Open…", files.choose_files, "Ctrl+O", "mdi6.file-outline", "Open"),
-                Command(
-                    "Open a folder of B-scans…", files.choose_folder, "Ctrl+Shift+O", "mdi6.folder-outline", "Folder"
-                ),
+                Command("Open a folder…", files.choose_folder, "Ctrl+Shift+O", "mdi6.folder-outline", "Folder"),
                 Command("Open the simulated demo eye", lambda: files.open(demo.paths()[:1])),
                 Command("Save", files.save, "Ctrl+S", "mdi6.content-save-outline", "Save", has_exam),
                 Command("Save as…", files.save_as, "Ctrl+Shift+S", enabled=has_exam),
             ],
             [
                 Command("Exam details…", files.edit_details, "Ctrl+I", enabled=has_exam),
-                Command("Save the 3D picture…", window.export_picture, enabled=lambda: display.three_d and has_scan()),
             ],
             [Command("Close", files.close, "Ctrl+W", enabled=has_exam), Command("Quit", window.close, "Ctrl+Q")],
         ],
@@ -130,7 +137,33 @@ def menus(window: "Window") -> Menus:
                     lambda: session.document and session.document.history.redoable,
                 ),
                 Command("Cancel the stroke or the job", cancel, "Esc"),
-            ]
+            ],
+            [
+                Command(
+                    "Reviewed",
+                    session.toggle_reviewed,
+                    "Ctrl+R",
+                    "mdi6.check-circle-outline",
+                    "Reviewed",
+                    lambda: session.labels,
+                    lambda: session.is_reviewed,
+                ),
+                Command("Next unreviewed exam", window.cohort.open_next, "N"),
+            ],
+        ],
+        "E&xport": [
+            [
+                part("Labels or tissue meshes…", "labels", lambda: session.labels),
+                part("RNFL map…", "map", lambda: session.labels or session.stored_map),
+                part("Scan…", "pixels", has_scan),
+                part("Enhanced scan…", "enhanced", lambda: session.scan and session.scan.enhanced),
+            ],
+            [
+                picture("B-scan", views.bscan, has_scan),
+                picture("thickness map", views.map, has_exam),
+                picture("profile", views.profile, has_exam),
+                picture("3D view", views.three_d, lambda: display.three_d and has_scan()),
+            ],
         ],
         "&Tools": [
             tools[:3],
@@ -183,7 +216,10 @@ def menus(window: "Window") -> Menus:
 def _help(table: Menus) -> str:
     sections = [
         "\n".join(
-            [title[1:], *(f"{c.shortcut.split(';')[0]}\t{c.title}" for group in groups for c in group if c.shortcut)]
+            [
+                title.replace("&", ""),
+                *(f"{c.shortcut.split(';')[0]}\t{c.title}" for group in groups for c in group if c.shortcut),
+            ]
         )
         for title, groups in table.items()
     ]

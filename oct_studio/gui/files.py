@@ -8,9 +8,10 @@ from pathlib import Path
 from PySide6.QtCore import QObject, QSettings, Qt, Signal
 from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 
+from oct_studio.commands import cohort
 from oct_studio.core.errors import UserError, plain
 from oct_studio.core.facts import Facts, complete
-from oct_studio.formats import npy, reading
+from oct_studio.formats import reading
 from oct_studio.formats.document import Document
 from oct_studio.formats.home import data_folder
 from oct_studio.gui import demo
@@ -20,6 +21,7 @@ from oct_studio.gui.session import Session
 from oct_studio.gui.widgets import Banner
 
 _RECENT = 30
+_EXAM = {"h5": "Exam"}
 
 
 class Files(QObject):
@@ -27,6 +29,8 @@ class Files(QObject):
     changed = Signal()
     #: The open exam is about to be closed.
     closing = Signal()
+    #: A folder, and the exams in it that the worklist should show.
+    listed = Signal(object, object)
 
     def __init__(self, session: Session, banner: Banner, window: QWidget) -> None:
         super().__init__(window)
@@ -36,10 +40,11 @@ class Files(QObject):
         self._given: dict[Path, Facts] = {}
         self._wanted: Path | None = None
         self._loading: Path | None = None
+        self._searching = 0
 
     @property
     def busy(self) -> bool:
-        return self._loading is not None
+        return self._loading is not None or self._searching > 0
 
     @property
     def recent(self) -> list[Path]:
@@ -48,7 +53,7 @@ class Files(QObject):
     def _remember(self, paths: list[Path]) -> None:
         """New files go on top. Those already listed stay put, so that the list holds still under the mouse."""
         new = [path for path in dict.fromkeys(paths) if path not in self.recent and path.parent != demo.folder()]
-        self._settings.setValue("recent", [str(path) for path in [*new, *self.recent][: max(_RECENT, len(new))]])
+        self._settings.setValue("recent", [str(path) for path in [*new, *self.recent][:_RECENT]])
         self.changed.emit()
 
     def _start_folder(self) -> Path:
@@ -61,28 +66,44 @@ class Files(QObject):
 
     def choose_folder(self) -> None:
         if name := QFileDialog.getExistingDirectory(
-            self._window, "Open a folder of B-scans", str(self._start_folder())
+            self._window, "Open a folder of B-scans or of exams", str(self._start_folder())
         ):
             self.open([Path(name)])
 
-    def open(self, paths: list[Path], facts: Facts | None = None) -> None:
-        """Open the first path, and list the others. `facts` hold for all of them."""
+    def open(self, paths: list[Path], facts: Facts | None = None, listed: bool = False) -> None:
+        """Open a path, or list the exams under it. Of several paths, list all and open the first.
+
+        `facts` hold for all of them. A `listed` path is known to be one exam.
+        """
         paths = [Path(os.path.normpath(path.absolute())) for path in paths]
         if not paths:
             return
         if facts and facts.known:
             self._given |= dict.fromkeys(paths, facts)
-        if len(paths) > 1:
-            self._remember(paths)
         path = paths[0]
+        if len(paths) > 1:
+            self.listed.emit(path.parent, paths)
+        elif path.is_dir() and not listed:
+            self._searching += 1
+            self._background.run(lambda: list(cohort.find(path)), partial(self._found, path))
+            return
         if self._session.document and self._session.document.path == path:
             self._wanted = None
-        elif npy.flat_shape(path) and not self._given.get(path, Facts()).size_mm:
+        elif reading.could_be_map(path) and not self._given.get(path, Facts()).size_mm:
             dialog = KindDialog(path.name, self._window)
             dialog.accepted.connect(lambda: self._load(path, dialog.facts))
             dialog.open()
         else:
             self._load(path, Facts())
+
+    def _found(self, folder: Path, paths: list[Path] | Exception) -> None:
+        self._searching -= 1
+        if isinstance(paths, Exception) or paths in ([], [folder]):
+            self.open([folder], listed=True)
+        else:
+            self._given |= dict.fromkeys(paths if folder in self._given else [], self._given.get(folder, Facts()))
+            self._remember([folder])
+            self.listed.emit(folder, paths)
 
     def _load(self, path: Path, facts: Facts) -> None:
         """One file loads at a time, and of those asked for meanwhile, only the last."""
@@ -100,6 +121,9 @@ class Files(QObject):
     def _loaded(self, path: Path, outcome: Document | Exception) -> None:
         self._loading = None
         self._session.hinted.emit("")
+        if path == self._wanted and isinstance(outcome, reading.SeveralExams):
+            self.open(outcome.paths, self._given[path])
+            return
         if path == self._wanted and isinstance(outcome, Exception):
             self._banner.tell(f"Cannot open {path.name}. {plain(outcome)}")
         elif isinstance(outcome, Document):
@@ -140,20 +164,29 @@ class Files(QObject):
             dialog.accepted.connect(revise)
             dialog.open()
 
-    def ask_where(self, title: str, name: str, kind: str, write: Callable[[Path], None]) -> bool:
-        """Ask for a file to write, which gets the suffix of `name`. Returns whether it was written."""
-        suffix = Path(name).suffix
-        dialog = QFileDialog(self._window, title, str(self._start_folder() / name), f"{kind} (*{suffix})")
+    def ask_where(self, title: str, stem: str, kinds: dict[str, str], write: Callable[[Path], object]) -> bool:
+        """Ask for a file to write, of one of `kinds`, which are named by suffix. Returns whether it was written."""
+        filters = {f"{kind} (*.{suffix})": suffix for suffix, kind in kinds.items()}
+        dialog = QFileDialog(self._window, title, str(self._start_folder() / stem), ";;".join(filters))
         dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-        dialog.setDefaultSuffix(suffix)
+        dialog.setDefaultSuffix(next(iter(kinds)))
+        dialog.filterSelected.connect(lambda chosen: dialog.setDefaultSuffix(filters[chosen]))
         chosen = dialog.selectedFiles() if dialog.exec() else []
         dialog.deleteLater()
         for path in map(Path, chosen):
             with self._session.reporting():
-                if path.suffix.lower() != suffix:
-                    path = path.with_name(path.name + suffix)
+                if not path.name.lower().endswith(tuple(f".{suffix}" for suffix in kinds)):
+                    path = path.with_name(f"{path.name}.{dialog.defaultSuffix()}")
                     if path.exists():
                         raise UserError(f"{path.name} exists. Choose it by its full name to replace it.")
+                document = self._session.document
+                if (
+                    document
+                    and not document.is_exam_file
+                    and document.path.resolve() in (path.resolve(), path.resolve().parent)
+                    and path.exists()
+                ):
+                    raise UserError("A source file is never written. Choose another name.")
                 write(path)
                 self._session.hinted.emit(f"Saved {path}")
                 return True
@@ -174,7 +207,7 @@ class Files(QObject):
     def save_as(self) -> bool:
         document = self._session.document
         return document is not None and self.ask_where(
-            "Save the exam", f"{document.path.stem}.h5", "Exams", partial(self._write, document)
+            "Save the exam", document.path.stem, _EXAM, partial(self._write, document)
         )
 
     def _write(self, document: Document, path: Path) -> None:
@@ -184,8 +217,8 @@ class Files(QObject):
         self._remember([document.path])
 
     def _recover(self, document: Document) -> None:
-        name = f"{document.path.stem} (recovered).h5"
-        self.ask_where("Save the recovered edits", name, "Exams", partial(document.recover, document.orphans[0]))
+        name = f"{document.path.stem} (recovered)"
+        self.ask_where("Save the recovered edits", name, _EXAM, partial(document.recover, document.orphans[0]))
 
     def close(self) -> bool:
         """Save and close the open exam, unless the user would rather not. Unsaved edits stay in the journal."""

@@ -1,4 +1,4 @@
-"""Run plugins in worker processes, and store each result on the exam that it was run on."""
+"""Run jobs in worker processes, and store each plugin's result on the exam that it was run on."""
 
 import threading
 from collections.abc import Callable
@@ -12,15 +12,18 @@ from oct_studio.core.errors import Cancelled, plain
 from oct_studio.formats.document import Document
 from oct_studio.gui.background import Background
 from oct_studio.gui.session import Session
-from oct_studio.plugin.contract import Result, Training
+from oct_studio.plugin.contract import Result
 from oct_studio.plugin.registry import Plugin
 from oct_studio.plugin.worker import Job, Worker
 
+#: The name of the worklist's job. A plugin's job has the plugin's id for its name.
+BATCH = ""
+
 
 class Jobs(QObject):
-    """Models run one at a time in a warm worker. Training has a worker of its own, which ends with it."""
+    """Plugins run one at a time in a warm worker. Training and batches have another, which ends with them."""
 
-    #: Each has the plugin's id first.
+    #: Each has the job's name first.
     started = Signal(str)
     progressed = Signal(str, float, str)
     ended = Signal(str, str)
@@ -29,63 +32,65 @@ class Jobs(QObject):
         super().__init__(parent)
         self._session = session
         self._background = Background(self)
-        self.worker, self._trainer = Worker(), Worker()
-        self._running: dict[Worker, tuple[Plugin, threading.Event]] = {}
+        self.worker, self._apart = Worker(), Worker()
+        self._running: dict[Worker, tuple[str, threading.Event]] = {}
 
-    def is_running(self, plugin: Plugin) -> bool:
-        return any(plugin is running for running, _ in self._running.values())
+    def is_running(self, name: str) -> bool:
+        return any(name == running for running, _ in self._running.values())
 
-    def can_start(self, plugin: Plugin) -> bool:
-        return self.worker not in self._running and not self.is_running(plugin)
+    def can_start(self, name: str) -> bool:
+        return self.worker not in self._running and not self.is_running(name)
 
     def start(self, plugin: Plugin, options: dict[str, Any]) -> None:
         document = self._session.document
-        if document is None or not self.can_start(plugin):
+        if document is None or not self.can_start(plugin.id):
             return
         with self._session.reporting():
             document.check_writable()
             self._session.finish_stroke()
             scans = [
-                replace(s, label_sets=s.label_sets if plugin.needs_labels else {}, enhanced=None)
-                for s in document.exam.scans
+                replace(scan, label_sets=scan.label_sets if plugin.needs_labels else {}, enhanced=None)
+                for scan in document.exam.scans
             ]
             job = partial(plugin.run, replace(document.exam, scans=scans), options)
-            self._launch(self.worker, plugin, job, partial(self._store, plugin, document))
+            self._launch(self.worker, plugin.id, plugin.title, job, partial(self._store, plugin, document))
 
-    def train(self, plugin: Plugin, training: Training, adopt: Callable[[Any], str]) -> None:
-        """`adopt` gets the new model's card, and returns what to say of it."""
-        if self._trainer not in self._running and not self.is_running(plugin):
-            self._launch(self._trainer, plugin, partial(plugin.train, training), adopt)
+    def run_apart(self, name: str, title: str, job: Job, use: Callable[[Any], str]) -> None:
+        """Run a long job that does not touch the open exam. `use` gets its result, and returns what to say."""
+        if self._apart in self._running or self.is_running(name):
+            self._session.failed.emit("Another long job is running. Wait for it, or cancel it.")
+        else:
+            self._launch(self._apart, name, title, job, use)
 
-    def _launch(self, worker: Worker, plugin: Plugin, job: Job, use: Callable[[Any], str]) -> None:
+    def _launch(self, worker: Worker, name: str, title: str, job: Job, use: Callable[[Any], str]) -> None:
         cancel = threading.Event()
-        self._running[worker] = plugin, cancel
-        self.started.emit(plugin.id)
-        self.progressed.emit(plugin.id, 0, "Starting…")
-        work = partial(worker.run, plugin, job, partial(self.progressed.emit, plugin.id), cancel)
+        self._running[worker] = name, cancel
+        self.started.emit(name)
+        self.progressed.emit(name, 0, "Starting…")
+        work = partial(worker.run, title, job, partial(self.progressed.emit, name), cancel)
         self._background.run(work, partial(self._finish, worker, use))
 
-    def cancel(self, plugin: Plugin | None = None) -> None:
-        """Stop this plugin's job or, without one, the job on the open exam."""
+    def cancel(self, name: str | None = None) -> None:
+        """Stop the job of this name or, without one, the job on the open exam."""
         for worker, (running, cancel) in self._running.items():
-            if running is plugin or (plugin is None and worker is self.worker):
+            if running == name or (name is None and worker is self.worker):
                 cancel.set()
 
     def _finish(self, worker: Worker, use: Callable[[Any], str], outcome: Any) -> None:
         if self._session.stroke:  # Let the user finish the stroke under their hand.
             QTimer.singleShot(30, self, partial(self._finish, worker, use, outcome))
             return
-        plugin, cancel = self._running.pop(worker)
-        if worker is self._trainer:
+        name, cancel = self._running.pop(worker)
+        if worker is self._apart:
             worker.close()
         message = ""
         if isinstance(outcome, Cancelled) or cancel.is_set():
-            message = "Cancelled. Nothing was changed."
+            message = "Cancelled."
         elif isinstance(outcome, Exception):
             self._session.failed.emit(plain(outcome))
         else:
             message = use(outcome)
-        self.ended.emit(plugin.id, message)
+        self.ended.emit(name, message)
 
     def _store(self, plugin: Plugin, document: Document, result: Result) -> str:
         session = self._session
@@ -102,6 +107,6 @@ class Jobs(QObject):
     def close(self) -> None:
         for _, cancel in self._running.values():
             cancel.set()
-        for worker in (self.worker, self._trainer):
+        for worker in (self.worker, self._apart):
             worker.close()
         self._background.join()

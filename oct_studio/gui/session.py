@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
+import numpy as np
 from psygnal import Signal, SignalGroupDescriptor
 
 from oct_studio.core import header
@@ -176,6 +177,18 @@ class Session:
         else:
             maps = [replace(m, disc_centre=centre) if m is self.stored_map else m for m in maps]
         self.revise("Disc centre", replace(self.exam, scans=scans, maps=maps))
+
+    @property
+    def is_reviewed(self) -> bool:
+        return self.labels is not None and bool(self.labels.reviewed.all())
+
+    def toggle_reviewed(self) -> None:
+        """Mark every B-scan of the shown labels as reviewed, or reopen them."""
+        self.finish_stroke()
+        if self.labels and self.label_set:
+            marked = replace(self.labels, reviewed=np.full_like(self.labels.reviewed, not self.is_reviewed))
+            bscans = {Where(self.scan_index, self.label_set, b): marked.pack(b) for b in range(len(marked.volume))}
+            self.do(Edit("Review", bscans=bscans))
 
     def undo(self) -> None:
         self._reveal(self._change(lambda document: document.history.undo()))

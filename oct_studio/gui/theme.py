@@ -8,8 +8,6 @@ import numpy as np
 from PySide6.QtGui import QColor, QIcon, QPalette
 from PySide6.QtWidgets import QApplication
 
-from oct_studio.core.tissues import Tissue
-
 CANVAS = "#07090c"
 WINDOW = "#12161c"
 RAISED = "#1e252e"
@@ -22,17 +20,6 @@ WARNING = "#f2b340"
 DANGER = "#f0594f"
 DOUBT = "#c9a7ff"
 HAND = "#58b7ff"
-
-TISSUE_COLOURS = {
-    Tissue.VITREOUS: "#34507a",
-    Tissue.RNFL: "#ff6f5c",
-    Tissue.GCC: "#2fd6d6",
-    Tissue.RETINA: "#5580ff",
-    Tissue.RPE: "#ff8fdc",
-    Tissue.CHOROID: "#ffcf40",
-    Tissue.LAMINA: "#a26bff",
-    Tissue.NOISE: "#6b7380",
-}
 
 
 def rgb(colour: str) -> np.ndarray:

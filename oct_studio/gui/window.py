@@ -10,12 +10,14 @@ from PySide6.QtWidgets import QMainWindow, QScrollArea, QSizePolicy, QSplitter, 
 from oct_studio.core.errors import plain
 from oct_studio.gui import commands, demo, theme
 from oct_studio.gui.commands import Command
+from oct_studio.gui.exporting import export_picture
 from oct_studio.gui.files import Files
 from oct_studio.gui.jobs import Jobs
+from oct_studio.gui.panels.cohort import CohortPanel
 from oct_studio.gui.panels.exam import ExamPanel
 from oct_studio.gui.panels.plugin import PluginPanel
+from oct_studio.gui.panels.recent import RecentList
 from oct_studio.gui.panels.tissues import TissuePanel
-from oct_studio.gui.panels.worklist import Worklist
 from oct_studio.gui.session import Session
 from oct_studio.gui.widgets import Banner, button, column, holding, label, row
 from oct_studio.gui.workspace import Workspace
@@ -33,9 +35,11 @@ class Window(QMainWindow):
         self.banner = Banner()
         self.files = Files(self.session, self.banner, self)
         self.jobs = Jobs(self.session, self)
-        self.workspace = Workspace(self.session, self.export_picture)
+        self.workspace = Workspace(self.session, lambda view: export_picture(self.files, view, "3D view"))
         self.exam_panel = ExamPanel(self.session, self.files.edit_details)
-        self.worklist = Worklist(self.session, self.files)
+        self.recent = RecentList(self.session, self.files)
+        self.cohort = CohortPanel(self.session, self.files, self.jobs, self.workspace.analysis, self._options_of)
+        self.cohort.model.updated.connect(lambda: self.recent.setHidden(bool(self.cohort.model.entries)))
         self.tissues = TissuePanel(self.session)
         self.plugin_panels: dict[str, PluginPanel] = {}
         for plugin in plugins().values():
@@ -76,7 +80,11 @@ class Window(QMainWindow):
         right.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         right.setMinimumWidth(264)
         splitter = QSplitter(handleWidth=1)
-        for part in (holding(column(self.exam_panel, self.worklist, margin=10, spacing=12)), holding(centre), right):
+        for part in (
+            holding(column(self.exam_panel, self.recent, self.cohort, margin=10, spacing=12)),
+            holding(centre),
+            right,
+        ):
             splitter.addWidget(part)
         splitter.setStretchFactor(1, 1)
         splitter.setSizes([226, 800, 264])
@@ -90,12 +98,12 @@ class Window(QMainWindow):
         buttons = row(
             None,
             button("Open a file…", self.files.choose_files),
-            button("Open a folder of B-scans…", self.files.choose_folder),
+            button("Open a folder…", self.files.choose_folder),
             button("Try the simulated eye", lambda: self.files.open(demo.paths()[:1])),
             None,
         )
         title = row(None, label("Drop a scan here", "title"), None)
-        kinds = row(None, label("Heidelberg .vol, images, TIFF stacks, .npy arrays and exam files", "muted"), None)
+        kinds = row(None, label("A device's export, DICOM, images, an array, or a folder of exams", "muted"), None)
         return holding(column(None, title, kinds, buttons, None, spacing=14))
 
     def _add_commands(self) -> None:
@@ -152,9 +160,9 @@ class Window(QMainWindow):
         if self.session.scan and self.plugin_panels:
             self.jobs.worker.warm(next(iter(self.plugin_panels.values())).plugin)
 
-    def export_picture(self) -> None:
-        if self.workspace.three_d.frame is not None:
-            self.files.ask_where("Save the 3D picture", "3D view.png", "Pictures", self.workspace.three_d.export)
+    def _options_of(self, command: str) -> dict:
+        panel = self.plugin_panels.get("segment" if command == "measure" else command)
+        return panel.values if panel else {}
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if any(url.isLocalFile() for url in event.mimeData().urls()):
@@ -173,4 +181,5 @@ class Window(QMainWindow):
         self._warm_up.stop()
         self.files.shut_down()
         self.jobs.close()
+        self.cohort.model.close()
         self.workspace.three_d.close_process()

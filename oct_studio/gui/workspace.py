@@ -35,7 +35,7 @@ def _split(direction: Qt.Orientation, shares: dict[QWidget, int], splitter: QSpl
 
 
 class Workspace(QSplitter):
-    def __init__(self, session: Session, export_picture: Callable[[], None]) -> None:
+    def __init__(self, session: Session, export_picture: Callable[[QWidget], None]) -> None:
         super().__init__()
         self._session = session
         self.analysis = Analysis(session, self)
@@ -55,7 +55,7 @@ class Workspace(QSplitter):
         self.cut.setChecked(self.three_d.cut)
         for box in (self.cut, self.volume):
             box.toggled.connect(lambda: self.three_d.set_options(self.cut.isChecked(), self.volume.isChecked()))
-        camera = icon_button("mdi6.camera-outline", "Save this picture", export_picture)
+        camera = icon_button("mdi6.camera-outline", "Save this picture", lambda: export_picture(self.three_d))
         self._fundus_title = label(style="heading")
 
         bscan_pane = _pane(self.bscan, label("B-SCAN", "heading"), self.position, self.slider)

@@ -16,7 +16,7 @@ from oct_studio.plugin.registry import Plugin
 
 KILL_AFTER_S = 2.0
 
-#: `Plugin.run` or `Plugin.train`, with all of its arguments but the last.
+#: A function such as `Plugin.run`, with all of its arguments but the last.
 Job = Callable[[Progress], Any]
 
 
@@ -28,11 +28,7 @@ class Worker:
         self._pipe: Any = None
         self._starting = threading.Lock()
 
-    @property
-    def pid(self) -> int | None:
-        return self._process.pid if self._process else None
-
-    def warm(self, plugin: Plugin) -> tuple[BaseProcess, Any]:
+    def warm(self, plugin: Plugin | None = None) -> tuple[BaseProcess, Any]:
         """Start the child, unless it is running, and have it import this plugin."""
         with self._starting:
             if self._process is None or not self._process.is_alive():
@@ -43,15 +39,15 @@ class Worker:
                 theirs.close()
             return self._process, self._pipe
 
-    def run(self, plugin: Plugin, job: Job, progress: Progress, cancel: threading.Event) -> Any:
+    def run(self, title: str, job: Job, progress: Progress, cancel: threading.Event) -> Any:
         """Raises `Cancelled` once `cancel` is set, killing a child that does not stop by itself."""
         if cancel.is_set():
             raise Cancelled
-        process, pipe = self.warm(plugin)
+        process, pipe = self.warm()
         killer = threading.Timer(KILL_AFTER_S, process.kill)
         killer.daemon = True
         try:
-            pipe.send((plugin, job))
+            pipe.send((title, job))
             while True:
                 if cancel.is_set() and killer.ident is None:
                     killer.start()
@@ -64,9 +60,7 @@ class Worker:
         except (EOFError, OSError):
             process.kill()
             process.join()
-            message = UserError(
-                f"{plugin.title} stopped unexpectedly, perhaps for lack of memory. Nothing was changed."
-            )
+            message = UserError(f"{title} stopped unexpectedly, perhaps for lack of memory.")
         finally:
             killer.cancel()
         if cancel.is_set():
@@ -83,9 +77,21 @@ class Worker:
                 self._process = None
 
 
-def _serve(pipe: Any, first: Plugin) -> None:
+def follow_parent() -> None:
+    """Run first in a child, so that it ends when its parent does, however that ends."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    jobs: queue.Queue[tuple[Plugin, Job]] = queue.Queue()
+
+    def wait() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(0)
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
+def _serve(pipe: Any, first: Plugin | None) -> None:
+    follow_parent()
+    jobs: queue.Queue[tuple[str, Job]] = queue.Queue()
     cancelled = threading.Event()
 
     def listen() -> None:
@@ -97,7 +103,6 @@ def _serve(pipe: Any, first: Plugin) -> None:
                     cancelled.clear()
                     jobs.put(job)
                     del job
-        os._exit(0)  # The pipe closes when the parent ends, however it ends.
 
     def progress(fraction: float, message: str) -> None:
         if cancelled.is_set():
@@ -106,15 +111,16 @@ def _serve(pipe: Any, first: Plugin) -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     with suppress(Exception):  # The first job meets the same failure, and reports it.
-        first.load(first.function)
+        if first:
+            first.load(first.function)
     while True:
         pipe.send(_outcome(*jobs.get(), progress))
 
 
-def _outcome(plugin: Plugin, job: Job, progress: Progress) -> Any:
+def _outcome(title: str, job: Job, progress: Progress) -> Any:
     try:
         return job(progress)
     except (UserError, Cancelled) as error:
         return error
     except Exception as error:
-        return UserError(f"{plugin.title} failed: {plain(error)}")
+        return UserError(f"{title} failed: {plain(error)}")

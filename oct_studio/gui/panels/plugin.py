@@ -48,7 +48,7 @@ class PluginPanel(QWidget):
         self.options_button = icon_button(
             "mdi6.tune", "Options", lambda: self.options.setVisible(self.options.isHidden())
         )
-        self.cancel_button = button("Cancel", lambda: jobs.cancel(plugin))
+        self.cancel_button = button("Cancel", lambda: jobs.cancel(plugin.id))
         self.progress = QProgressBar(textVisible=False, maximum=1000)
         self.status = label(style="muted", wrap=True)
         top, running = row(self.run_button, self.options_button), row(self.progress, self.cancel_button)
@@ -113,13 +113,13 @@ class PluginPanel(QWidget):
         self.jobs.start(self.plugin, self.values)
 
     def _refresh(self) -> None:
-        self.run_button.setEnabled(self.jobs.can_start(self.plugin) and self.session.exam is not None)
+        self.run_button.setEnabled(self.jobs.can_start(self.plugin.id) and self.session.exam is not None)
         for part in (self.progress, self.cancel_button):
-            part.setVisible(self.jobs.is_running(self.plugin))
+            part.setVisible(self.jobs.is_running(self.plugin.id))
 
     def _reset(self) -> None:
         self._refresh()
-        if not self.jobs.is_running(self.plugin):
+        if not self.jobs.is_running(self.plugin.id):
             self.status.setText(self.plugin.summary)
 
     def _progressed(self, plugin_id: str, fraction: float, message: str) -> None:

@@ -5,7 +5,7 @@ from functools import partial
 from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtWidgets import QComboBox, QFormLayout, QGridLayout, QWidget
 
-from oct_studio.core.tissues import NAMES, Tissue
+from oct_studio.core.tissues import COLOURS, NAMES, Tissue
 from oct_studio.gui import theme
 from oct_studio.gui.session import MAX_BRUSH, Session
 from oct_studio.gui.widgets import button, column, icon_button, label, row, slider
@@ -24,7 +24,7 @@ class TissuePanel(QWidget):
         table.setSpacing(1)
         table.setColumnStretch(0, 1)
         self.rows = {}
-        for tissue, colour in theme.TISSUE_COLOURS.items():
+        for tissue, colour in COLOURS.items():
             choose = button(NAMES[tissue], partial(self._choose, tissue), "tissue")
             choose.setCheckable(True)
             choose.setIcon(theme.icon(f"mdi6.numeric-{tissue.value}-box", colour))

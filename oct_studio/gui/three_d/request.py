@@ -1,9 +1,5 @@
 """What the window asks of the 3D process."""
 
-import multiprocessing
-import os
-import signal
-import threading
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,18 +41,6 @@ class Request:
     ascan: int
     tissues: Tissues | None = None
     voxels: np.ndarray | None = None
-
-
-def follow_parent() -> None:
-    """Run first in the child, so that it ends when the window does, however that ends."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-    def wait() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(0)
-
-    threading.Thread(target=wait, daemon=True).start()
 
 
 def render(request: Request) -> np.ndarray:

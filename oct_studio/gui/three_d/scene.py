@@ -23,9 +23,9 @@ from vtkmodules.vtkRenderingCore import (
 from vtkmodules.vtkRenderingVolume import vtkFixedPointVolumeRayCastMapper
 
 from oct_studio.core.geometry import directions
-from oct_studio.core.tissues import LAYERS, top_of
-from oct_studio.gui.three_d import meshes
+from oct_studio.core.tissues import LAYERS
 from oct_studio.gui.three_d.request import Camera, Request, Tissues
+from oct_studio.measure import meshes
 from oct_studio.measure.sampling import over_area
 
 _VOLUME_SIDE = 160
@@ -112,25 +112,20 @@ class Scene:
         return vtk_to_numpy(pixels).reshape(height, width, 3)[::-1].copy()
 
     def _build(self, tissues: Tissues) -> None:
-        space, geometry = self._space, tissues.geometry
+        space = self._space
         self._rows, smoothed = (0.0, float(tissues.depth)), None
         if tissues.surfaces is not None:
             if len(known := tissues.surfaces[np.isfinite(tissues.surfaces)]):
                 margin = 0.12 / space.row_mm
                 self._rows = max(known.min() - margin, 0), min(known.max() + margin, tissues.depth)
-            bscans, ascans = meshes.sheet(geometry, tissues.bscan, tissues.cut)
-            points = meshes.sheet_points(space, bscans, ascans)
             smoothed = meshes.smooth(tissues.surfaces, space)
-            rough, smooth = tissues.surfaces[bscans, :, ascans], smoothed[bscans, :, ascans]
-            for tissue, actor in self._solids.items():
-                top = top_of(tissue)
-                upper, lower = (space.place(points, smooth[..., side]) for side in (top, top + 1))
+            for tissue, solid in meshes.solids(space, tissues.surfaces, smoothed, tissues.bscan, tissues.cut).items():
                 normals = vtkPolyDataNormals()
                 normals.SplittingOff()
                 normals.ConsistencyOff()
-                normals.SetInputData(_polygons(*meshes.solid(upper, lower, rough[..., top + 1] > rough[..., top])))
+                normals.SetInputData(_polygons(*solid))
                 normals.Update()
-                actor.GetMapper().SetInputData(normals.GetOutput())
+                self._solids[tissue].GetMapper().SetInputData(normals.GetOutput())
         self._face.SetVisibility(tissues.cut or tissues.surfaces is None)
         self._build_face(tissues, smoothed)
 

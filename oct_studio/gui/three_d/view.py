@@ -1,25 +1,22 @@
 """The widget that shows the frames of the 3D process."""
 
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
-from PySide6.QtCore import QBuffer, QPointF, QRectF, Qt, QTimer
+from PySide6.QtCore import QPointF, QRectF, Qt, QTimer
 from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QResizeEvent, QShowEvent, QWheelEvent
 from PySide6.QtWidgets import QWidget
 
 from oct_studio.core.exam import Scan
-from oct_studio.core.tissues import LAYERS
-from oct_studio.formats.atomic import replacing
+from oct_studio.core.tissues import COLOURS, LAYERS
 from oct_studio.gui import theme
 from oct_studio.gui.background import Background
+from oct_studio.gui.child import Child
 from oct_studio.gui.session import Session
-from oct_studio.gui.three_d.meshes import Space
-from oct_studio.gui.three_d.request import Camera, Request, Tissues, follow_parent, render
+from oct_studio.gui.three_d.request import Camera, Request, Tissues, render
 from oct_studio.gui.views import marks
 from oct_studio.gui.views.slices import colour
+from oct_studio.measure.meshes import Space
 
 _VOLUME_ROWS = 200
 _UNAVAILABLE = "The 3D view needs OpenGL, which did not work on this machine. Everything else works without it."
@@ -36,7 +33,7 @@ class ThreeDView(QWidget):
         self.frame: QImage | None = None
         self.problem = ""
         self.busy = False
-        self._pool: ProcessPoolExecutor | None = None
+        self._child = Child()
         self._background = Background(self)
         self._wanted = self._tissues_stale = self._voxels_stale = True
         self._bscan = -1
@@ -76,11 +73,8 @@ class ThreeDView(QWidget):
         scan = self._session.scan
         if self.busy or self.problem or not self._wanted or scan is None or not self.isVisible():
             return
-        if self._pool is None:
-            self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), follow_parent)
-        pool, request = self._pool, self._request(scan)
         self.busy, self._wanted = True, False
-        self._background.run(lambda: pool.submit(render, request).result(), self._rendered)
+        self._background.run(self._child.submit(render, self._request(scan)).result, self._rendered)
 
     def _request(self, scan: Scan) -> Request:
         session, display, labels, bscan = (
@@ -101,7 +95,7 @@ class ThreeDView(QWidget):
         if show_scan and self._voxels_stale:
             voxels, self._voxels_stale = _thinned(scan), False
         looks = {
-            int(tissue): (tuple(theme.rgb(theme.TISSUE_COLOURS[tissue]) / 255), display.opacity[tissue])
+            int(tissue): (tuple(theme.rgb(COLOURS[tissue]) / 255), display.opacity[tissue])
             for tissue in LAYERS
             if tissue not in display.hidden and not display.overlay_hidden
         }
@@ -119,19 +113,10 @@ class ThreeDView(QWidget):
         self.update()
         self._send()
 
-    def export(self, path: Path) -> None:
-        """Write what is shown as a PNG."""
-        png = QBuffer()
-        self.grab().save(png, "PNG")
-        with replacing(path) as file:
-            file.write(png.data().data())
-
     def close_process(self) -> None:
         self._wanted = False
-        if self._pool is not None:
-            self._pool.shutdown(cancel_futures=True)
-            self._background.join()
-            self._pool = None
+        self._child.close()
+        self._background.join()
 
     def paintEvent(self, event: QPaintEvent) -> None:
         scan, exam = self._session.scan, self._session.exam

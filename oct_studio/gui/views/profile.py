@@ -7,7 +7,7 @@ import pyqtgraph
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QGridLayout, QWidget
 
-from oct_studio.core.tissues import Tissue
+from oct_studio.core.tissues import COLOURS, Tissue
 from oct_studio.gui import theme
 from oct_studio.gui.analysis import Analysis
 from oct_studio.gui.session import Session
@@ -33,7 +33,7 @@ class ProfileView(QWidget):
         for side in ("left", "bottom"):
             self.plot.getAxis(side).setTextPen(theme.MUTED)
         self._curve = self.plot.plot(
-            pen=pyqtgraph.mkPen(theme.TISSUE_COLOURS[Tissue.RNFL], width=1.6), connect="finite", antialias=True
+            pen=pyqtgraph.mkPen(COLOURS[Tissue.RNFL], width=1.6), connect="finite", antialias=True
         )
         self._cursor = self.plot.addLine(x=0, pen=theme.CURSOR)
         self._cursor.hide()

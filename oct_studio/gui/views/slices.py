@@ -8,7 +8,7 @@ from PySide6.QtGui import QMouseEvent, QPainter
 
 from oct_studio.core.exam import Scan
 from oct_studio.core.labels import LabelSet
-from oct_studio.core.tissues import LAYERS, SURFACES, Tissue
+from oct_studio.core.tissues import COLOURS, LAYERS, SURFACES, Tissue
 from oct_studio.gui import theme
 from oct_studio.gui.session import Display, Session
 from oct_studio.gui.views import marks
@@ -21,7 +21,7 @@ _REPAINT_ON = ("hidden", "opacity", "overlay", "overlay_hidden", "overlay_streng
 def _palette(levels: tuple[float, float], alphas: tuple[float, ...]) -> np.ndarray:
     """ARGB by `256 * tissue + grey`. The tissues come twice: the second time faint, for ungradable A-scans."""
     grey = ((np.arange(256) - levels[0]) * 255 / (levels[1] - levels[0])).clip(0, 255)[:, None]
-    colours = np.array([theme.rgb(theme.TISSUE_COLOURS.get(tissue, "#000000")) for tissue in Tissue] * 2)[:, None]
+    colours = np.array([theme.rgb(COLOURS.get(tissue, "#000000")) for tissue in Tissue] * 2)[:, None]
     alpha = np.concatenate([alphas, np.multiply(alphas, 0.25)])[:, None, None]
     return as_argb(grey * (1 - alpha) + colours * alpha + 0.5).ravel()
 
@@ -119,7 +119,7 @@ class SliceView(Canvas):
         for index, tissue in enumerate(SURFACES):
             if tissue not in self.session.display.hidden:
                 absent = surfaces[index] == surfaces[index + 1] if tissue in LAYERS else False
-                painter.setPen(marks.pen(theme.TISSUE_COLOURS[tissue] if tissue in LAYERS else theme.TEXT))
+                painter.setPen(marks.pen(COLOURS[tissue] if tissue in LAYERS else theme.TEXT))
                 painter.drawPath(marks.polyline(x, np.where(absent, np.nan, surfaces[index])))
         painter.restore()
 

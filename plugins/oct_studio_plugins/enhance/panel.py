@@ -1,6 +1,7 @@
 """The generated panel, with a before/after wipe and a button that adapts the model."""
 
 from dataclasses import replace
+from functools import partial
 
 from oct_studio.gui.jobs import Jobs
 from oct_studio.gui.panels.plugin import PluginPanel
@@ -43,4 +44,4 @@ class Panel(PluginPanel):
                 return f"Adapted, and chosen as the model. {card.figures[0]['what']}: {card.figures[0]['value']}."
 
             training = Training(folder, None, [raw], values["model"], None, _ADAPT_MINUTES, values["device"])
-            self.jobs.train(self.plugin, training, adopt)
+            self.jobs.run_apart(self.plugin.id, "Adapting", partial(self.plugin.train, training), adopt)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from oct_studio.core.exam import Scan
-from oct_studio.core.surfaces import fill_partial
+from oct_studio.core.surfaces import fill_partial, with_surroundings
 from oct_studio.core.tissues import SURFACES, Tissue, top_of
 from oct_studio.formats import vol
 from oct_studio.learn.public_sets import pictures_in, read_grey
@@ -78,10 +78,7 @@ def _around_disc(grey: np.ndarray, labels: np.ndarray, disc: np.ndarray, lamina:
     labelled = labels > 0
     top, bottom = labelled.argmax(axis=0), depth - labelled[::-1].argmax(axis=0)
     first, last = labels[top, columns], labels[bottom - 1, columns]
-    labels = labels.copy()
-    labels[(rows < top) & (first > 0) & (first <= Tissue.GCC)] = Tissue.VITREOUS
-    labels[(rows >= bottom) & (last == Tissue.CHOROID)] = Tissue.NOISE
-    allowed = allowed_tissues(labels)
+    allowed = allowed_tissues(with_surroundings(labels))
 
     # The block may take in the layers' ends at its sides, and sclera or lamina at its floor.
     in_disc = disc.any(axis=0)

@@ -13,7 +13,7 @@ from oct_studio.gui.session import Session
 _PATH = Qt.ItemDataRole.UserRole
 
 
-class Worklist(QListWidget):
+class RecentList(QListWidget):
     def __init__(self, session: Session, files: Files) -> None:
         super().__init__()
         self._session, self._files = session, files

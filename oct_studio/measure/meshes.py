@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oct_studio.core.geometry import Geometry, angles_deg
+from oct_studio.core.tissues import LAYERS, SURFACES, Tissue
 
 #: The most points along either side of a solid.
 _SIDE = 110
@@ -55,7 +56,7 @@ def smooth(surfaces: np.ndarray, space: Space) -> np.ndarray:
     return np.where(known, both[0] / np.maximum(both[1], 1e-6), np.nan)
 
 
-def sheet(geometry: Geometry, bscan: int, cut: bool) -> tuple[np.ndarray, ...]:
+def _sheet(geometry: Geometry, bscan: int, cut: bool) -> tuple[np.ndarray, ...]:
     """The B-scan and A-scan at each point of a grid over the scan. `cut` keeps only what is behind `bscan`.
 
     What is behind lies on the superior side, since the camera starts on the inferior.
@@ -82,7 +83,7 @@ def sheet(geometry: Geometry, bscan: int, cut: bool) -> tuple[np.ndarray, ...]:
     return np.broadcast_arrays(lines[order % len(lines), None], ascans)
 
 
-def sheet_points(space: Space, bscans: np.ndarray, ascans: np.ndarray) -> np.ndarray:
+def _sheet_points(space: Space, bscans: np.ndarray, ascans: np.ndarray) -> np.ndarray:
     """Where a sheet's points lie on the fundus. A lone B-scan is given a little breadth."""
     points = space.geometry.points[bscans, ascans]
     if space.geometry.pattern not in ("raster", "radial"):
@@ -92,7 +93,7 @@ def sheet_points(space: Space, bscans: np.ndarray, ascans: np.ndarray) -> np.nda
     return points
 
 
-def solid(top: np.ndarray, bottom: np.ndarray, present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _solid(top: np.ndarray, bottom: np.ndarray, present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Points and quads of the closed solid between two grids `(rows, columns, 3)`, where `present` anywhere
     on a cell's corners and both grids are known on all."""
     rows, columns = present.shape
@@ -108,3 +109,17 @@ def solid(top: np.ndarray, bottom: np.ndarray, present: np.ndarray) -> tuple[np.
     walls = np.concatenate([edges[:, ::-1], edges + size], axis=1) + 2 * size
     points = np.nan_to_num(np.concatenate([top, bottom, top, bottom]).reshape(-1, 3))
     return points, np.concatenate([corners[cells], corners[cells][:, ::-1] + size, walls])
+
+
+def solids(
+    space: Space, surfaces: np.ndarray, smoothed: np.ndarray, bscan: int, cut: bool
+) -> dict[Tissue, tuple[np.ndarray, np.ndarray]]:
+    """Each tissue's points and quads, from a label set's surfaces before and after `smooth`."""
+    bscans, ascans = _sheet(space.geometry, bscan, cut)
+    points = _sheet_points(space, bscans, ascans)
+    (x_down, y_down), (x_along, y_along) = points[1, -1] - points[0, -1], points[0, -1] - points[0, -2]
+    if x_along * y_down > y_along * x_down:  # The faces would point inwards.
+        points, bscans, ascans = points[::-1], bscans[::-1], ascans[::-1]
+    sides = [space.place(points, smoothed[bscans, side, ascans]) for side in range(len(SURFACES))]
+    present = np.diff(surfaces[bscans, :, ascans], axis=-1) > 0
+    return {tissue: _solid(sides[top], sides[top + 1], present[..., top]) for top, tissue in enumerate(LAYERS)}

@@ -1,0 +1,89 @@
+"""Find the exams under a folder, and sum each up for the worklist."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from oct_studio import __version__, api
+from oct_studio.core.errors import UserError
+from oct_studio.formats import folder as folders
+from oct_studio.formats import images, reading
+from oct_studio.formats.document import stamp
+from oct_studio.formats.home import data_folder
+from oct_studio.measure.summary import measure_exam, scan_to_measure
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`status` is empty until the exam has been read. `quality` is the share of A-scans that are gradable."""
+
+    path: str
+    patient: str | None = None
+    eye: str | None = None
+    date: str | None = None
+    status: str = ""
+    quality: float | None = None
+    rnfl_um: float | None = None
+    note: str = ""
+
+
+def find(folder: Path) -> Iterator[Path]:
+    """Files that hold an exam, and folders that are one: of pictures, of DICOM files, or a HEYEX export."""
+    with suppress(OSError):
+        files = folders.files(folder)
+        whole = [path for path in files if path.suffix.lower() in reading.OWN_SUFFIXES and path.is_file()]
+        whole = [path for path in whole if path.suffix.lower() != ".dcm"]
+        yield from whole
+        others = set(files) - set(whole)
+        has_pictures = not whole and any(path.suffix.lower() in images.SUFFIXES for path in others)
+        if has_pictures or any(map(reading.is_dicom, others)):
+            yield folder
+        for path in files:
+            if path in others and path.is_dir() and not path.is_symlink():
+                yield from find(path)
+
+
+def summarise(paths: list[Path]) -> dict[str, list[Entry]]:
+    """The exams at each path. What has not changed since it was last read comes from a cache."""
+    data_folder().mkdir(0o700, parents=True, exist_ok=True)
+    with closing(sqlite3.connect(data_folder() / "worklist.sqlite")) as cache, cache:
+        cache.execute("CREATE TABLE IF NOT EXISTS entries (path BLOB PRIMARY KEY, stamp TEXT, entries TEXT)")
+        found = {}
+        for path in paths:
+            key = os.fsencode(path), __version__ + stamp(path)
+            known = cache.execute("SELECT entries FROM entries WHERE path = ? AND stamp = ?", key).fetchone()
+            entries = [Entry(**entry) for entry in json.loads(known[0])] if known else []
+            found[str(path)] = entries or [_read(item) for item in reading.expand(path)]
+            if not known and len(found[str(path)]) == 1:
+                cache.execute(
+                    "REPLACE INTO entries VALUES (?, ?, ?)", (*key, json.dumps([asdict(found[str(path)][0])]))
+                )
+    return found
+
+
+def _read(path: Path) -> Entry:
+    try:
+        return entry_of(path, api.load(path))
+    except UserError as error:
+        return Entry(str(path), status="Unreadable", note=str(error))
+
+
+def entry_of(path: Path, exam: api.Exam) -> Entry:
+    details = exam.details
+    scan = scan_to_measure(exam) if exam.scans else None
+    status, quality, rnfl_um = "New" if scan else "Map", None, None
+    if scan is None or scan.default_set:
+        rnfl_um = measure_exam(exam).rnfl_global_um
+    if scan and scan.default_set:
+        sets = [s.label_sets[s.default_set] for s in exam.scans if s.default_set]
+        quality = float(np.mean([labels.gradable.mean() for labels in sets]))
+        status = "Corrected" if any(labels.by_hand.any() for labels in sets) else "Labelled"
+        status = "Reviewed" if all(labels.reviewed.all() for labels in sets) else status
+    note = "Simulated" * details.simulated
+    return Entry(str(path), details.patient, details.eye, details.date, status, quality, rnfl_um, note)

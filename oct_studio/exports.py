@@ -1,0 +1,150 @@
+"""Write one part of an exam in a format that other programs read. No export holds a patient's code or a date."""
+
+import shutil
+import uuid
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+import numpy as np
+from PIL import Image
+
+from oct_studio.core.errors import UserError, plain
+from oct_studio.core.exam import Exam, Scan
+from oct_studio.core.facts import Facts, facts_of
+from oct_studio.core.labels import LabelSet
+from oct_studio.core.tissues import COLOURS
+from oct_studio.formats import label_files, tables, volumes
+from oct_studio.formats.atomic import replacing
+from oct_studio.measure import meshes
+from oct_studio.measure.summary import measure_exam
+
+What = Literal["pixels", "labels", "enhanced", "map"]
+_VOLUMES = ("npy", "nii.gz", "nii", "nrrd", "tif", "png")
+FORMATS: dict[What, tuple[str, ...]] = {
+    "pixels": _VOLUMES,
+    "labels": (*_VOLUMES, "csv", "ply"),
+    "enhanced": _VOLUMES,
+    "map": ("npy", "csv", "tif"),
+}
+ALL_FORMATS = ("h5", *FORMATS["labels"])
+
+
+def format_of(path: Path) -> str | None:
+    name = path.name.lower().replace(".tiff", ".tif")
+    return next((known for known in ALL_FORMATS if name.endswith(f".{known}")), None)
+
+
+def export(exam: Exam, what: What, path: Path, label_set: str | None = None, scan_index: int = 0) -> Path:
+    """Returns where it went: PNGs of several B-scans go into a new folder, named as `path` without its suffix."""
+    is_map = what == "map" or (what == "pixels" and not exam.scans)
+    form, allowed = format_of(path), FORMATS["map" if is_map else what]
+    if form not in allowed:
+        raise UserError(f"{'A map' if is_map else what.capitalize()} can be written as: {', '.join(allowed)}.")
+    if is_map:
+        array = measure_exam(exam, label_set).rnfl_map_um if what == "map" else exam.maps[0].values
+        if array is None:
+            raise UserError("There is no RNFL map in µm. A scan needs its axial scale for that.")
+        if form == "csv":
+            tables.write_rows([["NaN" if np.isnan(um) else um for um in row] for row in array.tolist()], path)
+            return path
+        return _write_array(array, facts_of(exam), path, form)
+    if not exam.scans:
+        raise UserError("This is a thickness map, with no B-scans.")
+    scan = exam.scans[scan_index]
+    if what == "labels":
+        if (labels := scan.label_sets.get(label_set or scan.default_set or "")) is None:
+            raise UserError("It has no such labels. Segment it first.")
+        if form in ("csv", "ply"):
+            label_files.write_boundaries(labels, path) if form == "csv" else _write_mesh(scan, labels, path)
+            return path
+        array = labels.volume
+    elif what == "enhanced":
+        if scan.enhanced is None:
+            raise UserError("It has no enhanced picture. Enhance it first.")
+        array = scan.enhanced.pixels
+    else:
+        array = scan.grey(np.s_[:]) if form == "png" and scan.pixels.dtype != np.uint16 else scan.pixels
+    return _write_array(array, _facts(exam, scan), path, form)
+
+
+def _facts(exam: Exam, scan: Scan) -> Facts:
+    """The scan's scale and direction, as far as one spacing per axis can truly tell them."""
+    geometry, facts = scan.geometry, facts_of(Exam([scan], exam.details)).known
+    if geometry.placed and geometry.pattern == "raster" and geometry.step()[0] > 10 * abs(geometry.step()[1]):
+        facts["first_bscan"] = "superior" if geometry.points[0, 0, 1] < geometry.points[-1, 0, 1] else "inferior"
+    if geometry.circles and (geometry.lines or len({circle.radius for circle in geometry.circles.values()}) > 1):
+        facts |= {"lateral_um": None, "bscan_um": None, "pattern": "line"}
+    elif geometry.pattern == "raster":
+        gaps = np.abs(np.diff(geometry.line_ends[:, 0] @ geometry.across))
+        if np.ptp(gaps) > 0.1 * gaps.mean():
+            facts["bscan_um"] = None
+    return Facts(**facts)
+
+
+def _write_array(array: np.ndarray, facts: Facts, path: Path, form: str) -> Path:
+    if form == "png" and len(array) > 1:
+        return _write_folder(array, path.with_suffix(""))
+    with replacing(path) as file:
+        if form == "npy":
+            np.save(file, array, allow_pickle=False)
+        elif form == "png":
+            Image.fromarray(array[0]).save(file, "PNG")
+        elif form == "tif":
+            _write_tiff(array, file)
+        elif form == "nrrd":
+            volumes.write_nrrd(array, facts, file)
+        else:
+            volumes.write_nifti(array, facts, file, compress=form == "nii.gz")
+    return path
+
+
+def _write_tiff(array: np.ndarray, file: BinaryIO) -> None:
+    import tifffile
+
+    tifffile.imwrite(file, array, photometric="minisblack")
+
+
+def _write_folder(array: np.ndarray, folder: Path) -> Path:
+    if folder.exists():
+        raise UserError(f"{folder} exists, and a folder is never replaced.")
+    temporary = folder.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        temporary.mkdir(parents=True)
+        for number, image in enumerate(array, 1):
+            Image.fromarray(image).save(temporary / f"{number:04}.png")
+        temporary.rename(folder)
+    except OSError as error:
+        shutil.rmtree(temporary, ignore_errors=True)
+        raise UserError(f"Cannot write {folder.name}: {plain(error)}.") from error
+    return folder
+
+
+def _write_mesh(scan: Scan, labels: LabelSet, path: Path) -> None:
+    """The 3D view's solids as one binary PLY in mm, with each point's colour and tissue number."""
+    space = meshes.Space.of(scan.geometry, scan.shape[1])
+    if not space.is_true or scan.geometry.pattern not in ("raster", "radial"):
+        raise UserError("A mesh needs a cube or radials of known scale.")
+    point_type = np.dtype([("xyz", "<f4", 3), ("rgb", "u1", 3), ("tissue", "u1")])
+    all_points, all_faces, count = [], [], 0
+    surfaces = labels.surfaces()
+    for tissue, (points, quads) in meshes.solids(space, surfaces, meshes.smooth(surfaces, space), 0, False).items():
+        used, corners = np.unique(quads[:, [0, 1, 2, 0, 2, 3]].ravel(), return_inverse=True)
+        vertices = np.zeros(len(used), point_type)
+        vertices["xyz"], vertices["rgb"], vertices["tissue"] = (
+            points[used],
+            list(bytes.fromhex(COLOURS[tissue][1:])),
+            tissue,
+        )
+        faces = np.zeros(len(corners) // 3, [("sides", "u1"), ("corners", "<i4", 3)])
+        faces["sides"], faces["corners"] = 3, corners.reshape(-1, 3) + count
+        all_points.append(vertices)
+        all_faces.append(faces)
+        count += len(used)
+    header = [
+        *("ply", "format binary_little_endian 1.0", "comment mm", f"element vertex {count}"),
+        *(f"property float {axis}" for axis in "xyz"),
+        *(f"property uchar {name}" for name in ("red", "green", "blue", "tissue")),
+        *(f"element face {sum(map(len, all_faces))}", "property list uchar int vertex_indices", "end_header\n"),
+    ]
+    with replacing(path) as file:
+        file.write("\n".join(header).encode() + b"".join(part.tobytes() for part in (*all_points, *all_faces)))

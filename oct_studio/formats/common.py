@@ -1,0 +1,70 @@
+"""What several readers need."""
+
+import datetime
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from oct_studio.core import surfaces
+from oct_studio.core.exam import Details, Exam, Scan
+from oct_studio.core.facts import Facts, facts_of, revise
+from oct_studio.core.geometry import Origin
+from oct_studio.core.labels import LabelSet, Source
+
+#: The exams in a file, each read only when it is called for.
+Items = list[Callable[[], Exam]]
+#: `Geometry.origins` of a scan whose file gives its scale and its paths.
+ALL_READ: dict[str, Origin] = dict.fromkeys(("axial_um", "lateral_um", "bscan_um", "pattern", "direction"), "read")
+
+
+def details(
+    device: str | None,
+    eye: str | None = None,
+    patient: str | None = None,
+    examined: datetime.date | None = None,
+    born: datetime.date | None = None,
+) -> Details:
+    """What a file says of its patient. The birth date gives an age and is then dropped."""
+    facts: dict[str, Any] = {
+        "eye": {"R": "OD", "OD": "OD", "L": "OS", "OS": "OS"}.get((eye or "").strip().upper()),
+        "patient": (patient or "").strip() or None,
+        "date": examined and examined.isoformat()[:10],
+    }
+    if examined and born:
+        age = examined.year - born.year - ((examined.month, examined.day) < (born.month, born.day))
+        facts["age"] = age if 0 <= age <= 125 else None
+    known = {name: value for name, value in facts.items() if value is not None}
+    return Details(**known, device=device, origins=dict.fromkeys(known, "read"))
+
+
+def described(scan: Scan, about: Details | None = None, assumed: tuple[str, ...] = (), **facts: Any) -> Exam:
+    """An exam of a scan without paths, with the facts that its file gives or that its format suggests."""
+    exam, known = Exam([scan], about or Details()), Facts(**facts).known
+    origins: dict[str, Origin] = {name: "assumed" if name in assumed else "read" for name in known}
+    return revise(exam, Facts(**{**facts_of(exam).known, **known}), origins)
+
+
+def add_device_lines(scan: Scan, lines: np.ndarray, maker: str) -> None:
+    """Surfaces `(bscan, 7, ascan)` as the label set Device. A line outside the picture is unknown."""
+    depth = scan.shape[1]
+    lines = np.where((lines > 0) & (lines < depth), lines, np.nan)
+    if np.isfinite(lines).any():
+        volume = np.stack([surfaces.fill_partial(known, depth) for known in lines])
+        labels = LabelSet.of(volume, Source.DEVICE, maker, "The lines that the device drew.")
+        labels.source[np.isnan(lines).all(axis=1)] = Source.NONE
+        scan.label_sets["Device"] = labels
+
+
+def to_grey(colour: np.ndarray) -> np.ndarray:
+    """The mean of red, green and blue along the last axis, without any alpha."""
+    mean = colour[..., : 3 if colour.shape[-1] > 2 else 1].mean(axis=-1, dtype=np.float32)
+    return (mean if colour.dtype.kind == "f" else mean.round()).astype(colour.dtype)
+
+
+def depth_axis(volume: np.ndarray, usual: int) -> int:
+    """The axis along which the brightness plainly changes most, for formats that fix no order of axes."""
+    small = np.nan_to_num(volume[tuple(slice(None, None, max(1, n // 64)) for n in volume.shape)].astype(np.float32))
+    spread = [small.mean(axis=tuple({0, 1, 2} - {axis})).std() for axis in range(3)]
+    best = int(np.argmax(spread))
+    return best if spread[best] > max(3 * spread[usual], 0.2 * small.std()) else usual

@@ -1,0 +1,99 @@
+"""CSV files as spreadsheets save them: any separator, a title above the header, empty rows, decimal commas."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from oct_studio.core.errors import UserError, plain
+from oct_studio.core.facts import UNKNOWN
+from oct_studio.core.limits import check_size
+from oct_studio.formats.atomic import replacing
+
+_MAX_BYTES = 128 * 2**20
+_SEPARATORS = "\t;|,"
+
+
+def _text(path: Path) -> str:
+    try:
+        if path.stat().st_size > _MAX_BYTES:
+            raise UserError(f"{path.name} is too large for a table: the limit is {_MAX_BYTES // 2**20} MB.")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path.name} is not UTF-8 text. Save it as CSV UTF-8.") from error
+    except OSError as error:
+        raise UserError(f"Cannot read {path.name}: {plain(error)}.") from error
+
+
+def _rows(text: str, separator: str) -> list[list[str]]:
+    try:
+        rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        return [cells for row in rows if any(cells := [cell.strip() for cell in row])]
+    except csv.Error:
+        return []
+
+
+def column_name(cell: str) -> str:
+    return re.sub(r"[\W_]+", "_", re.sub("[µμ]", "u", cell.lower())).strip("_").replace("_scan", "scan")
+
+
+def read_records(path: Path, key: str) -> list[dict[str, str]]:
+    """The rows under the header that has the column `key`. Cells past the header's end are under the name ""."""
+    text = _text(path)
+    for separator in _SEPARATORS:
+        rows = _rows(text, separator)
+        for number, row in enumerate(rows[:100]):
+            if key in (columns := [column_name(cell) or f"_{i}" for i, cell in enumerate(row)]):
+                if repeated := next((name for name in columns if columns.count(name) > 1), None):
+                    raise UserError(f"{path.name} has two columns named {repeated}.")
+                body = (cells for cells in rows[number + 1 :] if cells != row)
+                return [
+                    {**dict(zip(columns, cells, strict=False)), "": "".join(cells[len(columns) :])} for cells in body
+                ]
+    raise UserError(f"{path.name} has no column named {key}.")
+
+
+def number(cell: str) -> float:
+    return np.nan if cell.lower() in UNKNOWN else float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+
+
+def read_grid(path: Path) -> np.ndarray:
+    """A table of numbers. Titles are skipped, and so are a header row and a first column that only count."""
+    text = _text(path)
+    middle = text[len(text) // 2 :][:4096]
+    rows = _rows(text, next((separator for separator in _SEPARATORS if separator in middle), " "))
+    while rows and sum(map(bool, rows[0])) < len(rows[-1]) / 2 and re.search(r"[^\W\dnNaAeE]", rows[0][0]):
+        del rows[0]
+    if rows and _counts([re.sub(r"^\D+", "", cell) for cell in rows[0] if cell]):
+        del rows[0]
+    if _counts([row[0] for row in rows]):
+        rows = [row[1:] for row in rows]
+    if len({len(row) for row in rows}) != 1:
+        raise UserError("This table's rows differ in length, so it is not a thickness map.")
+    check_size((len(rows), len(rows[0])))
+    try:
+        grid = np.array([[number(cell) for cell in row] for row in rows], np.float32)
+    except ValueError as error:
+        raise UserError(f"This table is not a thickness map: {plain(error)}.") from error
+    return grid[:, :-1] if not any(row[-1] for row in rows) else grid
+
+
+def _counts(cells: list[str]) -> bool:
+    return len(cells) > 2 and any(cells == [str(start + i) for i in range(len(cells))] for start in (0, 1))
+
+
+def write_rows(rows: Iterable[Sequence[object]], path: Path) -> None:
+    """Unknown values are empty, and text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def cell(value: object) -> object:
+        if isinstance(value, float):
+            return "" if np.isnan(value) else f"{value:.6g}"
+        return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+
+    text = io.StringIO()
+    csv.writer(text).writerows([cell(value) for value in row] for row in rows)
+    with replacing(path) as file:
+        file.write(text.getvalue().encode(errors="backslashreplace"))
