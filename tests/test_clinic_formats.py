@@ -298,3 +298,9 @@ def test_a_damaged_metaimage_header_opens_whole_or_is_refused(tmp_path, samples,
         assert api.load(tmp_path / "odd").scans[0].pixels.size == PIXELS.size
     except UserError as error:
         assert "\n" not in str(error)
+
+
+def test_an_empty_row_inside_a_map_is_not_silently_dropped(tmp_path):
+    (tmp_path / "map.csv").write_text(grid().replace("\n", "\n" + "," * 11 + "\n", 1))
+    with pytest.raises(UserError, match="empty rows"):
+        api.load(tmp_path / "map.csv", Facts(size_mm=(6, 4)))

@@ -160,3 +160,11 @@ def test_a_model_fills_in_around_what_was_drawn_before_it():
     labels = exam.scans[0].label_sets[WORKING_SET]
     assert labels.thickness_px(Tissue.RNFL)[0, [0, 30]].tolist() == [10, 16]
     assert labels.source[0, 30] == Source.HAND | Source.MODEL
+
+
+def test_segmenting_again_leaves_reviewed_bscans_alone():
+    exam = small_exam()
+    labels = exam.scans[0].label_sets[WORKING_SET]
+    labels.reviewed[1] = True
+    History(exam).do(Result({0: layered(rnfl_px=15)}).edit("Segment", exam))
+    assert labels.thickness_px(Tissue.RNFL)[:, 0].tolist() == [15, 10, 15, 15, 15] and labels.reviewed.sum() == 1

@@ -129,23 +129,26 @@ class LabelSet:
         """Travel between processes packed, which is a hundredth of the size and spares the window the packing."""
         return _unpacked, (self.volume.shape, [self.pack(b) for b in range(len(self.volume))], self.author, self.note)
 
-    def keep_hand_edits(self, earlier: "LabelSet") -> None:
-        """Take over the A-scans that were edited by hand in `earlier`, and its reviewed B-scans.
+    def keep_hand_edits(self, earlier: "LabelSet", and_reviewed: bool) -> None:
+        """Take over the A-scans that were edited by hand in `earlier`, and perhaps its reviewed B-scans.
 
         A corrected model A-scan is kept whole, erasures too. In one that no model had labelled, the present
         labels fill the gaps between what was drawn.
         """
-        kept = earlier.by_hand | earlier.reviewed[:, None]
+        self.reviewed[:] = earlier.reviewed & and_reviewed
+        self.bmo[self.reviewed] = earlier.bmo[self.reviewed]
+        if self.reviewed.all():
+            self.author, self.note = earlier.author, earlier.note
+        kept = earlier.by_hand | self.reviewed[:, None]
         for bscan in np.flatnonzero(kept.any(axis=1)).tolist():
             columns = kept[bscan]
             drawn, source = earlier.volume[bscan][:, columns], earlier.source[bscan, columns]
-            whole = ((source & Source.MODEL.value) > 0) | earlier.reviewed[bscan]
+            whole = ((source & Source.MODEL.value) > 0) | self.reviewed[bscan]
             filled = self.volume[bscan][:, columns].clip(*surfaces.possible_tissues(drawn))
             self.volume[bscan][:, columns] = np.where(whole, drawn, filled)
             self.source[bscan, columns] = np.where(whole, source, source | self.source[bscan, columns])
             self.gradable[bscan, columns] = earlier.gradable[bscan, columns]
             self.confidence[bscan, columns] = earlier.confidence[bscan, columns]
-            self.reviewed[bscan] |= earlier.reviewed[bscan]
             self.touch(bscan)
 
 

@@ -2,6 +2,8 @@
 
 import datetime
 from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,19 @@ from oct_studio.core.labels import LabelSet, Source
 
 #: The exams in a file, each read only when it is called for.
 Items = list[Callable[[], Exam]]
+
+
+@dataclass(frozen=True)
+class OwnFile:
+    """One of a folder's exams that is also a file by itself, and is known by that file's name."""
+
+    path: Path
+    read: Callable[[], Exam]
+
+    def __call__(self) -> Exam:
+        return self.read()
+
+
 #: `Geometry.origins` of a scan whose file gives its scale and its paths.
 ALL_READ: dict[str, Origin] = dict.fromkeys(("axial_um", "lateral_um", "bscan_um", "pattern", "direction"), "read")
 

@@ -1,5 +1,6 @@
 """DICOM Ophthalmic Tomography (PS3.3 A.52): multi-frame or a file per frame, with its localizer beside it."""
 
+import bisect
 import datetime
 import itertools
 import warnings
@@ -18,7 +19,7 @@ from oct_studio.core.errors import UserError, plain
 from oct_studio.core.exam import Details, Exam, Scan
 from oct_studio.core.geometry import Circle, Geometry, Line, ScanPath, angles_deg, lay_out
 from oct_studio.core.limits import check_size
-from oct_studio.formats.common import ALL_READ, Items, described, details, to_grey
+from oct_studio.formats.common import ALL_READ, Items, OwnFile, described, details, to_grey
 
 _TOMOGRAPHY = "1.2.840.10008.5.1.4.1.1.77.1.5.4"
 #: How many of a file's neighbours are looked at for its localizer.
@@ -51,7 +52,7 @@ def _frame_count(header: Dataset) -> int:
     return int(header.get("NumberOfFrames") or 1)
 
 
-def items(files: list[Path], neighbours: list[Path]) -> Items:
+def items(files: list[Path]) -> Items:
     """One exam per multi-frame file, and one per series and eye of single frames. A copy of a file counts once."""
     groups: dict[tuple, dict[str, tuple[Path, Dataset]]] = {}
     for path, header in _headers(files):
@@ -62,7 +63,11 @@ def items(files: list[Path], neighbours: list[Path]) -> Items:
             groups.setdefault(key, {})[instance] = path, header
     if not groups:
         raise UserError("This DICOM holds no OCT B-scans (Ophthalmic Tomography).")
-    return [partial(_exam, list(group.values()), neighbours) for group in groups.values()]
+    found: Items = []
+    for group in groups.values():
+        members = list(group.values())
+        found.append(OwnFile(members[0][0], partial(_exam, members)) if len(members) == 1 else partial(_exam, members))
+    return found
 
 
 def _eye(frames: list[_Frame]) -> str | None:
@@ -86,7 +91,7 @@ def _pixels(path: Path, header: Dataset) -> np.ndarray:
         raise UserError(f"The pixels of {path.name} cannot be decoded: {plain(error)[:120]}.{zeiss}") from error
 
 
-def _exam(members: list[tuple[Path, Dataset]], neighbours: list[Path]) -> Exam:
+def _exam(members: list[tuple[Path, Dataset]]) -> Exam:
     def place(member: tuple[Path, Dataset]) -> tuple[int, int]:
         position = _Frame(*member, 0).get("FrameContentSequence", "InStackPositionNumber")
         return int(position or 0), int(member[1].get("InstanceNumber") or 0)
@@ -105,7 +110,7 @@ def _exam(members: list[tuple[Path, Dataset]], neighbours: list[Path]) -> Exam:
         geometry = Geometry(tuple(filter(None, paths)), first.Columns, axial_um, placed=True, origins=ALL_READ)
         unit = lateral_um and lateral_um / float(np.hypot(*geometry.step()))
         scan.geometry = replace(geometry, unit_um=(unit, unit))
-        return Exam([scan], about, _localizer(frames[0], neighbours))
+        return Exam([scan], about, _localizer(frames[0]))
 
     facts: dict[str, Any] = {"axial_um": axial_um, "lateral_um": lateral_um}
     positions = [frame.get("PlanePositionSequence", "ImagePositionPatient") for frame in frames]
@@ -162,10 +167,12 @@ def _location(frame: _Frame) -> ScanPath | None:
     return Circle(tuple(solution[:2].tolist()), float(radii.mean()), float(angles[0]), bool(angles[-1] < angles[0]))
 
 
-def _localizer(frame: _Frame, neighbours: list[Path]) -> np.ndarray | None:
+def _localizer(frame: _Frame) -> np.ndarray | None:
     """The picture that the locations refer to. The scan is whole without it."""
     wanted = frame.get("OphthalmicFrameLocationSequence", "ReferencedSOPInstanceUID")
-    for path in neighbours[:_NEIGHBOURS] if wanted else ():
+    names = sorted(frame.path.parent.iterdir()) if wanted else []
+    here = bisect.bisect(names, frame.path)
+    for _, path in sorted(enumerate(names), key=lambda named: abs(named[0] - here))[:_NEIGHBOURS]:
         with suppress(Exception):
             ((_, header),) = _headers([path])
             if header.SOPInstanceUID == wanted:

@@ -13,7 +13,7 @@ from oct_studio.core.errors import UserError, plain
 from oct_studio.core.exam import Exam
 from oct_studio.core.facts import Facts
 from oct_studio.formats import arrays, cirrus, folder, heyex_xml, images, optovue, tables, vendors, vol, volumes
-from oct_studio.formats.common import Items
+from oct_studio.formats.common import Items, OwnFile
 
 #: Of files that hold a whole exam, scan or map.
 OWN_SUFFIXES = (
@@ -28,14 +28,18 @@ _TABLES = (".csv", ".tsv", ".txt")
 
 
 class SeveralExams(UserError):
-    """A file or folder holds several exams. Each opens by one of `paths`, which end in `#1`, `#2` and so on."""
+    """A file or folder holds several exams, each of which opens by one of `paths`."""
 
-    def __init__(self, path: Path, count: int) -> None:
-        super().__init__(path, count)
-        self.paths = [Path(f"{path}#{number + 1}") for number in range(count)]
+    def __init__(self, paths: list[Path]) -> None:
+        super().__init__(paths)
+        self.paths = paths
 
     def __str__(self) -> str:
-        return f"It holds {len(self.paths)} exams. Open {self.paths[0].name} to {self.paths[-1].name}."
+        return f"It holds {len(self.paths)} exams. Open one of them, such as {self.paths[0].name}."
+
+
+def _paths(path: Path, found: Items) -> list[Path]:
+    return [item.path if isinstance(item, OwnFile) else Path(f"{path}#{n}") for n, item in enumerate(found, 1)]
 
 
 def split_item(path: Path) -> tuple[Path, int | None]:
@@ -82,7 +86,7 @@ def read(path: Path, facts: Facts) -> tuple[Exam, str | None]:
             return exam_file.read(path)
         found = _folder_items(source) if source.is_dir() else _file_items(source, facts)
         if len(found) > 1 and number is None:
-            raise SeveralExams(path, len(found))
+            raise SeveralExams(_paths(path, found))
         if len(found) < (number or 1):
             raise UserError(f"It holds {len(found)} exams with OCT scans.")
         return found[(number or 1) - 1](), None
@@ -91,16 +95,16 @@ def read(path: Path, facts: Facts) -> tuple[Exam, str | None]:
 def expand(path: Path) -> list[Path]:
     """The path of each exam in a file or folder. Only formats that can hold several are looked into."""
     with suppress(UserError), _plain_errors():
-        count = len(_folder_items(path) if path.is_dir() else _file_items(path, Facts()))
-        if count > 1:
-            return SeveralExams(path, count).paths
+        found = _folder_items(path) if path.is_dir() else _file_items(path, Facts())
+        if len(found) > 1:
+            return _paths(path, found)
     return [path]
 
 
-def _dicom_items(files: list[Path], neighbours: list[Path]) -> Items:
+def _dicom_items(files: list[Path]) -> Items:
     from oct_studio.formats import dicom
 
-    return dicom.items(files, neighbours)
+    return dicom.items(files)
 
 
 def _folder_items(path: Path) -> Items:
@@ -108,7 +112,7 @@ def _folder_items(path: Path) -> Items:
     if exports := [file for file in files if file.suffix.lower() == ".xml" and heyex_xml.is_export(file)]:
         return [item for file in exports for item in heyex_xml.items(file)]
     if instances := [file for file in files if file.suffix.lower() not in images.SUFFIXES and is_dicom(file)]:
-        return _dicom_items(instances, instances)
+        return _dicom_items(instances)
     return [partial(folder.read, path)]
 
 
@@ -119,7 +123,7 @@ def _file_items(path: Path, facts: Facts) -> Items:
     if not start:
         raise UserError("The file is empty.")
     if is_dicom(path):
-        return _dicom_items([path], folder.files(path.parent))
+        return _dicom_items([path])
     if start.startswith(vendors.MAGIC):
         return vendors.items(path)
     for magic, read_array in _ARRAYS.items():

@@ -65,6 +65,10 @@ def read_grid(path: Path) -> np.ndarray:
     text = _text(path)
     middle = text[len(text) // 2 :][:4096]
     rows = _rows(text, next((separator for separator in _SEPARATORS if separator in middle), " "))
+    if not rows:
+        raise UserError("This table is empty.")
+    if re.search(r"\d[,;|\t]*\r?\n([,;|\t]{8,}\r?\n)+[,;|\t]*-?\d", text):
+        raise UserError("This table has empty rows between its numbers. Write NaN where values are missing.")
     while rows and sum(map(bool, rows[0])) < len(rows[-1]) / 2 and re.search(r"[^\W\dnNaAeE]", rows[0][0]):
         del rows[0]
     if rows and _counts([re.sub(r"^\D+", "", cell) for cell in rows[0] if cell]):

@@ -80,11 +80,12 @@ class Window(QMainWindow):
         right.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         right.setMinimumWidth(264)
         splitter = QSplitter(handleWidth=1)
-        for part in (
-            holding(column(self.exam_panel, self.recent, self.cohort, margin=10, spacing=12)),
-            holding(centre),
-            right,
-        ):
+        about = holding(column(self.exam_panel, None))
+        about.setMinimumHeight(275)  # The list below it then holds still from one exam to the next.
+        left = column(about, self.recent, self.cohort, margin=10, spacing=12)
+        for place in (1, 2):
+            left.setStretch(place, 1)
+        for part in (holding(left), holding(centre), right):
             splitter.addWidget(part)
         splitter.setStretchFactor(1, 1)
         splitter.setSizes([226, 800, 264])

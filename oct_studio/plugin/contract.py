@@ -44,7 +44,7 @@ class Result:
         for index, labels in self.label_sets.items():
             scan = exam.scans[index]
             if scan.default_set is not None:
-                labels.keep_hand_edits(scan.label_sets[scan.default_set])
+                labels.keep_hand_edits(scan.label_sets[scan.default_set], scan.default_set == WORKING_SET)
             parts[index, WORKING_SET] = labels
         return edits.put(title, exam, parts) if parts else None
 

@@ -97,7 +97,9 @@ class PlaneView(Canvas):
             x, y = (side * (shown.width() / 2 - 11, shown.height() / 2 - 12)).tolist()
             marks.text(painter, shown.center().x() + x, shown.center().y() + y, name, 0.5)
         if x_um := self.unit_um[0]:
-            marks.scale_bars(painter, shown.bottomLeft() + QPointF(8, -12), x_um / self.to_screen.m11())
+            marks.scale_bars(
+                painter, shown.bottomLeft() + QPointF(8, -12), x_um / self.to_screen.m11(), None, shown.width() / 6
+            )
 
     def draw_marks(self, painter: QPainter) -> None:
         if (scan := self.session.scan) and self.analysis.plane:
@@ -220,6 +222,8 @@ class MapView(PlaneView):
             painter.strokePath(self.to_screen.map(marks.polyline(*profile.points.T)), marks.pen("#ffffff", dashed=True))
         self.draw_compass(painter)
         self._draw_colour_bar(painter)
+        if self.session.exam and self.session.exam.details.simulated:
+            marks.text(painter, self.width() - self.margins[2] - 2, 12, "SIMULATED", 1, theme.WARNING)
 
     def _draw_colour_bar(self, painter: QPainter) -> None:
         left = self.width() - self.margins[2]

@@ -47,12 +47,14 @@ def length_text(um: float) -> str:
     return f"{um / 1000:.3g} mm" if um >= 1000 else f"{um:.3g} µm"
 
 
-def scale_bars(painter: QPainter, corner: QPointF, across_um: float | None, down_um: float | None = None) -> None:
+def scale_bars(
+    painter: QPainter, corner: QPointF, across_um: float | None, down_um: float | None = None, most_px: float = 70
+) -> None:
     """Bars of round lengths from a lower left corner, given the µm per screen pixel along each axis."""
     for um_per_pixel, dx, dy in ((across_um, 1, 0), (down_um, 0, -1)):
         if um_per_pixel:
-            power = 10 ** math.floor(math.log10(70 * um_per_pixel))
-            um = max(step * power for step in (1, 2, 5) if step * power <= 70 * um_per_pixel)
+            power = 10 ** math.floor(math.log10(most_px * um_per_pixel))
+            um = max(step * power for step in (1, 2, 5) if step * power <= most_px * um_per_pixel)
             end = corner + QPointF(dx, dy) * (um / um_per_pixel)
             for stroke in (pen(theme.CANVAS, 4, 170), pen(theme.TEXT, 2)):
                 painter.setPen(stroke)

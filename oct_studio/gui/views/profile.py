@@ -15,7 +15,7 @@ from oct_studio.gui.widgets import column, label
 from oct_studio.measure.profile import QUADRANTS_DEG, Profile
 from oct_studio.measure.sampling import nearest_ascan
 
-_TITLES = {"mean": "Mean", "T": "Temporal", "S": "Superior", "N": "Nasal", "I": "Inferior"}
+_TITLES = {"mean": "Mean", "T": "Temp.", "S": "Sup.", "N": "Nasal", "I": "Inf."}
 
 
 class ProfileView(QWidget):
@@ -60,12 +60,14 @@ class ProfileView(QWidget):
         values = {"mean": found.rnfl_global_um, **found.rnfl_quadrants_um} if found else {}
         for name, number in self.numbers.items():
             number.setText("–" if (value := values.get(name)) is None else f"{value:.0f}")
-        self.note.setText(found.note or "" if found else "")
+        exam = self._session.exam
+        notes = ["Simulated." if exam and exam.details.simulated else None, found.note if found else None]
+        self.note.setText(" ".join(filter(None, notes)))
         self.note.setVisible(bool(self.note.text()))
         self.caption.setText(f"µm, {profile.diameter_mm:.2f} mm circle" if profile and profile.diameter_mm else "µm")
         self._curve.setData(*((profile.angles_deg, profile.thickness_um) if profile else ([], [])))
         peak = np.nan_to_num(profile.thickness_um).max() if profile else 0
-        self.plot.setRange(xRange=(0, 360), yRange=(0, max(260, peak * 1.05)), padding=0.015)
+        self.plot.setRange(xRange=(0, 360), yRange=(0, max(260, peak * 1.05)), padding=0.03)
         named = profile is None or (profile.knows_superior and profile.knows_temporal)
         ticks = [(angle, name if named else f"{angle}°") for name, angle in (*QUADRANTS_DEG.items(), ("T", 360))]
         self.plot.getAxis("bottom").setTicks([ticks])

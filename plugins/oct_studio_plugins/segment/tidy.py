@@ -13,7 +13,8 @@ _DEPTHS = slice(0, len(SURFACES))
 _MIN_CONFIDENCE = 0.6
 _FLOOR_ACROSS_UM = 130.0
 #: In columns of the network's grid.
-_JUDGED_OVER, _FLOOR_SMOOTHING, _MIN_OPENING, _BMO_REACH = 9, 7.0, 12, 3
+_JUDGED_OVER, _FLOOR_SMOOTHING, _MIN_OPENING = 9, 7.0, 12
+_BMO_SKIP, _BMO_FIT, _BMO_REACH = 3, 10, 40
 
 
 def _median_of_three(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
@@ -80,13 +81,17 @@ def _opening(trace: np.ndarray) -> np.ndarray:
     ends = np.full((2, 2), np.nan)
     if max(widths, default=0) < _MIN_OPENING:
         return ends
+    on_choroid = readable & (trace[CHOROID_FLOOR] > trace[BRUCH] + 2)
     start, stop = gaps[np.argmax(widths)]
     for side, (inner, outward) in enumerate(((start, -1), (stop - 1, 1))):
-        outer = inner + outward * np.arange(1, 2 * _BMO_REACH + 1)
-        if outer.min() >= 0 and outer.max() < len(membrane) and readable[outer].all():
-            column = inner + outward * membrane[inner] / (membrane[inner] - membrane[outer[0]])
-            # Where the layers end, the surface dives into the canal; the membrane itself runs straight on.
-            near = trace[BRUCH, outer]
-            slope = np.median(np.diff(near))
-            ends[side] = column + 0.5, np.median(near - slope * np.abs(outer - column))
+        beyond = inner + outward * np.arange(1, _BMO_REACH)
+        beyond = beyond[(beyond >= 0) & (beyond < len(membrane))]
+        # Where the layers end, the surface dives into the canal. The membrane itself runs straight on from
+        # where it still lies on choroid.
+        resting = beyond[_BMO_SKIP:][on_choroid[beyond[_BMO_SKIP:]]][:_BMO_FIT]
+        if len(resting) >= 3 and readable[beyond[:_BMO_SKIP]].all():
+            column = inner + outward * membrane[inner] / (membrane[inner] - membrane[beyond[0]])
+            rows = trace[BRUCH, resting]
+            slope = np.median(np.diff(rows) / np.diff(resting))
+            ends[side] = column + 0.5, np.median(rows + slope * (column - resting))
     return ends
