@@ -41,8 +41,8 @@ def find(folder: Path) -> Iterator[Path]:
         whole = [path for path in whole if path.suffix.lower() != ".dcm"]
         yield from whole
         others = set(files) - set(whole)
-        has_pictures = not whole and any(path.suffix.lower() in images.SUFFIXES for path in others)
-        if has_pictures or any(map(reading.is_dicom, others)):
+        pictures = sum(path.suffix.lower() in images.SUFFIXES for path in others)
+        if pictures > (2 if whole else 0) or any(map(reading.is_dicom, others)):
             yield folder
         for path in files:
             if path in others and path.is_dir() and not path.is_symlink():

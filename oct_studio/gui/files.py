@@ -125,6 +125,7 @@ class Files(QObject):
             self.open(outcome.paths, self._given[path])
             return
         if path == self._wanted and isinstance(outcome, Exception):
+            del self._given[path]
             self._banner.tell(f"Cannot open {path.name}. {plain(outcome)}")
         elif isinstance(outcome, Document):
             if path == self._wanted and self.close():

@@ -33,10 +33,10 @@ _MIN_CONFIDENCE = 0.88
 _STEPS_PER_SIMULATED_EYE = 20
 _LIMITS = [
     "No real glaucoma eye with labels was available: a thin RNFL was learned from simulated and thinned scans.",
-    "The lamina cribrosa was learned from simulated eyes and has not been checked against real labels.",
-    "Cirrus and Optovue scans were learned without labels made by people, and have no measured accuracy.",
-    "Each B-scan is labelled by itself, so surfaces can jitter from one to the next.",
-    "It marks no Bruch's membrane opening. Oedema and other gross disease can mislead it.",
+    "On real scans whose RNFL was artificially thinned to about four pixels, it reads the RNFL too thick.",
+    "The lamina was learned from simulated eyes and model-labelled traces, and is unchecked against people's labels.",
+    "Cirrus and Optovue scans were learned without labels made by people, and have no measured accuracy on real eyes.",
+    "It is least accurate in pathological myopia, schisis and gross oedema, and at the floor of the choroid.",
 ]
 
 

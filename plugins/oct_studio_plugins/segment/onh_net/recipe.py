@@ -23,7 +23,7 @@ from oct_studio_plugins.segment.job import ONH_NET, TASK, load_model
 from oct_studio_plugins.segment.onh_net.training import as_cube, simulated_scan, train_onh_net
 from oct_studio_plugins.segment.onh_net.volumes import SPACING_UM, on_grid, relabel, trace_cube
 
-STEPS, WIDTH = 900, 8
+STEPS, WIDTH = 600, 8
 _STEPS_PER_EYE = 30
 #: Eyes from this seed on are never trained on.
 TEST_SEEDS = 10_000
