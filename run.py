@@ -59,7 +59,7 @@ def main(arguments: list[str]) -> int:
         return 1
     if not testing:
         return subprocess.call([PYTHON, ROOT / "main.py", *arguments])
-    screen = ["xvfb-run", "-a", "-s", "-screen 0 1600x1000x24"] if shutil.which("xvfb-run") else []
+    screen = ["xvfb-run", "-a", "-s", "-screen 0 1600x1000x24 -noreset"] if shutil.which("xvfb-run") else []
     return subprocess.call([*screen, PYTHON, "-m", "pytest", *arguments[1:]], cwd=ROOT)
 
 

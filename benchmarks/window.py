@@ -1,6 +1,6 @@
 """Time the window on a labelled 200 x 1024 x 200 cube, and napari beside it if that is installed.
 
-    xvfb-run -a -s "-screen 0 1600x1000x24" python benchmarks/window.py [--napari PYTHON]
+    xvfb-run -a -s "-screen 0 1600x1000x24 -noreset" python benchmarks/window.py [--napari PYTHON]
 
 Each program runs in a fresh process. Steps and brush moves are real input events, and include the repaint.
 """

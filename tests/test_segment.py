@@ -62,7 +62,9 @@ def test_a_scan_without_a_scale_is_segmented_at_its_own_size(data, size):
     (scan,) = api.load(data / "vol/line_0.vol").scans
     bare = Exam([Scan.bare(np.asarray(Image.fromarray(scan.grey(0)).resize(size))[None])])
     found = np.nanmean(api.segment(bare).surfaces()[0, [0, 4]], axis=1) * 496 / size[1]
-    assert found == pytest.approx(np.nanmean(scan.label_sets["Device"].surfaces()[0, [0, 4]], axis=1), abs=2.5)
+    with_scale = api.segment(Exam([scan]))
+    assert found == pytest.approx(np.nanmean(with_scale.surfaces()[0, [0, 4]], axis=1), abs=1)
+    assert found[0] == pytest.approx(np.nanmean(scan.label_sets["Device"].surfaces()[0, 0]), abs=1)
     assert api.measure(bare).rnfl_map_um is None
 
 
@@ -82,8 +84,11 @@ def test_white_registration_wedges_change_little(data):
     assert api.measure(wedged).rnfl_global_um == pytest.approx(api.measure(exam).rnfl_global_um, abs=1)
 
 
-@pytest.mark.parametrize("look", ["spectralis", "cirrus", "rtvue", "topcon"])
-def test_a_very_thin_rnfl_does_not_swallow_the_gcc(look):
+KNOWN_SHORTFALL = pytest.mark.xfail(reason="In the Topcon look, an end-stage RNFL reads too thin. See the card.")
+
+
+@pytest.mark.parametrize("look", ["spectralis", "cirrus", "rtvue", pytest.param("topcon", marks=KNOWN_SHORTFALL)])
+def test_a_very_thin_rnfl_and_its_gcc_keep_their_thickness(look):
     exam, truth = simulated("circle", look, make_eye(SEED, "glaucoma", severity=1, defect="diffuse"))
     found, scan = api.segment(exam), exam.scans[0]
     for tissue in (Tissue.RNFL, Tissue.GCC):

@@ -23,7 +23,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
             x = torch.randn(4, 2, 5, 6, generator=torch.Generator().manual_seed(step))
             return (network(x) - x[:, :1, 1:-1, 1:-1]).square().mean()
 
-        fit(network, loss_at, 300, progress, checkpoint)
+        fit(network, loss_at, 300, progress, checkpoint, (0.03, 0.03))
         return network, loss_at(999, 1).item()
 
     def interrupt(fraction, message):

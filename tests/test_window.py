@@ -358,3 +358,16 @@ def test_exporting_from_the_window(app, small, tmp_path):
     app.will_choose(tmp_path / "labels.nrrd")
     app.window.commands["Labels or tissue meshes…"][1].trigger()
     np.testing.assert_array_equal(api.load(tmp_path / "labels.nrrd").scans[0].pixels, app.session.labels.volume)
+
+
+def test_adapting_the_enhancer_from_its_panel(app, tmp_path, monkeypatch):
+    monkeypatch.setattr("oct_studio_plugins.enhance.panel._ADAPT_MINUTES", 0.01)
+    api.save(small_exam((9, 96, 70)), tmp_path / "a.h5")
+    app.open(tmp_path / "a.h5")
+    panel = app.window.plugin_panels["enhance"]
+    app.click(panel.options_button)
+    with app.qtbot.waitSignal(app.window.jobs.ended, timeout=120_000):
+        app.click(panel.adapt_button)
+    assert panel.status.text().startswith("Adapted")
+    app.run("enhance")
+    assert app.session.scan.enhanced.author == f"Enhancer ({Path(panel.values['model']).name})"

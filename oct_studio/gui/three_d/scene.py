@@ -195,7 +195,7 @@ class Scene:
         x, y = directions(np.array(90 - view.azimuth_deg))
         level, up = np.array([x, y, 0]), np.radians(view.elevation_deg)
         back, top = level * np.cos(up) + (0, 0, np.sin(up)), -level * np.sin(up) + (0, 0, np.cos(up))
-        half_height = radius * max(0.72, 0.98 * size[1] / size[0]) / view.zoom
+        half_height = radius * max(0.72, 1.03 * size[1] / size[0]) / view.zoom
         focus = centre + 2 * half_height * (-view.shift[0] * np.cross(top, back) + view.shift[1] * top)
         camera = self._renderer.GetActiveCamera()
         camera.ParallelProjectionOn()

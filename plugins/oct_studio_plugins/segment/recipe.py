@@ -34,6 +34,7 @@ _STEPS_PER_SIMULATED_EYE = 20
 _LIMITS = [
     "No real glaucoma eye with labels was available: a thin RNFL was learned from simulated and thinned scans.",
     "On real scans whose RNFL was artificially thinned to about four pixels, it reads the RNFL too thick.",
+    "In simulated end-stage eyes with Topcon's low contrast, it gives 4 to 12 µm of the RNFL to the GCL+IPL.",
     "The lamina was learned from simulated eyes and model-labelled traces, and is unchecked against people's labels.",
     "Cirrus and Optovue scans were learned without labels made by people, and have no measured accuracy on real eyes.",
     "It is least accurate in pathological myopia, schisis and gross oedema, and at the floor of the choroid.",
