@@ -54,7 +54,7 @@ def scale_bars(
     for um_per_pixel, dx, dy in ((across_um, 1, 0), (down_um, 0, -1)):
         if um_per_pixel:
             power = 10 ** math.floor(math.log10(most_px * um_per_pixel))
-            um = max(step * power for step in (1, 2, 5) if step * power <= most_px * um_per_pixel)
+            um = max(step * power for step in (0.5, 1, 2, 5) if step * power <= most_px * um_per_pixel)
             end = corner + QPointF(dx, dy) * (um / um_per_pixel)
             for stroke in (pen(theme.CANVAS, 4, 170), pen(theme.TEXT, 2)):
                 painter.setPen(stroke)
