@@ -66,7 +66,7 @@ class ProfileView(QWidget):
         self.note.setVisible(bool(self.note.text()))
         self.caption.setText(f"µm, {profile.diameter_mm:.2f} mm circle" if profile and profile.diameter_mm else "µm")
         self._curve.setData(*((profile.angles_deg, profile.thickness_um) if profile else ([], [])))
-        peak = np.nan_to_num(profile.thickness_um).max() if profile else 0
+        peak = float(np.nan_to_num(profile.thickness_um).max()) if profile else 0
         self.plot.setRange(xRange=(0, 360), yRange=(0, max(260, peak * 1.05)), padding=0.03)
         named = profile is None or (profile.knows_superior and profile.knows_temporal)
         ticks = [(angle, name if named else f"{angle}°") for name, angle in (*QUADRANTS_DEG.items(), ("T", 360))]
