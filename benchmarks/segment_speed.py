@@ -21,13 +21,12 @@ from oct_studio import api
 from oct_studio.core.exam import Exam
 from oct_studio.simulate import make_eye, scan_eye
 
-RUNS = 3
 SCANS = {"circle": ("circle", "spectralis"), "disc cube": ("disc", "cirrus"), "wide field": ("wide", "topcon")}
 
 
-def seconds(act):
+def seconds(act, runs):
     times = []
-    for _ in range(RUNS):
+    for _ in range(runs):
         start = time.perf_counter()
         act()
         times.append(time.perf_counter() - start)
@@ -42,7 +41,7 @@ def command(peaks, *words):
     assert child.returncode == 0
 
 
-def monai_forward(pixels, device):
+def monai_forward(pixels, device, runs):
     """At its fastest here: channels last, and two B-scans at a time."""
     network = UNet(2, 1, 8, (16, 32, 64, 128, 256), (2, 2, 2, 2), num_res_units=2).eval()
     network.to(device, memory_format=torch.channels_last)
@@ -55,13 +54,14 @@ def monai_forward(pixels, device):
                 logits = network(batch.to(device).float().contiguous(memory_format=torch.channels_last))
         logits[0, 0, 0, 0].item()
 
-    return seconds(forward)
+    return seconds(forward, runs)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--scans", nargs="+", choices=SCANS, default=list(SCANS))
+    parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
     print(
         "| Scan | MONAI forward, s | `segment` command, s | its peak memory, MB | `api.segment`, s | `api.enhance`, s |"
@@ -75,11 +75,11 @@ def main():
             api.save(Exam([scan]), path)
             words = "segment", path, "-o", path.with_suffix(".npy"), "--force", "--device", options.device
             cells = [
-                monai_forward(scan.pixels, options.device),
-                seconds(lambda: command(peaks, *words)),  # noqa: B023
+                monai_forward(scan.pixels, options.device, options.runs),
+                seconds(lambda: command(peaks, *words), options.runs),  # noqa: B023
                 max(peaks) / 2**20,
-                seconds(lambda: api.segment(api.load(path), device=options.device)),  # noqa: B023
-                seconds(lambda: api.enhance(api.load(path), device=options.device)),  # noqa: B023
+                seconds(lambda: api.segment(api.load(path), device=options.device), options.runs),  # noqa: B023
+                seconds(lambda: api.enhance(api.load(path), device=options.device), options.runs),  # noqa: B023
             ]
         print(
             f"| {name}, {' x '.join(map(str, scan.shape))} |",

@@ -30,6 +30,7 @@ TEST_SEEDS = 10_000
 _REAL = {"cube_spectralis": Facts(3.872, 11.182, 30), "cube_rtvue": Facts(3.1, 15, 45)}
 _LIMITS = [
     "It is a narrow, briefly trained copy of the paper's network, and is less accurate than the default model.",
+    "It reads the RNFL too thin, by 7 µm on the simulated demo eye, so do not measure with it.",
     "It has seen no real optic nerve head, and has been checked on simulated ones only.",
     "It needs a dense cube of known scale. Gradability and Bruch's membrane opening come from the default model.",
 ]
