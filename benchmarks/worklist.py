@@ -37,9 +37,8 @@ def main():
             listed = listed or (len(model.shown) == COUNT and time.perf_counter() - start)
             time.sleep(0.005)
         assert all(entry.status == "Map" for entry in model.shown)
-        print(
-            f"listed in {listed:.2f} s, read in {time.perf_counter() - start:.0f} s, longest pause {1000 * longest:.0f} ms"
-        )
+        print(f"listed in {listed:.2f} s, read in {time.perf_counter() - start:.0f} s")
+        print(f"longest pause {1000 * longest:.0f} ms")
         window.close()
 
 

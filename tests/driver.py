@@ -37,7 +37,7 @@ class Driver:
             self.window.activateWindow()  # No window manager does this after a dialog.
             self.wait(self.window.isActiveWindow)
             QTest.keySequence(self.views.bscan, QKeySequence(sequence))
-        self.settle()
+            self.settle()
 
     def click(self, widget):
         QTest.mouseClick(widget, LEFT)

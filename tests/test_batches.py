@@ -25,6 +25,7 @@ def inputs(tmp_path):
 
 def test_a_killed_batch_resumes_and_ends_with_one_table(inputs, tmp_path):
     inputs[5].write_text("broken")
+    inputs += inputs[-1:] * 200  # More output than a pipe holds, so that it cannot finish before the kill.
     words = [sys.executable, "-m", "oct_studio", "convert", *inputs, "-o", tmp_path / "out", "--json"]
     words += ["--csv", tmp_path / "all.csv", "--patient", "=1+1"]
     with subprocess.Popen(words, stdout=subprocess.PIPE) as child:

@@ -104,3 +104,11 @@ def test_a_palette_mask_gives_its_indices_and_a_wrong_size_is_refused(tmp_path):
     np.testing.assert_array_equal(api.import_labels(exam, tmp_path / "mask.png").volume, layered().volume[:1])
     with pytest.raises(UserError, match="1 x 96 x 70, but the scan is 5 x 96 x 70"):
         api.import_labels(small_exam(), tmp_path / "mask.png")
+
+
+def test_one_file_of_labels_is_not_put_on_several_scans(command, tmp_path):
+    for name in "ab":
+        np.save(tmp_path / name, layered().volume)
+    scans = sorted(tmp_path.iterdir())
+    code, _, err = command("convert", *scans, "--labels", scans[0], "-o", tmp_path / "out")
+    assert code == 1 and "single input" in err

@@ -77,6 +77,8 @@ def run_batch(batch: Batch, progress: Progress, report: Callable[[Record], None]
         for path in (reading.expand(row.path) if row.name else [row.path])
     ]
     paths = [row.path for row in rows]
+    if batch.options.get("labels") and len(rows) > 1:
+        raise UserError("One file of labels belongs to one scan. Give a single input.")
     if batch.table and batch.table.resolve() in {path.resolve() for path in paths}:
         raise UserError(f"{batch.table} is an input, and source files are never written.")
     destination = Destination(batch.output, batch.format, batch.force, paths) if batch.output else None

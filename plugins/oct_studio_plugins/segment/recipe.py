@@ -93,6 +93,8 @@ def train(training: Training, progress: Progress) -> Card:
     data, folder, steps = training.data, training.output, training.steps or STEPS
     if data is None:
         raise UserError("The segmentation model is trained from the public data sets. Give --data.")
+    if training.minutes if training.architecture == ONH_NET else training.width:
+        raise UserError("--width is only for ONH-Net, and --minutes only for LayerNet.")
     if training.architecture == ONH_NET:
         return onh_net.train(training, data, progress)
     device = choose_device(training.device)
