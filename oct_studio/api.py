@@ -66,8 +66,7 @@ def _free(path: str | PathLike[str], force: bool) -> Path:
 
 def import_labels(exam: Exam, path: str | PathLike[str], tissues: str | PathLike[str] | None = None) -> LabelSet:
     """Make a mask or a boundary table the first scan's working labels. `tissues` is a CSV of value and tissue."""
-    if not exam.scans:
-        raise UserError("This is a thickness map, with no B-scans.")
+    exam.check_has_scans()
     if (earlier := exam.scans[0].label_sets.get(WORKING_SET)) and earlier.by_hand.any():
         raise UserError("Its labels hold hand edits, which importing would replace.")
     try:

@@ -48,8 +48,7 @@ def export(exam: Exam, what: What, path: Path, label_set: str | None = None, sca
             tables.write_rows([["NaN" if np.isnan(um) else um for um in row] for row in array.tolist()], path)
             return path
         return _write_array(array, facts_of(exam), path, form)
-    if not exam.scans:
-        raise UserError("This is a thickness map, with no B-scans.")
+    exam.check_has_scans()
     scan = exam.scans[scan_index]
     if what == "labels":
         if (labels := scan.label_sets.get(label_set or scan.default_set or "")) is None:

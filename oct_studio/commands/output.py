@@ -15,15 +15,10 @@ class Destination:
         self._path, self._force = Path(output), force
         self._inputs = {reading.split_item(path)[0].resolve() for path in inputs}
         self._taken: set[str] = set()
-        own_format = None if self._path.is_dir() or output.endswith(("/", os.sep)) else format_of(self._path)
+        plainly_folder = self._path.is_dir() or output.endswith(("/", os.sep))
+        own_format = None if plainly_folder else format_of(self._path)
         self._is_folder, self._format = own_format is None, own_format or format_name or "h5"
-        if (
-            self._is_folder
-            and not format_name
-            and self._path.suffix
-            and output.endswith(self._path.suffix)
-            and not self._path.is_dir()
-        ):
+        if self._path.suffix and not (plainly_folder or own_format or format_name):
             raise UserError(f"Cannot write {self._path.suffix} files. The formats are: {', '.join(ALL_FORMATS)}.")
         if own_format and len(inputs) > 1:
             raise UserError(f"{len(inputs)} exams cannot go to one file. Use -o FOLDER --format {own_format}.")

@@ -156,3 +156,7 @@ class Exam:
     def __post_init__(self) -> None:
         if not self.scans and not self.maps:
             raise UserError("It holds no scan and no map.")
+
+    def check_has_scans(self) -> None:
+        if not self.scans:
+            raise UserError("This is a thickness map, with no B-scans.")

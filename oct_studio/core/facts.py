@@ -138,7 +138,7 @@ def complete(exam: Exam, given: Facts) -> Exam:
         if not (math.isclose(said, typed, rel_tol=0.01) if isinstance(said, float) else said == typed):
             logging.getLogger(__name__).warning("The file says that %s is %s, so %s is not used.", name, said, typed)
     added = {name: value for name, value in wanted.items() if name not in fixed}
-    return revise(exam, Facts(**{**now, **added}), dict.fromkeys(added, "typed")) if added else exam
+    return revise(exam, replace(facts_of(exam), **added), dict.fromkeys(added, "typed")) if added else exam
 
 
 def revise(exam: Exam, facts: Facts, origins: dict[str, Origin] | None = None) -> Exam:

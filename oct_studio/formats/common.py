@@ -2,7 +2,7 @@
 
 import datetime
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +57,7 @@ def described(scan: Scan, about: Details | None = None, assumed: tuple[str, ...]
     """An exam of a scan without paths, with the facts that its file gives or that its format suggests."""
     exam, known = Exam([scan], about or Details()), Facts(**facts).known
     origins: dict[str, Origin] = {name: "assumed" if name in assumed else "read" for name in known}
-    return revise(exam, Facts(**{**facts_of(exam).known, **known}), origins)
+    return revise(exam, replace(facts_of(exam), **known), origins)
 
 
 def add_device_lines(scan: Scan, lines: np.ndarray, maker: str) -> None:

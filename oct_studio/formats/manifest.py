@@ -1,6 +1,6 @@
 """A manifest: a CSV with a row per input, holding its path and any facts about it."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
 from oct_studio.core.errors import UserError
@@ -22,7 +22,7 @@ class Row:
         if self.cells.get(""):
             raise UserError("This row has more cells than the header. Put quotes around a value with a comma.")
         parsed = {fact.name: parse_fact(fact.name, self.cells.get(fact.name, "")) for fact in fields(Facts)}
-        return Facts(**{**fallback.known, **Facts(**parsed).known})
+        return replace(fallback, **Facts(**parsed).known)
 
 
 def read(path: Path) -> list[Row]:

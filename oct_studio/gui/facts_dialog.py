@@ -1,6 +1,6 @@
 """Ask for what a file does not say, or correct what it does."""
 
-from dataclasses import asdict
+from dataclasses import replace
 from typing import Any
 
 from PySide6.QtCore import Qt
@@ -148,9 +148,11 @@ class FactsDialog(QDialog):
 
     def revised(self) -> Exam:
         """A copy of the exam as it is now, with what was entered."""
-        entered = {name: self._value(name) for name in relevant(self._exam, str(self._value("pattern")))}
+        entered: dict[str, Any] = {
+            name: self._value(name) for name in relevant(self._exam, str(self._value("pattern")))
+        }
         assumed: dict[str, Origin] = {n: "assumed" for n, value in self._assumed.items() if entered.get(n) == value}
-        return revise(self._exam, Facts(**{**asdict(self._facts), **entered}), assumed)
+        return revise(self._exam, replace(self._facts, **entered), assumed)
 
     def accept(self) -> None:
         try:

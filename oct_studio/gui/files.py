@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -107,7 +108,7 @@ class Files(QObject):
 
     def _load(self, path: Path, facts: Facts) -> None:
         """One file loads at a time, and of those asked for meanwhile, only the last."""
-        self._wanted, self._given[path] = (path, Facts(**{**self._given.get(path, Facts()).known, **facts.known}))
+        self._wanted, self._given[path] = path, replace(self._given.get(path, Facts()), **facts.known)
         if self._loading is None:
             self._loading, given = path, self._given[path]
             self._session.hinted.emit(f"Opening {path.name}…")

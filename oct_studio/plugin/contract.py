@@ -7,7 +7,6 @@ from typing import Any
 
 from oct_studio.core import edits
 from oct_studio.core.enhanced import Enhanced
-from oct_studio.core.errors import UserError
 from oct_studio.core.exam import ENHANCED, WORKING_SET, Exam, Part, Scan
 from oct_studio.core.labels import LabelSet
 from oct_studio.core.limits import check_range
@@ -16,8 +15,7 @@ from oct_studio.core.progress import Progress, share_of
 
 def each_scan(exam: Exam, progress: Progress) -> Iterator[tuple[int, Scan, Progress]]:
     """Each scan with its index, and a callback for its share of the progress."""
-    if not exam.scans:
-        raise UserError("This is a thickness map, with no B-scans.")
+    exam.check_has_scans()
     for index, scan in enumerate(exam.scans):
         yield index, scan, share_of(progress, index, len(exam.scans))
 

@@ -112,7 +112,7 @@ class BScanView(SliceView):
     def _flags(self, labels: LabelSet) -> dict[str, tuple[str, np.ndarray]]:
         """The A-scans to mark along the bottom edge. Later ones are drawn over earlier ones."""
         bscan = self.session.bscan
-        by_hand = (labels.source[bscan] & Source.HAND.value) > 0
+        by_hand = labels.by_hand[bscan]
         in_order = labels.traced(bscan)[1] if by_hand.any() and not self.session.stroke else np.ones_like(by_hand)
         return {
             "low confidence": (theme.DOUBT, labels.confidence[bscan] < LOW_CONFIDENCE),

@@ -60,15 +60,16 @@ def self_labelled(network: LayerNet, scans: list[Scan]) -> list[Example]:
     examples = []
     for scan in scans:
         labels = label_scan(network.eval(), scan)
-        allowed = allowed_tissues(np.where(_sure(labels), labels.volume[0], 0))
+        sure = _sure(labels)
+        allowed = allowed_tissues(np.where(sure, labels.volume[0], 0))
         # It is not told its own guess of the choroid's floor, which it would only entrench.
         choroid = labels.volume[0] == Tissue.CHOROID
         near_floor = ndimage.maximum_filter1d(choroid, 31, axis=0, origin=15) & (labels.volume[0] > Tissue.CHOROID)
         deep = choroid & (choroid.cumsum(axis=0) > 0.7 * choroid.sum(axis=0))
         allowed[near_floor | deep] |= bits(Tissue.CHOROID, Tissue.NOISE)
-        if _sure(labels).mean() > 0.5:
+        if sure.mean() > 0.5:
             axial_um = scan.geometry.axial_um or guess_axial_um(network, scan)
-            readable = np.where(_sure(labels), 1, np.nan)
+            readable = np.where(sure, 1, np.nan)
             examples.append(example(scan.grey(0), allowed, readable, axial_um, scan.geometry.lateral_um() or 10))
     return examples
 
