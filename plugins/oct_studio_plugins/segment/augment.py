@@ -60,8 +60,8 @@ def _warp(example: Example, design: Design, rng: Rng) -> tuple[np.ndarray, np.nd
     elif rng.random() < 0.15:
         y = _resize(Tissue.GCC, np.full(columns, rng.uniform(0.5, 1)), y, columns_allowed)
     if rng.random() < 0.4:
-        factor = _log_uniform(rng, 0.25, 1.5) * np.exp(0.2 * _wave(rng, columns, 3))
-        y = _resize(Tissue.RNFL, factor, y, columns_allowed)
+        factor = _log_uniform(rng, 0.12, 1.6) * np.exp(0.3 * _wave(rng, columns, 3))
+        y = _resize(Tissue.RNFL, factor, y, columns_allowed, _log_uniform(rng, 1, 20))
 
     grid = np.stack(np.broadcast_arrays((2 * x + 1) / ascans - 1, (2 * y + 1) / depth - 1), axis=-1)
     source, where = torch.from_numpy(example.image).float(), torch.from_numpy(grid).float()
@@ -80,17 +80,22 @@ def _warp(example: Example, design: Design, rng: Rng) -> tuple[np.ndarray, np.nd
     return _add_cysts(image, allowed, rng) if swollen else image, allowed, flags
 
 
-def _resize(tissue: Tissue, factor: np.ndarray, y: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-    """Source rows at which a tissue comes out thinner or thicker, so that its usual share is no clue."""
+def _resize(tissue: Tissue, factor: np.ndarray, y: np.ndarray, allowed: np.ndarray, focus: float = 1) -> np.ndarray:
+    """Source rows at which a tissue comes out thinner or thicker, so that its usual share is no clue.
+
+    Thinning takes from the middle `1 / focus` of the tissue, which leaves its edges as blurred as they were.
+    The change fades out towards the disc and unlabelled A-scans.
+    """
     inside = allowed == bits(tissue)
-    if not (inside.any(axis=0) & (allowed == bits(Tissue.GCC)).any(axis=0)).all():
-        return y
+    layered = inside.any(axis=0) & (allowed == bits(Tissue.GCC)).any(axis=0)
+    factor = 1 + (factor - 1) * ndimage.uniform_filter1d(ndimage.minimum_filter1d(1.0 * layered, 15), 13)
     top = ndimage.uniform_filter1d(inside.argmax(axis=0).astype(float), 7)
-    thickness = ndimage.uniform_filter1d(inside.sum(axis=0).astype(float), 7)
+    thickness = ndimage.uniform_filter1d(inside.sum(axis=0).clip(1).astype(float), 7)
     if tissue == Tissue.RETINA:  # Swelling spares the photoreceptors' bands.
         thickness *= 0.7
     resized = np.maximum(thickness * factor, np.minimum(thickness, 3))
-    return y - (resized - thickness) * ((y - top - thickness) / resized).clip(-1, 0)
+    from_middle = ((y - top - thickness) / resized + 0.5) * np.where(factor < 1, focus, 1)
+    return y - (resized - thickness) * (from_middle - 0.5).clip(-1, 0)
 
 
 def _add_cysts(image: np.ndarray, allowed: np.ndarray, rng: Rng) -> np.ndarray:
@@ -109,6 +114,8 @@ def _relight(image: np.ndarray, allowed: np.ndarray, rng: Rng) -> np.ndarray:
     floor = image - signal
     signal = signal ** _log_uniform(rng, 0.6, 1.9)
     signal *= np.exp(0.12 * _wave(rng, rows, 3)[:, None] + 0.12 * _wave(rng, columns, 4))
+    if rng.random() < 0.25:  # A damaged RNFL reflects less.
+        signal *= 1 - rng.uniform(0, 0.2) * ndimage.uniform_filter1d((allowed == bits(Tissue.RNFL)) * 1.0, 3, 0)
     below_rnfl = ndimage.uniform_filter1d((allowed & bits(Tissue.VITREOUS, Tissue.RNFL) == 0) * np.float32(1), 7, 0)
     for _ in range(rng.poisson(1)):  # Vessel shadows.
         profile = np.exp(-(((np.arange(columns) - rng.uniform(0, columns)) / rng.uniform(1, 4)) ** 4))

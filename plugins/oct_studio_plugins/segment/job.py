@@ -22,17 +22,17 @@ TASK = "segment"
 ONH_NET = "onh-net"
 
 
-def _build(architecture: str = "layer-net", **design: Any) -> torch.nn.Module:
+def build(architecture: str = "layer-net", **design: Any) -> Any:
     return OnhNet(**design) if architecture == ONH_NET else LayerNet(Design(**design))
 
 
 def load_model(chosen: str | Path, device: torch.device) -> tuple[Any, Card]:
     """A `LayerNet` or an `OnhNet`, ready for use."""
-    network, card = load_network(TASK, chosen, _build)
+    network, card = load_network(TASK, chosen, build)
     if isinstance(network, LayerNet):
         network.fuse()
     layout = torch.channels_last if isinstance(network, LayerNet) else torch.channels_last_3d
-    return network.to(device, memory_format=layout), card  # type: ignore[call-overload]
+    return network.to(device, memory_format=layout), card
 
 
 def _label(network: LayerNet | OnhNet, scan: Scan, progress: Progress) -> LabelSet:

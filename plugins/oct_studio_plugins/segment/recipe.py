@@ -1,6 +1,7 @@
 """How the shipped model is made, from the public data to its card."""
 
-from dataclasses import asdict
+from collections.abc import Iterable
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,14 +15,15 @@ from oct_studio.core.tissues import Tissue
 from oct_studio.learn.cards import Card
 from oct_studio.learn.device import choose_device
 from oct_studio.learn.public_sets import TERMS, credits
-from oct_studio.learn.weights import save_model
+from oct_studio.learn.weights import load_network, save_model
 from oct_studio.plugin.contract import Training
-from oct_studio.simulate import TRUTH, training_scan
+from oct_studio.simulate import TRUTH, make_eye, scan_eye, training_scan
+from oct_studio.simulate.looks import LOOKS
 from oct_studio_plugins.segment import public_data
 from oct_studio_plugins.segment.evaluate import figures
 from oct_studio_plugins.segment.examples import Example, Pool, allowed_tissues, bits, example
 from oct_studio_plugins.segment.inference import guess_axial_um, label_scan
-from oct_studio_plugins.segment.job import ONH_NET, TASK
+from oct_studio_plugins.segment.job import ONH_NET, TASK, build
 from oct_studio_plugins.segment.network import LayerNet
 from oct_studio_plugins.segment.onh_net import recipe as onh_net
 from oct_studio_plugins.segment.training import train_network
@@ -41,10 +43,16 @@ _LIMITS = [
 ]
 
 
-def simulated(eyes: int) -> list[Example]:
+def _end_stage(seed: int) -> Scan:
+    rng = np.random.default_rng([seed, 2])
+    eye = make_eye(seed, "glaucoma", severity=rng.uniform(0.7, 1))
+    eye = replace(eye, floor_um=rng.uniform(14, 55))
+    return scan_eye(eye, "circle", list(LOOKS)[seed % len(LOOKS)])
+
+
+def simulated(scans: Iterable[Scan]) -> list[Example]:
     examples = []
-    for seed in range(eyes):
-        scan = training_scan(seed, bscans=2)
+    for scan in scans:
         truth, (_, axial_um, lateral_um) = scan.label_sets[TRUTH], scan.geometry.spacing_um
         assert axial_um and lateral_um
         ascans = np.arange(scan.shape[2]) + 0.5
@@ -80,12 +88,14 @@ def _sure(labels: LabelSet) -> np.ndarray:
 
 
 def labelled_pools(data: Path, peripapillary: list[Example], steps: int) -> list[Pool]:
+    eyes = range(1 + steps // _STEPS_PER_SIMULATED_EYE)
     return [
         Pool.of(0.46, peripapillary),
         Pool.of(0.14, public_data.macula_layers(data / "macula_layers")),
         Pool.of(0.05, public_data.drusen_cube(data / "cube_spectralis", data / "cube_spectralis_lines")),
         Pool.of(0.03, public_data.device_lines(data / "vol")),
-        Pool.of(0.22, simulated(1 + steps // _STEPS_PER_SIMULATED_EYE)),
+        Pool.of(0.18, simulated(training_scan(seed, bscans=2) for seed in eyes)),
+        Pool.of(0.06, simulated(map(_end_stage, eyes[::3]))),
     ]
 
 
@@ -99,6 +109,7 @@ def train(training: Training, progress: Progress) -> Card:
     if training.architecture == ONH_NET:
         return onh_net.train(training, data, progress)
     device = choose_device(training.device)
+    start = load_network(TASK, training.model, build)[0] if training.model else None
     try:
         pools = labelled_pools(data, public_data.peripapillary(data / "peripapillary" / "train"), steps)
         unlabelled = public_data.unlabelled(data)
@@ -107,14 +118,14 @@ def train(training: Training, progress: Progress) -> Card:
         raise UserError(f"{error.filename}: {plain(error)}.") from error
 
     def pools_at(network: LayerNet, done: float) -> list[Pool]:
-        if done >= _SELF_TRAINING_FROM and unlabelled:
+        if (start or done >= _SELF_TRAINING_FROM) and unlabelled:
             if examples := self_labelled(network, unlabelled):
                 pools.append(Pool.of(0.12, examples))
             unlabelled.clear()
         return pools
 
     checkpoint = folder / f"checkpoint-{steps}.safetensors"
-    network = train_network(pools_at, steps, device, progress, checkpoint, minutes=training.minutes)
+    network = train_network(pools_at, steps, device, progress, checkpoint, bool(start), training.minutes, start)
     card = Card(
         name=f"LayerNet ({folder.resolve().name})",
         task=TASK,

@@ -39,10 +39,11 @@ def train_network(
     checkpoint: Path | None = None,
     seed: int = 0,
     minutes: float | None = None,
+    start: LayerNet | None = None,
 ) -> LayerNet:
-    """A new network. `pools_at(network, fraction done)` says what each step draws from."""
+    """A new network, or `start` trained on. `pools_at(network, fraction done)` says what each step draws from."""
     torch.manual_seed(seed)
-    network = LayerNet(Design()).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = (start or LayerNet(Design())).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def loss_at(step: int, done: float) -> torch.Tensor:
         rng = np.random.default_rng([seed, step])
@@ -56,5 +57,5 @@ def train_network(
         flag_loss = functional.binary_cross_entropy_with_logits(found, flags.nan_to_num(), known)
         return partial_loss(logits, allowed) + 0.16 * flag_loss
 
-    fit(network, loss_at, steps, progress, checkpoint, minutes=minutes)
+    fit(network, loss_at, steps, progress, checkpoint, (1.5e-3, 1.5e-3) if start else (4e-3, 4e-3), minutes)
     return network
