@@ -17,7 +17,7 @@ from oct_studio.core.tissues import Tissue
 from oct_studio.formats import document, label_files
 from oct_studio.measure.summary import Measurements, measure_exam, scan_to_measure
 from oct_studio.plugin import registry
-from oct_studio.plugin.contract import Result
+from oct_studio.plugin.contract import Result, lacks_labels
 
 __all__ = [
     "Exam",
@@ -100,8 +100,8 @@ def info(exam: Exam) -> dict[str, Any]:
 def run(plugin_id: str, exam: Exam, progress: Progress = quiet, **options: Any) -> Result:
     """Run a plugin in this process, and store its result on the exam."""
     plugin = registry.find(plugin_id)
-    if plugin.needs_labels and any(not scan.label_sets for scan in exam.scans):
-        segment(exam, progress=progress)
+    if plugin.needs_labels and any(map(lacks_labels, exam.scans)):
+        segment(exam, device=options.get("device", "auto"), progress=progress)
     result = plugin.run(exam, options, progress)
     if edit := result.edit(plugin.title, exam):
         edits.apply(exam, edit)
@@ -128,14 +128,6 @@ def measure(
     progress: Progress = quiet,
 ) -> Measurements:
     """The RNFL's map and circle. A scan is segmented first if a model is named or it has no RNFL labels."""
-    if exam.scans and label_set is None and (model or not _has_rnfl(exam)):
+    if exam.scans and label_set is None and (model or lacks_labels(scan_to_measure(exam))):
         segment(exam, model, device, progress)
     return measure_exam(exam, label_set)
-
-
-def _has_rnfl(exam: Exam) -> bool:
-    scan = scan_to_measure(exam)
-    if scan.default_set is None:
-        return False
-    labels = scan.label_sets[scan.default_set]
-    return not labels.gradable.all() or bool(np.isfinite(labels.thickness_px(Tissue.RNFL)).any())

@@ -8,39 +8,22 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 
 from oct_studio import __version__, api
+from oct_studio.commands.arguments import add_facts, add_inputs, add_output, add_parameters, facts_from, rows_from
 from oct_studio.commands.batch import Batch, run_batch
 from oct_studio.commands.console import Meter, print_record
 from oct_studio.commands.jobs import Record
 from oct_studio.commands.output import Destination
+from oct_studio.commands.sources import Sources
 from oct_studio.core.errors import UserError
-from oct_studio.core.facts import CHOICES, Facts, parse_fact
 from oct_studio.exports import ALL_FORMATS, FORMATS
-from oct_studio.formats import manifest
 from oct_studio.formats.reading import split_item
 from oct_studio.learn import cards
 from oct_studio.plugin import registry
 from oct_studio.plugin.contract import Training
-from oct_studio.plugin.parameters import parameters_of
 
-_FACT_HELP = {
-    "axial_um": "µm per pixel in depth",
-    "lateral_um": "µm between A-scans (of the first B-scan)",
-    "bscan_um": "µm between the B-scans of a raster",
-    "size_mm": "the extent on the fundus; it makes a 2D .npy a thickness map",
-    "layer": "what a map shows (default rnfl)",
-    "pattern": "how the B-scans lie",
-    "first_bscan": "where a raster starts",
-    "circle_order": "the quadrants that a circle passes, from its first A-scan",
-    "eye": "OD is the right eye, OS the left",
-    "patient": "a code, never a name",
-    "age": "in years",
-    "date": "of the exam, as YYYY-MM-DD",
-    "axial_length_mm": "of the eye",
-}
 _OWN_COMMANDS = ("info", "convert", "measure", "simulate", "train", "models")
 
 
@@ -50,7 +33,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("tifffile").disabled = True  # Its complaints come back as one plain error.
-    is_command = bool(words) and words[0] in (*_OWN_COMMANDS, *registry.plugins(), "-h", "--help", "--version")
+    added = [name for plugin in registry.plugins().values() for name in (plugin.id, *plugin.commands)]
+    is_command = bool(words) and words[0] in (*_OWN_COMMANDS, *added, "-h", "--help", "--version")
     try:
         arguments = (_command_parser(words[0]) if is_command else _window_parser()).parse_args(words)
         return 0 if arguments.run(arguments) else 1
@@ -67,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _window_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("oct-studio", description="Open the window.")
     parser.add_argument("paths", nargs="*", type=Path, metavar="PATH")
-    _add_facts(parser)
+    add_facts(parser)
     parser.set_defaults(run=_open_window)
     return parser
 
@@ -85,18 +69,16 @@ def _command_parser(chosen: str) -> argparse.ArgumentParser:
     def add_job(name: str, summary: str, plugin_id: str = "") -> Callable[..., None]:
         """Returns a function that adds an option of the command's own."""
         command = commands.add_parser(name, help=summary, description=summary)
-        command.add_argument("inputs", nargs="*", metavar="INPUT", help="an exam, scan, map or folder of B-scans")
-        command.add_argument("--manifest", type=Path, metavar="CSV", help="inputs and their facts, a row each")
+        add_inputs(command)
         command.add_argument("--json", action="store_true", help="print one JSON line per input")
         command.add_argument("--csv", type=Path, metavar="FILE", help="end with a table of all inputs")
         command.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
         if name == "info":
             command.add_argument("--force", action="store_true", help="replace the table")
         else:
-            _add_output(command, required=name == "convert")
+            add_output(command, required=name == "convert")
             command.add_argument("--format", choices=ALL_FORMATS, help="of the files in a folder (default h5)")
-        options = _add_parameters(command, plugin_id) if plugin_id and name == chosen else []
-        _add_facts(command)
+        options = add_parameters(command, plugin_id) if plugin_id and name == chosen else []
         command.set_defaults(run=_run_job, command=name, options=options, output=None, format=None)
         return lambda *flags, **details: options.append(command.add_argument(*flags, **details).dest)
 
@@ -108,8 +90,13 @@ def _command_parser(chosen: str) -> argparse.ArgumentParser:
     add_option("--labels", type=Path, metavar="FILE", help="import this mask or boundary table, as reviewed")
     add_option("--tissues", type=Path, metavar="CSV", help="the tissue of each value in that mask")
     for plugin in registry.plugins().values():
-        if plugin.id not in _OWN_COMMANDS:
+        if plugin.id not in (*_OWN_COMMANDS, *plugin.commands):
             add_job(plugin.id, plugin.summary, plugin.id)
+        for name, about in plugin.commands.items():
+            if name not in (*_OWN_COMMANDS, *commands.choices):
+                command = commands.add_parser(name, help=about["summary"], description=about["summary"])
+                if name == chosen:
+                    command.set_defaults(run=plugin.load(about["function"])(command))
     add_option = add_job("measure", "Measure the RNFL, segmenting first where needed.", "segment")
     add_option("--label-set", metavar="NAME", help="measure this label set, such as Device")
 
@@ -121,12 +108,12 @@ def _command_parser(chosen: str) -> argparse.ArgumentParser:
     simulate.add_argument("--pattern", default="disc", help="such as disc, macula or wide")
     simulate.add_argument("--look", default="cirrus", help="spectralis, cirrus, rtvue or topcon")
     simulate.add_argument("--json", action="store_true", help="print one JSON line per exam")
-    _add_output(simulate, required=True)
+    add_output(simulate, required=True)
     simulate.set_defaults(run=_simulate)
 
     train = commands.add_parser("train", help="Train a model from scratch, or adapt one to your scans.")
     train.add_argument("plugin", choices=[plugin.id for plugin in registry.plugins().values() if plugin.trainer])
-    train.add_argument("inputs", nargs="*", metavar="INPUT", help="scans to adapt the model to (enhance only)")
+    add_inputs(train, "exams to learn from, or a folder of them")
     train.add_argument("--data", type=Path, metavar="FOLDER", help="the public data sets, to start from scratch")
     train.add_argument("--model", default="", help="the model to adapt; the shipped one if empty")
     train.add_argument("--architecture", choices=("layer-net", "onh-net"), help="of a segmentation model")
@@ -134,7 +121,7 @@ def _command_parser(chosen: str) -> argparse.ArgumentParser:
     train.add_argument("--steps", type=int, help="how many steps to train for")
     train.add_argument("--minutes", type=float, help="how long to train for")
     train.add_argument("--device", choices=("auto", "cpu", "cuda", "mps"), default="auto")
-    _add_output(train, required=True)
+    add_output(train, required=True)
     train.set_defaults(run=_train)
 
     models = commands.add_parser("models", help="Show the cards of the shipped models.")
@@ -143,39 +130,8 @@ def _command_parser(chosen: str) -> argparse.ArgumentParser:
     return parser
 
 
-def _add_output(parser: argparse.ArgumentParser, required: bool) -> None:
-    parser.add_argument("-o", "--output", metavar="PATH", required=required, help="where to write")
-    parser.add_argument("--force", action="store_true", help="replace what is there")
-
-
-def _add_facts(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("for what a file does not say")
-    for name, text in _FACT_HELP.items():
-        flag = "--" + name.replace("_", "-")
-        if name == "size_mm":
-            group.add_argument(flag, nargs=2, metavar=("WIDTH", "HEIGHT"), help=text)
-        else:
-            group.add_argument(flag, nargs=1, metavar="|".join(CHOICES.get(name, ())) or "VALUE", help=text)
-
-
-def _add_parameters(parser: argparse.ArgumentParser, plugin_id: str) -> list[str]:
-    parameters = parameters_of(registry.find(plugin_id))
-    for parameter in parameters:
-        flag = "--" + parameter.name.replace("_", "-")
-        add = partial(parser.add_argument, flag, default=parameter.default, help=parameter.help.replace("%", "%%"))
-        if isinstance(parameter.default, bool):
-            add(action=argparse.BooleanOptionalAction)
-        else:
-            add(type=type(parameter.default), choices=parameter.choices or None)
-    return [parameter.name for parameter in parameters]
-
-
-def _facts(arguments: argparse.Namespace) -> Facts:
-    return Facts(**{name: parse_fact(name, " ".join(getattr(arguments, name) or ())) for name in _FACT_HELP})
-
-
 def _open_window(arguments: argparse.Namespace) -> bool:
-    facts = _facts(arguments)
+    facts = facts_from(arguments)
     if missing := [path for path in arguments.paths if not split_item(path)[0].exists()]:
         raise UserError(f"{missing[0]} is neither a command nor a file. See oct-studio --help.")
     if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))):
@@ -186,11 +142,7 @@ def _open_window(arguments: argparse.Namespace) -> bool:
 
 
 def _run_job(arguments: argparse.Namespace) -> bool:
-    if bool(arguments.inputs) == bool(arguments.manifest):
-        raise UserError("Give either inputs or a --manifest.")
-    rows = [manifest.Row(name, Path(name)) for name in arguments.inputs] or manifest.read(arguments.manifest)
-    if not rows:
-        raise UserError(f"{arguments.manifest} lists no inputs.")
+    rows = rows_from(arguments)
     if arguments.manifest and arguments.csv and arguments.csv.resolve() == arguments.manifest.resolve():
         raise UserError(f"{arguments.csv} is the manifest, and source files are never written.")
     options = {name: getattr(arguments, name) for name in arguments.options}
@@ -201,7 +153,7 @@ def _run_job(arguments: argparse.Namespace) -> bool:
         meter.clear()
         print_record(record, arguments.json)
 
-    batch = Batch(arguments.command, rows, _facts(arguments), options, table=arguments.csv, **where)
+    batch = Batch(arguments.command, rows, facts_from(arguments), options, table=arguments.csv, **where)
     return not any(record["error"] for record in run_batch(batch, meter, report))
 
 
@@ -222,20 +174,15 @@ def _train(arguments: argparse.Namespace) -> bool:
     plugin, folder = registry.find(arguments.plugin), Path(arguments.output)
     if (folder / cards.CARD).exists() and not arguments.force:
         raise UserError(f"{folder} holds a model. Use --force to replace it.")
-    if bool(arguments.inputs) == bool(arguments.data):
-        raise UserError("Give either scans to adapt to, or --data to train from scratch.")
-    exams = []
-    for name in arguments.inputs:
-        try:
-            exams.append(api.load(name))
-        except UserError as error:
-            raise UserError(f"{name}: {error}") from error
+    if bool(arguments.inputs or arguments.manifest) == bool(arguments.data):
+        raise UserError("Give either exams to learn from, or --data to train from scratch.")
+    exams = Sources([] if arguments.data else rows_from(arguments), facts_from(arguments))
     choices = {
         name: getattr(arguments, name)
         for name in ("data", "model", "steps", "minutes", "device", "architecture", "width")
     }
     meter = Meter()
-    card = plugin.train(Training(folder, exams=exams, **choices), meter)
+    card = plugin.train(Training(folder, exams=exams, rows=exams.rows, **choices), meter)
     meter.clear()
     print(card.as_text())
     return True

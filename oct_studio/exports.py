@@ -26,7 +26,7 @@ FORMATS: dict[What, tuple[str, ...]] = {
     "enhanced": _VOLUMES,
     "map": ("npy", "csv", "tif"),
 }
-ALL_FORMATS = ("h5", *FORMATS["labels"])
+ALL_FORMATS = ("h5", *FORMATS["labels"], "pdf")
 
 
 def format_of(path: Path) -> str | None:
@@ -44,10 +44,7 @@ def export(exam: Exam, what: What, path: Path, label_set: str | None = None, sca
         array = measure_exam(exam, label_set).rnfl_map_um if what == "map" else exam.maps[0].values
         if array is None:
             raise UserError("There is no RNFL map in µm. A scan needs its axial scale for that.")
-        if form == "csv":
-            tables.write_rows([["NaN" if np.isnan(um) else um for um in row] for row in array.tolist()], path)
-            return path
-        return _write_array(array, facts_of(exam), path, form)
+        return write_map(array, path)
     exam.check_has_scans()
     scan = exam.scans[scan_index]
     if what == "labels":
@@ -64,6 +61,23 @@ def export(exam: Exam, what: What, path: Path, label_set: str | None = None, sca
     else:
         array = scan.grey(np.s_[:]) if form == "png" and scan.pixels.dtype != np.uint16 else scan.pixels
     return _write_array(array, _facts(exam, scan), path, form)
+
+
+def write_map(array: np.ndarray, path: Path) -> Path:
+    if (form := format_of(path)) not in FORMATS["map"]:
+        raise UserError(f"A map can be written as: {', '.join(FORMATS['map'])}.")
+    if form == "csv":
+        tables.write_rows(
+            [["NaN" if np.isnan(um) else um for um in row] for row in np.atleast_2d(array).tolist()], path
+        )
+        return path
+    return _write_array(array, Facts(), path, form)
+
+
+def write_pdf(pdf: bytes, path: Path) -> Path:
+    with replacing(path) as file:
+        file.write(pdf)
+    return path
 
 
 def _facts(exam: Exam, scan: Scan) -> Facts:

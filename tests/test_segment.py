@@ -182,7 +182,7 @@ def test_cuda_agrees_with_the_cpu(model):
 
 def test_every_shipped_model_says_what_it_is():
     cards = [read_card(folder) for folder in shipped_models()]
-    assert len(cards) == 3
+    assert {card.task for card in cards} >= {"segment", "enhance"}
     assert all(
         card.data and card.figures and card.limits and card.command.startswith("oct-studio train") for card in cards
     )

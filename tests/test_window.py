@@ -361,7 +361,7 @@ def test_exporting_from_the_window(app, small, tmp_path):
 
 
 def test_adapting_the_enhancer_from_its_panel(app, tmp_path, monkeypatch):
-    monkeypatch.setattr("oct_studio_plugins.enhance.panel._ADAPT_MINUTES", 0.01)
+    monkeypatch.setattr("oct_studio_plugins.enhance.ui.panel._ADAPT_MINUTES", 0.01)
     api.save(small_exam((9, 96, 70)), tmp_path / "a.h5")
     app.open(tmp_path / "a.h5")
     panel = app.window.plugin_panels["enhance"]

@@ -19,6 +19,7 @@ from oct_studio.formats import reading, tables
 from oct_studio.formats.document import stamp
 from oct_studio.formats.home import data_folder
 from oct_studio.formats.manifest import Row
+from oct_studio.plugin.registry import plugins
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,8 @@ def run_batch(batch: Batch, progress: Progress, report: Callable[[Record], None]
         raise UserError("One file of labels belongs to one scan. Give a single input.")
     if batch.table and batch.table.resolve() in {path.resolve() for path in paths}:
         raise UserError(f"{batch.table} is an input, and source files are never written.")
-    destination = Destination(batch.output, batch.format, batch.force, paths) if batch.output else None
+    usual = plugins()[batch.command].format if batch.command in plugins() else "h5"
+    destination = Destination(batch.output, batch.format, batch.force, paths, usual) if batch.output else None
     log, tasks = _Log(batch), {}
     records: dict[int, Record] = {}
     for index, row in enumerate(rows):

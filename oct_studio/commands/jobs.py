@@ -11,6 +11,7 @@ from oct_studio.core.facts import Facts
 from oct_studio.core.progress import Progress, quiet
 from oct_studio.exports import What
 from oct_studio.formats import document
+from oct_studio.plugin.contract import Result
 
 #: What `--json` prints for an input.
 Record = dict[str, Any]
@@ -48,7 +49,7 @@ def failure(name: str, error: BaseException) -> Record:
     }
 
 
-def _run(command: str, exam: Exam, options: dict[str, Any], progress: Progress) -> tuple[Record, What]:
+def _run(command: str, exam: Exam, options: dict[str, Any], progress: Progress) -> tuple[Record, What | Result]:
     """The values to print, and the part of the exam that an output other than an exam file holds."""
     if command in ("info", "convert"):
         if options.get("labels"):
@@ -58,13 +59,21 @@ def _run(command: str, exam: Exam, options: dict[str, Any], progress: Progress) 
         return _measurements(exam, api.measure(exam, progress=progress, **options)), "map"
     result = api.run(command, exam, progress, **options)
     values = {**result.values, "simulated": exam.details.simulated}
+    if result.findings or result.map is not None or result.pdf:
+        return values, result
     return values, "labels" if result.label_sets else "enhanced" if result.enhanced else "pixels"
 
 
-def _write(task: Task, target: Path, exam: Exam, what: What) -> Path:
+def _write(task: Task, target: Path, exam: Exam, what: What | Result) -> Path:
     if exports.format_of(target) == "h5":
         document.replace_exam(exam, target, updates=target.resolve() == task.path.resolve())
         return target
+    if isinstance(what, Result):
+        if what.pdf and exports.format_of(target) == "pdf":
+            return exports.write_pdf(what.pdf, target)
+        if what.map is None:
+            raise UserError(f"This result can be written as: {'pdf, ' * bool(what.pdf)}h5.")
+        return exports.write_map(what.map, target)
     if len(exam.scans) > 1 and what != "map" and task.options.get("scan") is None:
         raise UserError(f"It has {len(exam.scans)} scans, which only an .h5 can hold. Convert one with --scan N.")
     index = (task.options.get("scan") or 1) - 1

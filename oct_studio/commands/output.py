@@ -11,13 +11,15 @@ from oct_studio.formats import reading
 class Destination:
     """A file for one input, or a folder with a file for each."""
 
-    def __init__(self, output: str, format_name: str | None, force: bool, inputs: list[Path]) -> None:
+    def __init__(
+        self, output: str, format_name: str | None, force: bool, inputs: list[Path], usual: str = "h5"
+    ) -> None:
         self._path, self._force = Path(output), force
         self._inputs = {reading.split_item(path)[0].resolve() for path in inputs}
         self._taken: set[str] = set()
         plainly_folder = self._path.is_dir() or output.endswith(("/", os.sep))
         own_format = None if plainly_folder else format_of(self._path)
-        self._is_folder, self._format = own_format is None, own_format or format_name or "h5"
+        self._is_folder, self._format = own_format is None, own_format or format_name or usual
         if self._path.suffix and not (plainly_folder or own_format or format_name):
             raise UserError(f"Cannot write {self._path.suffix} files. The formats are: {', '.join(ALL_FORMATS)}.")
         if own_format and len(inputs) > 1:

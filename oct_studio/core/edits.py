@@ -8,6 +8,7 @@ from psygnal import Signal
 
 from oct_studio.core import header as headers
 from oct_studio.core.exam import Exam, Part
+from oct_studio.core.finding import Finding
 
 UNDO_STEPS = 1000
 
@@ -47,9 +48,10 @@ def apply(exam: Exam, edit: Edit) -> Edit:
     return inverse
 
 
-def put(title: str, exam: Exam, parts: Mapping[tuple[int, str], Part]) -> Edit:
-    """The edit that adds or replaces whole parts, keyed by scan and name."""
+def put(title: str, exam: Exam, parts: Mapping[tuple[int, str], Part], findings: Mapping[str, Finding] = {}) -> Edit:
+    """The edit that adds or replaces whole parts, keyed by scan and name, and findings."""
     header = headers.describe(exam)
+    header["findings"] |= {name: finding.record for name, finding in findings.items()}
     bscans: dict[Where, bytes] = {}
     for (index, name), part in parts.items():
         header["scans"][index]["parts"][name] = headers.about(part)

@@ -9,6 +9,8 @@ import numpy as np
 
 from oct_studio.core.enhanced import Enhanced
 from oct_studio.core.errors import UserError
+from oct_studio.core.field import VisualField
+from oct_studio.core.finding import Finding
 from oct_studio.core.geometry import Geometry, Origin, Point, lay_out
 from oct_studio.core.labels import LabelSet
 from oct_studio.core.limits import check_range, check_size
@@ -134,15 +136,6 @@ class ThicknessMap:
         return np.where((self.values > 0) & np.isfinite(self.values), self.values, np.nan).astype(np.float32)
 
 
-@dataclass(frozen=True, eq=False)
-class VisualField:
-    """Thresholds and total deviations in right-eye order, row by row: 54 points of a 24-2, 68 of a 10-2."""
-
-    pattern: Literal["24-2", "10-2"]
-    threshold_db: np.ndarray
-    deviation_db: np.ndarray
-
-
 @dataclass(eq=False)
 class Exam:
     """One pixel of the `localizer`, a uint8 fundus picture, is one unit of the scans' geometry."""
@@ -152,6 +145,7 @@ class Exam:
     localizer: np.ndarray | None = None
     maps: list[ThicknessMap] = field(default_factory=list)
     fields: list[VisualField] = field(default_factory=list)
+    findings: dict[str, Finding] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.scans and not self.maps:

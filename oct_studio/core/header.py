@@ -1,5 +1,7 @@
-"""Everything about an exam but its arrays, as plain data, for the exam file, the journal and undo."""
+"""Everything about an exam but its large arrays, as plain data, for the exam file, the journal and undo."""
 
+import hashlib
+import json
 from dataclasses import asdict, fields
 from typing import Any
 
@@ -7,6 +9,8 @@ import numpy as np
 
 from oct_studio.core.enhanced import Enhanced
 from oct_studio.core.exam import ENHANCED, Details, Exam, Part
+from oct_studio.core.field import VisualField
+from oct_studio.core.finding import Finding
 from oct_studio.core.geometry import Circle, Geometry, Line
 from oct_studio.core.labels import LabelSet
 
@@ -33,8 +37,24 @@ def describe(exam: Exam) -> Header:
             for scan in exam.scans
         ],
         "maps": [{"size_mm": m.size_mm, "layer": m.layer, "disc_centre": m.disc_centre} for m in exam.maps],
-        "fields": [{"pattern": field.pattern} for field in exam.fields],
+        "fields": [field.record for field in exam.fields],
+        "findings": {name: finding.record for name, finding in exam.findings.items()},
     }
+
+
+def basis(exam: Exam) -> str:
+    """Text that changes with anything that a finding could rest on."""
+    header = describe(exam)
+    facts = [header["details"], header["maps"], header["fields"], [scan["geometry"] for scan in header["scans"]]]
+    digest = hashlib.sha256(json.dumps(facts, sort_keys=True).encode())
+    for scan in exam.scans:
+        if labels := scan.label_sets.get(scan.default_set or ""):
+            digest.update(np.nan_to_num(labels.surfaces(), nan=-1).tobytes() + np.nan_to_num(labels.bmo).tobytes())
+    return digest.hexdigest()[:32]
+
+
+def is_stale(finding: Finding, exam: Exam) -> bool:
+    return bool(finding.basis) and finding.basis != basis(exam)
 
 
 def with_tuples(record: dict[str, Any]) -> dict[str, Any]:
@@ -62,3 +82,13 @@ def restore(exam: Exam, header: Header) -> None:
             part.author, part.note = record["parts"][name]["author"], record["parts"][name]["note"]
     for thickness_map, record in zip(exam.maps, header["maps"], strict=True):
         vars(thickness_map).update(with_tuples(record))
+    if "findings" in header:  # A header of format version 1 has no findings, and holds no field's values.
+        restore_results(exam, header)
+
+
+def restore_results(exam: Exam, header: Header) -> None:
+    exam.fields = [VisualField.from_record(record) for record in header["fields"]]
+    exam.findings = {
+        name: known if (known := exam.findings.get(name)) and known.record == record else Finding.from_record(record)
+        for name, record in header["findings"].items()
+    }

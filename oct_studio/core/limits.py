@@ -8,6 +8,8 @@ from oct_studio.core.errors import UserError
 MAX_SIDE = 16_384
 MAX_VOXELS = 2_000_000_000
 MAX_BYTES = 8 * 2**30
+MAX_FINDING_BYTES = 64 * 2**20
+MAX_HEADER_BYTES = 256 * 2**20
 MAX_TEXT_BYTES = 16 * 2**20
 
 

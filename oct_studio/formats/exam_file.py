@@ -12,14 +12,16 @@ import numpy as np
 from oct_studio.core import header as headers
 from oct_studio.core.enhanced import Enhanced
 from oct_studio.core.errors import UserError
-from oct_studio.core.exam import ENHANCED, Details, Exam, Scan, ThicknessMap, VisualField
+from oct_studio.core.exam import ENHANCED, Details, Exam, Scan, ThicknessMap
+from oct_studio.core.field import VisualField
 from oct_studio.core.labels import LabelSet, array_layout
+from oct_studio.core.limits import MAX_HEADER_BYTES
 from oct_studio.core.tissues import Tissue
 from oct_studio.formats.atomic import replacing
 from oct_studio.formats.hdf5 import ArrayReader, open_hdf5
 
 FORMAT = "oct-studio-exam"
-VERSION = 1
+VERSION = 2
 
 
 def new_revision() -> str:
@@ -32,6 +34,8 @@ def write(exam: Exam, path: Path, revision: str | None = None) -> None:
     with h5py.File(image, "w", libver=("v110", "v110")) as file:
         about = {"format": FORMAT, "version": VERSION, "revision": revision or new_revision()}
         text = json.dumps({**about, **headers.describe(exam)}).encode()
+        if len(text) > MAX_HEADER_BYTES:
+            raise UserError(f"Its plugins' results are too large to keep: the limit is {MAX_HEADER_BYTES // 2**20} MB.")
         file.create_dataset("header", data=np.frombuffer(text, np.uint8), chunks=(len(text),), fletcher32=True)
         for i, scan in enumerate(exam.scans):
             _store(file, f"scans/{i}/pixels", scan.pixels)
@@ -44,8 +48,6 @@ def write(exam: Exam, path: Path, revision: str | None = None) -> None:
             _store(file, "localizer", exam.localizer)
         for i, thickness_map in enumerate(exam.maps):
             _store(file, f"maps/{i}", thickness_map.values)
-        for i, field in enumerate(exam.fields):
-            _store(file, f"fields/{i}", np.stack([field.threshold_db, field.deviation_db]))
     with replacing(path) as output:
         output.write(image.getbuffer())
 
@@ -65,11 +67,14 @@ def read(path: Path) -> tuple[Exam, str]:
             ThicknessMap(reader.array(f"maps/{i}", 2), **headers.with_tuples(record))
             for i, record in enumerate(header["maps"])
         ]
-        fields = [
-            VisualField(record["pattern"], *reader.array(f"fields/{i}", 2)) for i, record in enumerate(header["fields"])
-        ]
         localizer = reader.array("localizer", 2).astype(np.uint8) if reader.has("localizer") else None
-    return Exam(scans, Details(**header["details"]), localizer, maps, fields), str(header["revision"])
+        exam = Exam(scans, Details(**header["details"]), localizer, maps)
+        if header["version"] == 1:
+            for i, record in enumerate(header["fields"]):
+                exam.fields.append(VisualField(record["pattern"], *reader.array(f"fields/{i}", 2)))
+        else:
+            headers.restore_results(exam, header)
+    return exam, str(header["revision"])
 
 
 def read_revision(path: Path) -> str:
@@ -81,7 +86,7 @@ def _header(reader: ArrayReader) -> dict[str, Any]:
     header = json.loads(reader.array("header", 1).tobytes()) if reader.has("header") else {}
     if header.get("format") != FORMAT:
         raise UserError("This HDF5 file is not an OCT Studio exam.")
-    if header["version"] != VERSION:
+    if header["version"] not in range(1, VERSION + 1):
         raise UserError(f"This exam has format version {header['version']}. Open it with a newer OCT Studio.")
     return dict(header)
 

@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 
 from oct_studio.core.errors import UserError
-from oct_studio.core.limits import MAX_BYTES, MAX_TEXT_BYTES, check_size
+from oct_studio.core.limits import MAX_BYTES, MAX_HEADER_BYTES, check_size
 
 _FILTERS = {h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_FLETCHER32, h5py.h5z.FILTER_SHUFFLE}
 
@@ -54,7 +54,7 @@ class ArrayReader:
         if ndim > 1:
             check_size(node.shape, node.dtype.itemsize)
         self._bytes_left -= node.nbytes
-        if self._bytes_left < 0 or (ndim == 1 and node.nbytes > MAX_TEXT_BYTES):
+        if self._bytes_left < 0 or (ndim == 1 and node.nbytes > MAX_HEADER_BYTES):
             raise UserError("This file is too large to open.")
         if node.id.get_space_status() != h5py.h5d.SPACE_STATUS_ALLOCATED:
             raise UserError(f"This file's {name} is incomplete.")

@@ -11,7 +11,7 @@ from oct_studio.core.edits import Edit, Where
 from oct_studio.core.errors import UserError, plain
 from oct_studio.formats.home import data_folder
 
-VERSION = 1
+VERSION = 2
 _SCHEMA = f"""
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
@@ -83,7 +83,7 @@ class Journal:
                 (version,) = database.execute("PRAGMA user_version").fetchone()
                 if version == 0:  # Killed before its first transaction.
                     return None
-                if version != VERSION:
+                if version > VERSION:
                     raise UserError("Its unsaved edits were made with a newer OCT Studio. Open it with that.")
                 about = dict(database.execute("SELECT key, value FROM about"))
                 rows = database.execute("SELECT scan, part, bscan, packed FROM bscans").fetchall()

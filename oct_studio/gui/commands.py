@@ -183,6 +183,10 @@ def menus(window: "Window") -> Menus:
                 switch("3D view", "three_d", "V", "mdi6.cube-outline", "3D"),
             ],
             [
+                Command(f"{title} page", partial(window.pages.turn_to, title), f"Ctrl+{n}" * (n < 10), enabled=has_exam)
+                for n, title in enumerate(window.pages.titles, 1)
+            ],
+            [
                 Command("Zoom in", partial(views.bscan.zoom_by, 1.4), "+; =", enabled=has_scan),
                 Command("Zoom out", partial(views.bscan.zoom_by, 1 / 1.4), "-", enabled=has_scan),
                 Command(
@@ -200,8 +204,8 @@ def menus(window: "Window") -> Menus:
         ],
         "&Run": [
             [
-                Command(panel.plugin.title, panel.run, panel.plugin.shortcut, panel.plugin.icon, enabled=has_exam)
-                for panel in window.plugin_panels.values()
+                Command(p.plugin.title, partial(window.run_plugin, p), p.plugin.shortcut, p.plugin.icon, "", has_exam)
+                for p in window.plugin_panels.values()
             ]
         ],
         "&Help": [

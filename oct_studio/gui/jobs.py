@@ -12,8 +12,8 @@ from oct_studio.core.errors import Cancelled, plain
 from oct_studio.formats.document import Document
 from oct_studio.gui.background import Background
 from oct_studio.gui.session import Session
-from oct_studio.plugin.contract import Result
-from oct_studio.plugin.registry import Plugin
+from oct_studio.plugin.contract import Result, lacks_labels
+from oct_studio.plugin.registry import Plugin, find
 from oct_studio.plugin.worker import Job, Worker
 
 #: The name of the worklist's job. A plugin's job has the plugin's id for its name.
@@ -27,10 +27,12 @@ class Jobs(QObject):
     started = Signal(str)
     progressed = Signal(str, float, str)
     ended = Signal(str, str)
+    #: A plugin's id and its `Result`, once that is stored on the open exam.
+    produced = Signal(str, object)
 
-    def __init__(self, session: Session, parent: QObject) -> None:
+    def __init__(self, session: Session, options_of: Callable[[str], dict], parent: QObject) -> None:
         super().__init__(parent)
-        self._session = session
+        self._session, self._options_of = session, options_of
         self._background = Background(self)
         self.worker, self._apart = Worker(), Worker()
         self._running: dict[Worker, tuple[str, threading.Event]] = {}
@@ -42,18 +44,46 @@ class Jobs(QObject):
         return self.worker not in self._running and not self.is_running(name)
 
     def start(self, plugin: Plugin, options: dict[str, Any]) -> None:
+        """Run a plugin on the open exam, which is segmented first if it lacks labels that the plugin needs."""
         document = self._session.document
         if document is None or not self.can_start(plugin.id):
             return
         with self._session.reporting():
             document.check_writable()
             self._session.finish_stroke()
-            scans = [
-                replace(scan, label_sets=scan.label_sets if plugin.needs_labels else {}, enhanced=None)
-                for scan in document.exam.scans
-            ]
-            job = partial(plugin.run, replace(document.exam, scans=scans), options)
-            self._launch(self.worker, plugin.id, plugin.title, job, partial(self._store, plugin, document))
+            if plugin.needs_labels and any(map(lacks_labels, document.exam.scans)):
+                then = partial(self._start, plugin.id, plugin, options, document)
+                self._start(plugin.id, find("segment"), self._options_of("segment"), document, then)
+            else:
+                self._start(plugin.id, plugin, options, document)
+
+    def _start(
+        self,
+        name: str,
+        plugin: Plugin,
+        options: dict[str, Any],
+        document: Document,
+        then: Callable[[], None] | None = None,
+    ) -> None:
+        scans = [
+            replace(scan, label_sets=scan.label_sets if plugin.needs_labels else {}, enhanced=None)
+            for scan in document.exam.scans
+        ]
+
+        def use(result: Result) -> str:
+            if document is not self._session.document:
+                return ""
+            self._store(plugin, document, result)
+            if then:
+                then()
+            return result.message
+
+        self.run_warm(name, plugin.title, partial(plugin.run, replace(document.exam, scans=scans), options), use)
+
+    def run_warm(self, name: str, title: str, job: Job, use: Callable[[Any], str]) -> None:
+        """Run a short job in the warm worker, if that is free. Closing the exam cancels it."""
+        if self.can_start(name):
+            self._launch(self.worker, name, title, job, use)
 
     def run_apart(self, name: str, title: str, job: Job, use: Callable[[Any], str]) -> None:
         """Run a long job that does not touch the open exam. `use` gets its result, and returns what to say."""
@@ -90,19 +120,18 @@ class Jobs(QObject):
             self._session.failed.emit(plain(outcome))
         else:
             message = use(outcome)
-        self.ended.emit(name, message)
+        if not self.is_running(name):
+            self.ended.emit(name, message)
 
-    def _store(self, plugin: Plugin, document: Document, result: Result) -> str:
+    def _store(self, plugin: Plugin, document: Document, result: Result) -> None:
         session = self._session
-        if document is not session.document:
-            return ""
         if edit := result.edit(plugin.title, document.exam):
             session.do(edit)
         if result.label_sets:
             session.display.overlay_hidden = False
             if session.scan and session.label_set != session.scan.default_set:
                 session.show_label_set(None)
-        return result.message
+        self.produced.emit(plugin.id, result)
 
     def close(self) -> None:
         for _, cancel in self._running.values():

@@ -9,9 +9,10 @@ import numpy as np
 from psygnal import Signal, SignalGroupDescriptor
 
 from oct_studio.core import header
-from oct_studio.core.edits import Edit, Where
+from oct_studio.core.edits import Edit, Where, put
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import WORKING_SET, Exam, Scan, ThicknessMap
+from oct_studio.core.finding import Finding
 from oct_studio.core.geometry import Point
 from oct_studio.core.labels import LabelSet
 from oct_studio.core.strokes import Stroke
@@ -166,6 +167,11 @@ class Session:
         """Make the exam's details and geometry those of a revised copy, as one step."""
         if self.exam and (described := header.describe(revised)) != header.describe(self.exam):
             self.do(Edit(title, described))
+
+    def keep(self, title: str, findings: dict[str, Finding]) -> None:
+        """Store findings on the exam, as one step."""
+        if self.exam:
+            self.do(put(title, self.exam, {}, findings))
 
     def place_disc(self, centre: Point | None) -> None:
         """None goes back to finding the centre automatically."""

@@ -9,10 +9,12 @@ from PySide6.QtWidgets import QMainWindow, QScrollArea, QSizePolicy, QSplitter, 
 
 from oct_studio.core.errors import plain
 from oct_studio.gui import commands, demo, theme
+from oct_studio.gui.background import Background
 from oct_studio.gui.commands import Command
 from oct_studio.gui.exporting import export_picture
 from oct_studio.gui.files import Files
 from oct_studio.gui.jobs import Jobs
+from oct_studio.gui.pages import Pages
 from oct_studio.gui.panels.cohort import CohortPanel
 from oct_studio.gui.panels.exam import ExamPanel
 from oct_studio.gui.panels.plugin import PluginPanel
@@ -21,7 +23,7 @@ from oct_studio.gui.panels.tissues import TissuePanel
 from oct_studio.gui.session import Session
 from oct_studio.gui.widgets import Banner, button, column, holding, label, row
 from oct_studio.gui.workspace import Workspace
-from oct_studio.plugin.registry import plugins
+from oct_studio.plugin.registry import SCAN_PAGE, plugins
 from oct_studio_resources import ICONS
 
 #: The worker starts this long after an exam opens, once the window has had the processor to itself.
@@ -34,7 +36,7 @@ class Window(QMainWindow):
         self.session = Session()
         self.banner = Banner()
         self.files = Files(self.session, self.banner, self)
-        self.jobs = Jobs(self.session, self)
+        self.jobs = Jobs(self.session, self._options_of, self)
         self.workspace = Workspace(self.session, lambda view: export_picture(self.files, view, "3D view"))
         self.exam_panel = ExamPanel(self.session, self.files.edit_details)
         self.recent = RecentList(self.session, self.files)
@@ -48,6 +50,7 @@ class Window(QMainWindow):
                 self.plugin_panels[plugin.id] = panel(plugin, self.session, self.jobs)
             except Exception as error:
                 self.banner.tell(f"The plugin {plugin.id} cannot be loaded: {plain(error)}")
+        self.pages = Pages(self, self.workspace)
         self.hint = label(style="muted")
         self._lay_out()
         self.commands: dict[str, tuple[Command, QAction]] = {}
@@ -55,6 +58,8 @@ class Window(QMainWindow):
         self._warm_up = QTimer(self, singleShot=True, interval=_WARM_UP_MS)
         self._warm_up.timeout.connect(self._warm_worker)
 
+        self.pages.changed.connect(self._show_panels)
+        self._show_panels(SCAN_PAGE)
         self.session.failed.connect(self.banner.tell)
         self.session.hinted.connect(self._show_hint)
         for signal in (self.session.replaced, self.session.edited, self.session.display.events):
@@ -70,12 +75,12 @@ class Window(QMainWindow):
         self.workspace.bscan.setFocus()
 
     def _lay_out(self) -> None:
-        self._pages = QStackedWidget()
-        self._pages.addWidget(self._welcome())
-        self._pages.addWidget(self.workspace)
-        centre = column(self.banner, self._pages, spacing=0)
+        self._centre = QStackedWidget()
+        self._centre.addWidget(self._welcome())
+        self._centre.addWidget(self.pages)
+        centre = column(self.banner, self._centre, spacing=0)
         centre.setStretch(1, 1)
-        right = QScrollArea(widgetResizable=True)
+        right = self._right = QScrollArea(widgetResizable=True)
         right.setWidget(holding(column(*self.plugin_panels.values(), self.tissues, None, margin=10, spacing=18)))
         right.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         right.setMinimumWidth(264)
@@ -143,7 +148,7 @@ class Window(QMainWindow):
 
     def _refresh(self) -> None:
         document = self.session.document
-        self._pages.setCurrentIndex(document is not None)
+        self._centre.setCurrentIndex(document is not None)
         for command, action in self.commands.values():
             action.setEnabled(bool(command.enabled()))
             action.setChecked(bool(command.checked and command.checked()))
@@ -153,6 +158,20 @@ class Window(QMainWindow):
             else ""
         )
         self.setWindowTitle(f"{name}OCT Studio")
+
+    def _show_panels(self, page: str) -> None:
+        for panel in self.plugin_panels.values():
+            panel.setVisible(panel.plugin.beside == page)
+        self.tissues.setVisible(page == SCAN_PAGE)
+        self._right.setVisible(page == SCAN_PAGE or any(p.plugin.beside == page for p in self.plugin_panels.values()))
+        if page == SCAN_PAGE:
+            self.workspace.bscan.setFocus()
+        self._refresh()
+
+    def run_plugin(self, panel: PluginPanel) -> None:
+        if panel.plugin.beside in self.pages.titles:
+            self.pages.turn_to(panel.plugin.beside)
+        panel.run()
 
     def _show_hint(self, words: str) -> None:
         self.hint.setText(words)
@@ -183,4 +202,6 @@ class Window(QMainWindow):
         self.files.shut_down()
         self.jobs.close()
         self.cohort.model.close()
+        for background in self.findChildren(Background):
+            background.join()
         self.workspace.three_d.close_process()

@@ -35,7 +35,9 @@ class Card:
     @property
     def summary(self) -> str:
         """The sentence that accompanies this model's results."""
-        eyes = "real and simulated eyes" if self.learned_from_simulation else "real scans"
+        eyes = "real and simulated eyes" if self.learned_from_simulation else "real eyes"
+        if [data["name"] for data in self.data] == ["simulated eyes"]:
+            eyes = "simulated eyes only"
         return f"Learned from {eyes}. For research use only."
 
     def as_text(self) -> str:

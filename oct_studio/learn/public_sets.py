@@ -23,6 +23,15 @@ _SETS = {
         "Public for research with citation; licence reports conflict",
     ),
     "unlabelled/optovue": ("Kulyabin et al., OCTDL, arXiv:2312.08255", "CC BY 4.0"),
+    "maps/cirrus": ("Park, Kim and Lee (climyth/VFbySD-OCT)", "Non-commercial research only"),
+    "maps/topcon_wide": ("Park et al. (climyth/VFbySS-OCT)", "Non-commercial research only"),
+    "tables/spectralis_sectors.csv": (
+        "Parra-Blesa, Sanchez-Alberca and Garcia-Medina, J. Clin. Med. 2020",
+        "From a GPL-3 repository",
+    ),
+    "tables/lei_sfd": ("Turpin et al., TVST 2026", "BSD-3"),
+    "tables/grape": ("Huang et al., Sci. Data 2023", "Open data; licence unconfirmed"),
+    "fields": ("The R package visualFields: Swanson and Dul; Artes et al. 2014", "Apache-2.0"),
     "simulated eyes": ("OCT Studio's simulator", "As the code"),
 }
 

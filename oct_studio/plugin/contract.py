@@ -1,16 +1,21 @@
 """What a plugin's function returns, and what its trainer is given."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from oct_studio.core import edits
 from oct_studio.core.enhanced import Enhanced
 from oct_studio.core.exam import ENHANCED, WORKING_SET, Exam, Part, Scan
+from oct_studio.core.finding import Finding
 from oct_studio.core.labels import LabelSet
 from oct_studio.core.limits import check_range
 from oct_studio.core.progress import Progress, share_of
+from oct_studio.core.tissues import Tissue
+from oct_studio.formats.manifest import Row
 
 
 def each_scan(exam: Exam, progress: Progress) -> Iterator[tuple[int, Scan, Progress]]:
@@ -20,17 +25,29 @@ def each_scan(exam: Exam, progress: Progress) -> Iterator[tuple[int, Scan, Progr
         yield index, scan, share_of(progress, index, len(exam.scans))
 
 
+def lacks_labels(scan: Scan) -> bool:
+    """Whether a scan must be segmented before it is measured. A device's lines may leave out the RNFL."""
+    if scan.default_set is None:
+        return True
+    labels = scan.label_sets[scan.default_set]
+    return bool(labels.gradable.all()) and not np.isfinite(labels.thickness_px(Tissue.RNFL)).any()
+
+
 @dataclass(frozen=True)
 class Result:
     """`label_sets` become the working labels, and `enhanced` the enhanced pictures; both are keyed by scan.
 
-    `values` go to `--json`, and `message` to the panel.
+    `values` go to `--json`, and `message` to the panel. `findings` are kept with the exam, by name. `map` is
+    what `-o` writes as an array or a table, and `pdf` what it writes as a PDF.
     """
 
     label_sets: dict[int, LabelSet] = field(default_factory=dict)
     enhanced: dict[int, Enhanced] = field(default_factory=dict)
     values: dict[str, Any] = field(default_factory=dict)
     message: str = ""
+    findings: dict[str, Finding] = field(default_factory=dict)
+    map: np.ndarray | None = None
+    pdf: bytes | None = None
 
     def edit(self, title: str, exam: Exam) -> edits.Edit | None:
         """What this result changes in the exam, keeping every hand edit that is there now.
@@ -44,22 +61,26 @@ class Result:
             if scan.default_set is not None:
                 labels.keep_hand_edits(scan.label_sets[scan.default_set], scan.default_set == WORKING_SET)
             parts[index, WORKING_SET] = labels
-        return edits.put(title, exam, parts) if parts else None
+        return edits.put(title, exam, parts, self.findings) if parts or self.findings else None
 
 
 @dataclass(frozen=True)
 class Training:
-    """Make a model in `output`: from scratch on the public `data`, or by adapting `model` to `exams`."""
+    """Make a model in `output`: from scratch on the public `data`, or by adapting `model` to `exams`.
+
+    Each of the `exams` may be read anew whenever it is asked for. `rows` name them, and hold a manifest's cells.
+    """
 
     output: Path
     data: Path | None = None
-    exams: list[Exam] = field(default_factory=list)
+    exams: Sequence[Exam] = field(default_factory=list)
     model: str = ""
     steps: int | None = None
     minutes: float | None = None
     device: str = "auto"
     architecture: str | None = None
     width: int | None = None
+    rows: list[Row] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         check_range("number of steps", self.steps, 1, 1e8)

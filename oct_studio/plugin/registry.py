@@ -4,7 +4,7 @@ import importlib
 import importlib.util
 import logging
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from oct_studio.core.exam import Exam
     from oct_studio.plugin.contract import Result, Training
 
+SCAN_PAGE = "Scan"
 ENTRY_POINT = "oct_studio.plugins"
 _SHIPPED = "oct_studio_plugins"
 _MANIFEST = "plugin.toml"
@@ -24,7 +25,12 @@ _MANIFEST = "plugin.toml"
 
 @dataclass(frozen=True)
 class Plugin:
-    """A manifest. `function`, `parameters`, `trainer` and `panel` are `module:name` within the package."""
+    """A manifest. `function`, `parameters`, `trainer` and `panel` are `module:name` within the package.
+
+    `format` is that of the files that it writes to a folder, unless another is asked for.
+    `pages` are tabs of the window, by title, and `beside` is the page that the panel stands beside. `commands`
+    are its own, by name: each has a `summary`, and a `function` that takes a parser and returns a `Run`.
+    """
 
     package: str
     id: str
@@ -38,6 +44,10 @@ class Plugin:
     icon: str = "mdi6.puzzle-outline"
     shortcut: str = ""
     order: int = 100
+    format: str = "h5"
+    beside: str = SCAN_PAGE
+    pages: dict[str, str] = field(default_factory=dict)
+    commands: dict[str, dict[str, str]] = field(default_factory=dict)
 
     def load(self, reference: str) -> Any:
         module, _, name = reference.partition(":")

@@ -4,31 +4,13 @@ Normal values and noise are fitted to the healthy and retest fields of the R pac
 and Dul; Artes et al. 2014; Apache-2.0). Points are in right-eye order and degrees, y up.
 """
 
-import math
-from typing import Literal
-
 import numpy as np
 
-from oct_studio.core.exam import VisualField
+from oct_studio.core.field import BLIND_SPOT, POINTS_DEG, FieldPattern, VisualField, ganglion_cells_deg
 from oct_studio.simulate.bundles import MM_PER_DEG
 from oct_studio.simulate.choices import check_choice
 from oct_studio.simulate.eye import REFERENCE_AGE, SimulatedEye
 from oct_studio.simulate.retina import Retina
-
-FieldPattern = Literal["24-2", "10-2"]
-
-_ROWS_24_2 = {21: (-9, 9), 15: (-15, 15), 9: (-21, 21), 3: (-27, 21)}
-_REACH_10_2 = {1: 9, 3: 7, 5: 7, 7: 5, 9: 1}
-POINTS_DEG = {
-    "24-2": np.array(
-        [(x, y) for y in range(21, -22, -6) for x in range(_ROWS_24_2[abs(y)][0], _ROWS_24_2[abs(y)][1] + 1, 6)]
-    ),
-    "10-2": np.array(
-        [(x, y) for y in range(9, -10, -2) for x in range(-_REACH_10_2[abs(y)], _REACH_10_2[abs(y)] + 1, 2)]
-    ),
-}
-#: Indexes of the two 24-2 points beside and on the blind spot. They have no deviation.
-BLIND_SPOT = [25, 34]
 
 #: Normal threshold in dB by 1, eccentricity, x, y, y² and years past the reference age.
 _NORMAL = {
@@ -39,21 +21,8 @@ _NORMAL = {
 _RETEST_DB = ((-10, 2, 6, 10, 14, 18, 22, 26, 30, 34), (5, 7.5, 8, 7, 5.7, 4.7, 3.0, 1.8, 1.2, 1.05))
 #: SDs of what an eye keeps from test to test, over the field and by point; and of what a test shares.
 _OWN_HEIGHT_DB, _OWN_POINT_DB, _SITTING_DB = 0.95, 0.9, 0.55
-#: Watson 2014, eq. 5: alpha, beta, gamma, delta and mu, on the temporal and the nasal retina.
-_DISPLACEMENT = ((1.8938, 2.4598, 0.91565, 14.904, -0.09386), (2.4607, 1.7463, 0.77754, 15.111, -0.15933))
 #: A stimulus and the eye's own movements cover this patch, in degrees.
 _PATCH_DEG = 0.6 * np.array([(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1)])
-
-
-def ganglion_cells_deg(points_deg: np.ndarray) -> np.ndarray:
-    """Where the cells that serve field points `(..., 2)` lie, pushed out from the fovea; in field view."""
-    eccentricity = np.linalg.norm(points_deg, axis=-1, keepdims=True)
-    shifts = []
-    for alpha, beta, gamma, delta, mu in _DISPLACEMENT:
-        u = (eccentricity - mu) / beta
-        shifts.append(delta * gamma * np.exp(-(u**gamma)) * u ** (alpha * gamma - 1) / (beta * math.gamma(alpha)))
-    nasal = 0.5 + 0.5 * points_deg[..., :1] / eccentricity
-    return points_deg * (1 + (shifts[0] * (1 - nasal) + shifts[1] * nasal) / eccentricity)
 
 
 def _points(pattern: str) -> np.ndarray:

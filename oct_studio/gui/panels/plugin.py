@@ -42,7 +42,7 @@ class PluginPanel(QWidget):
             self.form.addRow(label(parameter.name.replace("_", " ").capitalize(), "muted"), entry)
         self.options = holding(self.form)
         self.options.hide()
-        is_main = plugin is next(iter(plugins().values()))
+        is_main = plugin is next(other for other in plugins().values() if other.beside == plugin.beside)
         self.run_button = button(plugin.title, self.run, "primary" if is_main else "")
         self.run_button.setIcon(theme.icon(plugin.icon, "#ffffff"))
         self.options_button = icon_button(

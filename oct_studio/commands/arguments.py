@@ -1,0 +1,78 @@
+"""Flags that several commands share, plugins' own commands among them."""
+
+import argparse
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from oct_studio.core.errors import UserError
+from oct_studio.core.facts import CHOICES, Facts, parse_fact
+from oct_studio.formats import manifest
+from oct_studio.plugin import registry
+from oct_studio.plugin.parameters import parameters_of
+
+#: Runs a command, and says whether all went well.
+Run = Callable[[argparse.Namespace], bool]
+
+_FACT_HELP = {
+    "axial_um": "µm per pixel in depth",
+    "lateral_um": "µm between A-scans (of the first B-scan)",
+    "bscan_um": "µm between the B-scans of a raster",
+    "size_mm": "the extent on the fundus; it makes a 2D .npy a thickness map",
+    "layer": "what a map shows (default rnfl)",
+    "pattern": "how the B-scans lie",
+    "first_bscan": "where a raster starts",
+    "circle_order": "the quadrants that a circle passes, from its first A-scan",
+    "eye": "OD is the right eye, OS the left",
+    "patient": "a code, never a name",
+    "age": "in years",
+    "date": "of the exam, as YYYY-MM-DD",
+    "axial_length_mm": "of the eye",
+}
+
+
+def add_inputs(parser: argparse.ArgumentParser, about: str = "an exam, scan, map or folder of B-scans") -> None:
+    """Inputs or a manifest, and the flags for what they do not say."""
+    parser.add_argument("inputs", nargs="*", metavar="INPUT", help=about)
+    parser.add_argument("--manifest", type=Path, metavar="CSV", help="inputs and their facts, a row each")
+    add_facts(parser)
+
+
+def rows_from(arguments: argparse.Namespace) -> list[manifest.Row]:
+    if bool(arguments.inputs) == bool(arguments.manifest):
+        raise UserError("Give either inputs or a --manifest.")
+    rows = [manifest.Row(name, Path(name)) for name in arguments.inputs] or manifest.read(arguments.manifest)
+    if not rows:
+        raise UserError(f"{arguments.manifest} lists no inputs.")
+    return rows
+
+
+def add_output(parser: argparse.ArgumentParser, required: bool) -> None:
+    parser.add_argument("-o", "--output", metavar="PATH", required=required, help="where to write")
+    parser.add_argument("--force", action="store_true", help="replace what is there")
+
+
+def add_facts(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("for what a file does not say")
+    for name, text in _FACT_HELP.items():
+        flag = "--" + name.replace("_", "-")
+        if name == "size_mm":
+            group.add_argument(flag, nargs=2, metavar=("WIDTH", "HEIGHT"), help=text)
+        else:
+            group.add_argument(flag, nargs=1, metavar="|".join(CHOICES.get(name, ())) or "VALUE", help=text)
+
+
+def add_parameters(parser: argparse.ArgumentParser, plugin_id: str) -> list[str]:
+    parameters = parameters_of(registry.find(plugin_id))
+    for parameter in parameters:
+        flag = "--" + parameter.name.replace("_", "-")
+        add = partial(parser.add_argument, flag, default=parameter.default, help=parameter.help.replace("%", "%%"))
+        if isinstance(parameter.default, bool):
+            add(action=argparse.BooleanOptionalAction)
+        else:
+            add(type=type(parameter.default), choices=parameter.choices or None)
+    return [parameter.name for parameter in parameters]
+
+
+def facts_from(arguments: argparse.Namespace) -> Facts:
+    return Facts(**{name: parse_fact(name, " ".join(getattr(arguments, name) or ())) for name in _FACT_HELP})

@@ -1,0 +1,49 @@
+"""What a plugin found in an exam, kept with that exam."""
+
+import base64
+import io
+import zlib
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from oct_studio.core.errors import UserError
+from oct_studio.core.limits import MAX_FINDING_BYTES
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """Values that JSON can hold, and small arrays such as maps. Neither is changed once the finding is made.
+
+    `basis` is `header.basis` of the exam that it was worked out from. It is empty for what no edit outdates,
+    such as a user's own choices.
+    """
+
+    values: dict[str, Any] = field(default_factory=dict)
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+    basis: str = ""
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        return {"values": self.values, "basis": self.basis, "arrays": {k: _text(a) for k, a in self.arrays.items()}}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Finding":
+        made = cls(record["values"], {name: _array(text) for name, text in record["arrays"].items()}, record["basis"])
+        vars(made)["record"] = record
+        return made
+
+
+def _text(array: np.ndarray) -> str:
+    file = io.BytesIO()
+    np.save(file, array, allow_pickle=False)
+    if file.tell() > MAX_FINDING_BYTES:
+        raise UserError(f"This result is too large to keep: the limit is {MAX_FINDING_BYTES // 2**20} MB an array.")
+    return base64.b64encode(zlib.compress(file.getbuffer(), 1)).decode()
+
+
+def _array(text: str) -> np.ndarray:
+    data = zlib.decompressobj().decompress(base64.b64decode(text), MAX_FINDING_BYTES)
+    return np.asarray(np.load(io.BytesIO(data), allow_pickle=False))

@@ -1,0 +1,1 @@
+"""Matplotlib drawings, written once for the window and for paper."""

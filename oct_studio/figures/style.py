@@ -1,0 +1,63 @@
+"""The two looks of a figure, and turning one into a PDF. Nothing here uses pyplot or its global state."""
+
+import io
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from oct_studio import __version__
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+A4_INCHES = (8.27, 11.69)
+
+
+@dataclass(frozen=True)
+class Style:
+    background: str
+    text: str
+    muted: str
+    rule: str
+    accent: str
+    warning: str
+    font_size: float
+
+    def applied(self) -> AbstractContextManager[None]:
+        """Figures made and rendered within this have the style, and never read text as mathematics."""
+        import matplotlib
+
+        settings: dict[Any, Any] = {
+            **dict.fromkeys(("figure.facecolor", "axes.facecolor", "savefig.facecolor"), self.background),
+            **dict.fromkeys(("text.color", "axes.titlecolor"), self.text),
+            **dict.fromkeys(("axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), self.muted),
+            **dict.fromkeys(("axes.edgecolor", "xtick.color", "ytick.color", "grid.color"), self.rule),
+            **dict.fromkeys(("axes.spines.top", "axes.spines.right", "legend.frameon"), False),
+            **dict.fromkeys(("text.parse_math", "text.usetex"), False),
+            **dict.fromkeys(("font.size", "axes.titlesize"), self.font_size),
+            "axes.titleweight": "bold",
+            "axes.titlelocation": "left",
+            "font.family": "DejaVu Sans",
+            "pdf.fonttype": 42,
+        }
+        return matplotlib.rc_context(settings)
+
+
+PAPER = Style("#ffffff", "#161b22", "#5b6573", "#c4cad2", "#1a62c9", "#a85d00", 7.5)
+SCREEN = Style("#07090c", "#dde3ea", "#8d99a8", "#2c3541", "#58a6ff", "#f2b340", 9.0)
+
+#: Fills an empty figure.
+Drawing = Callable[["Figure", Style], object]
+
+
+def pdf_of(draw: Drawing, inches: tuple[float, float] = A4_INCHES) -> bytes:
+    """One page. Its metadata holds no date."""
+    from matplotlib.figure import Figure
+
+    file = io.BytesIO()
+    with PAPER.applied():
+        figure = Figure(inches, dpi=200)
+        draw(figure, PAPER)
+        figure.savefig(file, format="pdf", metadata={"Creator": f"OCT Studio {__version__}", "CreationDate": None})
+    return file.getvalue()

@@ -1,0 +1,81 @@
+"""The tabs across the centre of the window: the scan's views, and the pages that plugins add."""
+
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QStackedWidget, QTabBar, QWidget
+
+from oct_studio.core.errors import plain
+from oct_studio.gui.widgets import column, label
+from oct_studio.plugin.registry import SCAN_PAGE, plugins
+
+if TYPE_CHECKING:
+    from oct_studio.gui.window import Window
+
+
+class Page(QWidget):
+    """A plugin's page. Its module is imported when its tab is first chosen. `host` is the main window."""
+
+    def __init__(self, host: "Window") -> None:
+        super().__init__()
+        self.host, self.session = host, host.session
+        self._outdated = True
+        self._timer = QTimer(self, singleShot=True, interval=0)
+        self._timer.timeout.connect(self._refresh_if_shown)
+        self.session.replaced.connect(self.outdate)
+        self.session.edited.connect(self.outdate)
+
+    def refresh(self) -> None:
+        """Show the open exam. This is called after each change to it, but only while the page is on screen."""
+
+    def outdate(self) -> None:
+        self._outdated = True
+        self._timer.start()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._timer.start()
+
+    def _refresh_if_shown(self) -> None:
+        if self._outdated and self.isVisible() and self.session.exam:
+            self._outdated = False
+            with self.session.reporting():
+                self.refresh()
+
+
+class Pages(QWidget):
+    changed = Signal(str)
+
+    def __init__(self, host: "Window", scan_page: QWidget) -> None:
+        super().__init__()
+        self._host, self._built = host, {SCAN_PAGE: scan_page}
+        self._owners = {title: plugin for plugin in plugins().values() for title in plugin.pages}
+        self.titles = list(dict.fromkeys([SCAN_PAGE, *self._owners]))
+        self.tabs, self._stack = QTabBar(expanding=False, drawBase=False), QStackedWidget()
+        self.tabs.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        for title in self.titles:
+            self.tabs.addTab(title.replace("&", "&&"))
+        self._stack.addWidget(scan_page)
+        self.tabs.currentChanged.connect(self._chosen)
+        self.setLayout(column(self.tabs, self._stack, spacing=0))
+
+    @property
+    def title(self) -> str:
+        return self.titles[self.tabs.currentIndex()]
+
+    def turn_to(self, title: str) -> QWidget:
+        self.tabs.setCurrentIndex(self.titles.index(title))
+        return self._built[title]
+
+    def _chosen(self) -> None:
+        title = self.title
+        self._host.session.finish_stroke()
+        if title not in self._built:
+            plugin = self._owners[title]
+            try:
+                self._built[title] = plugin.load(plugin.pages[title])(self._host)
+            except Exception as error:
+                self._built[title] = label(f"The page {title} cannot be loaded: {plain(error)}", "warning", wrap=True)
+            self._stack.addWidget(self._built[title])
+        self._stack.setCurrentWidget(self._built[title])
+        self.changed.emit(title)
