@@ -13,7 +13,7 @@ from oct_studio.core.exam import WORKING_SET, Details, Exam, Scan
 from oct_studio.core.facts import complete
 from oct_studio.core.geometry import Circle, Geometry, Line, directions, lay_out
 from oct_studio.core.labels import LabelSet, Source
-from oct_studio.measure import sampling
+from oct_studio.measure import disc, maps, sampling
 
 DISC_MM = np.array([3.2, 2.8])
 TRUTH = {"T": 40, "S": 120, "N": 80, "I": 160}
@@ -59,6 +59,18 @@ def test_a_rasters_map_is_seen_as_the_fundus_is(pattern):
     values = api.measure(scanned(PATTERNS[pattern], 150, "OD")).rnfl_map_um
     row, column = np.argwhere(np.isnan(values)).mean(axis=0).astype(int)
     assert [values[row, 0], values[0, column], values[row, -1], values[-1, column]] == list(TRUTH.values())
+
+
+@pytest.mark.parametrize("pattern", [name for name in PATTERNS if "raster" in name])
+def test_a_raster_gives_a_map_with_the_usual_codes(pattern):
+    exam = scanned(PATTERNS[pattern], 150, "OD")
+    exam.scans[0].label_sets[WORKING_SET].gradable[100, :20] = False
+    made = maps.map_of(exam)
+    assert made.size_mm == pytest.approx((6, 6), abs=0.06) and maps.knows_superior(exam)
+    assert np.isnan(made.values).mean() * 36 == pytest.approx(np.pi * 0.8**2, rel=0.1)
+    assert np.multiply(disc.in_map(made), made.unit_um) / 1000 == pytest.approx(DISC_MM, abs=0.04)
+    assert 20 <= np.count_nonzero(made.values == 0) <= 60
+    assert api.measure(Exam(details=exam.details, maps=[made])).rnfl_quadrants_um == pytest.approx(TRUTH, abs=1.5)
 
 
 def bare(exam, **facts):

@@ -109,12 +109,16 @@ class Scan:
 
 @dataclass(eq=False)
 class ThicknessMap:
-    """Thickness in µm, superior up, with the codes it came with: NaN or negative is the disc, 0 is no data."""
+    """Thickness in µm, superior up, with the codes it came with: NaN or negative is the disc, 0 is no data.
+
+    `disc_centre` and `fovea` are where the user put them, as (x, y) in pixels.
+    """
 
     values: np.ndarray
     size_mm: tuple[float, float]
     layer: Layer = "rnfl"
     disc_centre: Point | None = None
+    fovea: Point | None = None
 
     def __post_init__(self) -> None:
         if self.values.ndim != 2 or self.values.dtype.kind not in "uif" or min(self.values.shape) < 2:

@@ -188,4 +188,5 @@ def _revise_geometry(geometry: Geometry, first: Geometry, facts: Facts, changed:
         direction=direction,
         unit_um=(facts.lateral_um, facts.bscan_um if pattern == "raster" else facts.lateral_um),
         disc_centre=geometry.disc_centre if paths == geometry.paths else None,
+        fovea=geometry.fovea if paths == geometry.paths else None,
     )

@@ -95,6 +95,7 @@ class Geometry:
     `placed` says that the file gave the paths. Otherwise they are laid out from a pattern, and `direction`
     holds what the user said of it: where a raster's first B-scan is, or the order of a circle's quadrants.
     `origins` tells how `axial_um`, `lateral_um`, `bscan_um`, `pattern` and `direction` came to be known.
+    `disc_centre` and `fovea` are where the user put them.
     """
 
     paths: tuple[ScanPath, ...]
@@ -105,6 +106,7 @@ class Geometry:
     direction: str | None = None
     disc_centre: Point | None = None
     origins: dict[str, Origin] = field(default_factory=dict, hash=False)
+    fovea: Point | None = None
 
     def __post_init__(self) -> None:
         check_range("axial spacing in µm", self.axial_um, SPACING_UM[0], 100)

@@ -36,7 +36,7 @@ def describe(exam: Exam) -> Header:
             }
             for scan in exam.scans
         ],
-        "maps": [{"size_mm": m.size_mm, "layer": m.layer, "disc_centre": m.disc_centre} for m in exam.maps],
+        "maps": [{name: value for name, value in vars_of(m).items() if name != "values"} for m in exam.maps],
         "fields": [field.record for field in exam.fields],
         "findings": {name: finding.record for name, finding in exam.findings.items()},
     }

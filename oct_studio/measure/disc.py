@@ -32,9 +32,35 @@ def in_map(thickness_map: ThicknessMap) -> Point | None:
     return None if island is None else _mean(np.argwhere(island)[:, ::-1] + 0.5)
 
 
-def _mean(points: np.ndarray) -> Point:
-    x, y = points.mean(axis=0).tolist()
+def as_point(pair: np.ndarray) -> Point:
+    x, y = pair.tolist()
     return x, y
+
+
+def _mean(points: np.ndarray) -> Point:
+    return as_point(points.mean(axis=0))
+
+
+def _solid(mask: np.ndarray, column_um: float, row_um: float) -> np.ndarray:
+    """Bridge a stray B-scan across the disc, then cut off the thin shadows of the vessels that leave it."""
+    if not mask.any():
+        return mask
+    from scipy import ndimage
+
+    bridged = ndimage.binary_fill_holes(ndimage.grey_closing(mask, _square(100, column_um, row_um)))
+    return ndimage.grey_opening(bridged, _square(250, column_um, row_um))
+
+
+def outline(mask: np.ndarray, column_um: float, row_um: float) -> np.ndarray:
+    """The disc, or the part of it that is in the picture, from a mask that may have specks and gaps."""
+    from scipy import ndimage
+
+    solid = _solid(mask, column_um, row_um)
+    return solid | (mask & ndimage.grey_dilation(solid, _square(200, column_um, row_um)))
+
+
+def _square(um: float, column_um: float, row_um: float) -> tuple[int, int]:
+    return 2 * int(um / row_um / 2) + 1, 2 * int(um / column_um / 2) + 1
 
 
 def _island(mask: np.ndarray, column_um: float, row_um: float) -> np.ndarray | None:
@@ -43,12 +69,7 @@ def _island(mask: np.ndarray, column_um: float, row_um: float) -> np.ndarray | N
         return None
     from scipy import ndimage
 
-    def square(um: float) -> tuple[int, int]:
-        return 2 * int(um / row_um / 2) + 1, 2 * int(um / column_um / 2) + 1
-
-    # Bridge a stray B-scan across the disc, then cut off the thin shadows of the vessels that leave it.
-    mask = ndimage.binary_fill_holes(ndimage.grey_closing(mask, square(100)))
-    regions, _ = ndimage.label(ndimage.grey_opening(mask, square(250)))
+    regions, _ = ndimage.label(_solid(mask, column_um, row_um))
     best, best_mm2 = None, _AREA_MM2[0]
     for number, (rows, columns) in enumerate(ndimage.find_objects(regions), 1):
         area_mm2 = np.count_nonzero(regions[rows, columns] == number) * column_um * row_um / 1e6

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from oct_studio.core.exam import Scan, ThicknessMap
-from oct_studio.core.geometry import Geometry, Point, directions, from_temporal, lay_out
+from oct_studio.core.geometry import Geometry, Point, directions, from_temporal
 from oct_studio.core.labels import LabelSet
 from oct_studio.core.tissues import Tissue
-from oct_studio.measure import disc, sampling
+from oct_studio.measure import disc, maps, sampling
 from oct_studio.measure.thickness import thickness
 
 DIAMETER_MM = 3.46
@@ -104,8 +104,7 @@ def of_scan(scan: Scan, labels: LabelSet, eye: str | None, circle: int | None = 
 def of_map(thickness_map: ThicknessMap, eye: str | None) -> Profile:
     if thickness_map.layer != "rnfl":
         raise NoProfile("This is not a map of the RNFL.")
-    rows, columns = thickness_map.values.shape
-    geometry = Geometry(lay_out("raster", rows, columns), columns, unit_um=thickness_map.unit_um)
+    geometry = maps.geometry_of(thickness_map)
     return _around(disc.in_map(thickness_map), geometry, thickness_map.measured_um, eye, True, eye is not None)
 
 
