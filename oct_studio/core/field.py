@@ -1,7 +1,7 @@
 """A visual field, and where its points lie. Points are in right-eye order and degrees, y up."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -20,6 +20,10 @@ POINTS_DEG = {
 }
 #: Indexes of the two 24-2 points beside and on the blind spot. They have no deviation.
 BLIND_SPOT = [25, 34]
+#: Indexes of the points that have one: 52 of a 24-2, and all of a 10-2.
+SCORED = {"24-2": np.delete(np.arange(54), BLIND_SPOT), "10-2": np.arange(68)}
+#: What stands for a printout's "<0": the brightest stimulus was not seen.
+NOT_SEEN_DB = -2.0
 
 #: Watson 2014, eq. 5: alpha, beta, gamma, delta and mu, on the temporal and the nasal retina.
 _DISPLACEMENT = ((1.8938, 2.4598, 0.91565, 14.904, -0.09386), (2.4607, 1.7463, 0.77754, 15.111, -0.15933))
@@ -27,11 +31,24 @@ _DISPLACEMENT = ((1.8938, 2.4598, 0.91565, 14.904, -0.09386), (2.4607, 1.7463, 0
 
 @dataclass(frozen=True, eq=False)
 class VisualField:
-    """Thresholds and total deviations in right-eye order, row by row: 54 points of a 24-2, 68 of a 10-2."""
+    """Thresholds and total deviations in right-eye order, row by row: 54 points of a 24-2, 68 of a 10-2.
+
+    An unknown point is NaN. The deviations are the perimeter's own, and so are the indices in `printed`. `day`
+    counts from any start, for a series without dates. The three error rates are shares, from 0 to 1.
+    """
 
     pattern: FieldPattern
     threshold_db: np.ndarray
     deviation_db: np.ndarray
+    eye: Literal["OD", "OS"] | None = None
+    patient: str | None = None
+    age: float | None = None
+    date: str | None = None
+    day: float | None = None
+    fixation_losses: float | None = None
+    false_positives: float | None = None
+    false_negatives: float | None = None
+    printed: dict[str, float | str] = field(default_factory=dict)
 
     @property
     def record(self) -> dict[str, Any]:
@@ -46,6 +63,13 @@ class VisualField:
         return cls(
             **{**record, **{name: np.array(record[name], np.float32) for name in ("threshold_db", "deviation_db")}}
         )
+
+
+def with_blind_spot(values: np.ndarray) -> np.ndarray:
+    """The 52 scored points of a 24-2 as all 54, along the last axis."""
+    whole = np.full((*values.shape[:-1], 54), np.nan, np.float32)
+    whole[..., SCORED["24-2"]] = values
+    return whole
 
 
 def ganglion_cells_deg(points_deg: np.ndarray) -> np.ndarray:
