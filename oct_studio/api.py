@@ -15,7 +15,8 @@ from oct_studio.core.labels import LabelSet
 from oct_studio.core.progress import Progress, quiet
 from oct_studio.core.tissues import Tissue
 from oct_studio.formats import document, label_files
-from oct_studio.measure.summary import Measurements, measure_exam, scan_to_measure
+from oct_studio.measure.summary import Measurements, scan_to_measure
+from oct_studio.measure.workup import Choices, Workup
 from oct_studio.plugin import registry
 from oct_studio.plugin.contract import Result, lacks_labels
 
@@ -25,6 +26,7 @@ __all__ = [
     "Measurements",
     "Tissue",
     "UserError",
+    "Workup",
     "enhance",
     "export",
     "import_labels",
@@ -126,8 +128,13 @@ def measure(
     model: str | PathLike[str] = "",
     device: str = "auto",
     progress: Progress = quiet,
-) -> Measurements:
-    """The RNFL's map and circle. A scan is segmented first if a model is named or it has no RNFL labels."""
+    **choices: Any,
+) -> Workup:
+    """The work-up. A scan is segmented first if a model is named or it has no RNFL labels.
+
+    `choices` are `circle_mm`, `axis`, `reference` and `magnify`, as for the command.
+    """
+    chosen = Choices(**choices)
     if exam.scans and label_set is None and (model or lacks_labels(scan_to_measure(exam))):
         segment(exam, model, device, progress)
-    return measure_exam(exam, label_set)
+    return Workup(exam, label_set, chosen)

@@ -14,7 +14,7 @@ from oct_studio import __version__, api
 from oct_studio.commands.arguments import add_facts, add_inputs, add_output, add_parameters, facts_from, rows_from
 from oct_studio.commands.batch import Batch, run_batch
 from oct_studio.commands.console import Meter, print_record
-from oct_studio.commands.jobs import Record
+from oct_studio.commands.jobs import Record, add_measure_options
 from oct_studio.commands.output import Destination
 from oct_studio.commands.sources import Sources
 from oct_studio.core.errors import UserError
@@ -97,8 +97,9 @@ def _command_parser(chosen: str) -> argparse.ArgumentParser:
                 command = commands.add_parser(name, help=about["summary"], description=about["summary"])
                 if name == chosen:
                     command.set_defaults(run=plugin.load(about["function"])(command))
-    add_option = add_job("measure", "Measure the RNFL, segmenting first where needed.", "segment")
+    add_option = add_job("measure", "Measure the RNFL, rim and macula, segmenting first where needed.", "segment")
     add_option("--label-set", metavar="NAME", help="measure this label set, such as Device")
+    add_measure_options(add_option)
 
     simulate = commands.add_parser("simulate", help="Write exam files of simulated eyes with known truth.")
     simulate.add_argument("--kind", choices=("scan", "map", "series"), default="scan")

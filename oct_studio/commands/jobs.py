@@ -1,8 +1,10 @@
 """What a command does to one input."""
 
-from dataclasses import dataclass
+from argparse import BooleanOptionalAction
+from collections.abc import Callable
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from oct_studio import api, exports
 from oct_studio.core.errors import Cancelled, UserError, plain
@@ -11,6 +13,9 @@ from oct_studio.core.facts import Facts
 from oct_studio.core.progress import Progress, quiet
 from oct_studio.exports import What
 from oct_studio.formats import document
+from oct_studio.measure.profile import Order
+from oct_studio.measure.record import values_of
+from oct_studio.measure.workup import Axis, Choices
 from oct_studio.plugin.contract import Result
 
 #: What `--json` prints for an input.
@@ -27,6 +32,14 @@ class Task:
     facts: Facts
     options: dict[str, Any]
     target: Path | None
+
+
+def add_measure_options(add_option: Callable[..., None]) -> None:
+    for choice in fields(Choices):
+        kinds: dict[str, Any] = {"circle_mm": {"type": float}, "axis": {"choices": get_args(Axis)}}
+        kind = {"action": BooleanOptionalAction} if choice.type is bool else kinds.get(choice.name, {})
+        add_option("--" + choice.name.replace("_", "-"), default=choice.default, help=choice.metadata["help"], **kind)
+    add_option("--profile", choices=get_args(Order), help="also give the thickness every 2°, in this order")
 
 
 def process(task: Task, progress: Progress = quiet) -> Record:
@@ -56,7 +69,8 @@ def _run(command: str, exam: Exam, options: dict[str, Any], progress: Progress) 
             api.import_labels(exam, options["labels"], options.get("tissues"))
         return api.info(exam), options.get("what") or "pixels"
     if command == "measure":
-        return _measurements(exam, api.measure(exam, progress=progress, **options)), "map"
+        order = options.pop("profile", None)
+        return values_of(api.measure(exam, progress=progress, **options), order), "map"
     result = api.run(command, exam, progress, **options)
     values = {**result.values, "simulated": exam.details.simulated}
     if result.findings or result.map is not None or result.pdf:
@@ -80,23 +94,3 @@ def _write(task: Task, target: Path, exam: Exam, what: What | Result) -> Path:
     if exam.scans and not 0 <= index < len(exam.scans):
         raise UserError(f"It has {len(exam.scans)} scans.")
     return exports.export(exam, what, target, task.options.get("label_set"), index)
-
-
-def _measurements(exam: Exam, found: api.Measurements) -> Record:
-    return {
-        **{name: getattr(exam.details, name) for name in ("patient", "eye", "date", "simulated")},
-        "gradable": found.gradable,
-        "rnfl_global_um": found.rnfl_global_um,
-        "rnfl_quadrants_um": found.rnfl_quadrants_um,
-        "rnfl_clock_hours_um": found.rnfl_clock_hours_um,
-        "bmo_area_mm2": None,
-        "mrw_global_um": None,
-        "circle_diameter_mm": found.profile and found.profile.diameter_mm,
-        "circles": [
-            {"bscan": circle.bscan, "diameter_mm": circle.diameter_mm, "rnfl_global_um": circle.global_um}
-            for circle in found.circles
-        ],
-        "label_set": found.label_set,
-        "labelled_by": found.labelled_by,
-        "note": found.note,
-    }

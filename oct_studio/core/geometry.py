@@ -72,6 +72,11 @@ class Circle:
 ScanPath = Line | Circle
 
 
+def as_point(pair: np.ndarray) -> Point:
+    x, y = pair.tolist()
+    return x, y
+
+
 def directions(angles_deg: np.ndarray) -> np.ndarray:
     """Unit vectors `(..., 2)` on the fundus."""
     radians = np.radians(angles_deg)

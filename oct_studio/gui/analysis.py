@@ -1,6 +1,6 @@
 """The map and the profile of what is shown, worked out once after each change and shared by the views."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from PySide6.QtCore import QObject, QRectF, QTimer, Signal
@@ -8,8 +8,8 @@ from PySide6.QtCore import QObject, QRectF, QTimer, Signal
 from oct_studio.core.geometry import Geometry
 from oct_studio.gui.session import Session
 from oct_studio.measure import sampling
-from oct_studio.measure.summary import Measurements, measure_map, measure_scan
 from oct_studio.measure.thickness import thickness
+from oct_studio.measure.workup import Choices, Workup
 
 _GRID = 240
 
@@ -45,7 +45,8 @@ class Analysis(QObject):
         self._session = session
         self.plane: Plane | None = None
         self.thickness: np.ndarray | None = None
-        self.measurements: Measurements | None = None
+        self.measurements: Workup | None = None
+        self.choices = Choices()
         self._timer = QTimer(self, singleShot=True, interval=1)
         self._timer.timeout.connect(self._update)
         for signal in (session.replaced, session.edited, session.display.events.map_tissue):
@@ -55,6 +56,11 @@ class Analysis(QObject):
     @property
     def is_current(self) -> bool:
         return not self._timer.isActive()
+
+    def choose(self, choices: Choices) -> None:
+        """Measure in this way from now on, on every page."""
+        self.choices = choices
+        self._outdate()
 
     def _outdate(self) -> None:
         self._timer.start()
@@ -66,15 +72,15 @@ class Analysis(QObject):
             self._outdate()
 
     def _update(self) -> None:
-        session, scan, name = self._session, self._session.scan, self._session.label_set
+        session, exam, scan, name = self._session, self._session.exam, self._session.scan, self._session.label_set
         self.thickness = self.measurements = None
-        if scan is None:
+        if exam is None or scan is None:
             self.plane = None
-            self.measurements = measure_map(session.exam) if session.exam else None
+            self.measurements = Workup(exam, choices=self.choices) if exam else None
         else:
             if self.plane is None or self.plane.geometry != scan.geometry:
                 self.plane = Plane.over(scan.geometry)
             if name:
                 self.thickness = thickness(scan, scan.label_sets[name], session.display.map_tissue)
-                self.measurements = measure_scan(scan, name, session.eye, session.bscan)
+                self.measurements = Workup(replace(exam, scans=[scan], maps=[]), name, self.choices, session.bscan)
         self.updated.emit()

@@ -3,8 +3,9 @@
 import numpy as np
 
 from oct_studio.core.exam import Scan, ThicknessMap
-from oct_studio.core.geometry import Point
+from oct_studio.core.geometry import Geometry, Point, as_point
 from oct_studio.core.labels import LabelSet
+from oct_studio.measure import landmarks
 from oct_studio.measure.thickness import in_disc
 
 _AREA_MM2 = (0.3, 12.0)
@@ -12,29 +13,45 @@ _MAX_ELONGATION = 2.5
 
 
 def in_scan(scan: Scan, labels: LabelSet) -> Point | None:
-    """Where the user put it; else the middle of the gap in a raster's outer retina; else the radials' crossing."""
+    """Where the user put it; else the middle of the gap in a raster's outer retina, or of the BMO on radials.
+
+    Radials without those landmarks are taken to cross at it.
+    """
     geometry = scan.geometry
     if geometry.disc_centre is not None:
         return geometry.disc_centre
     gap = in_disc(labels)[geometry.lines]
     if geometry.pattern == "radial" and gap[:, geometry.ascans // 2].mean() > 0.5:
-        return _mean(geometry.line_ends.reshape(-1, 2))
+        ends = opening(geometry, labels.bmo)
+        ends = ends[np.isfinite(ends).all(axis=(1, 2))]
+        crossing = geometry.line_ends.mean(axis=(0, 1))
+        if len(ends) < 0.75 * len(geometry.lines):
+            return as_point(crossing)
+        # Each radial's chord shows only the part of the offset that lies along it, which is half on average.
+        return as_point(crossing + 2 * (ends.mean(axis=(0, 1)) - crossing))
     bscan_um, lateral_um = geometry.bscan_um, geometry.lateral_um()
-    island = _island(gap, lateral_um, bscan_um) if bscan_um and lateral_um else None
-    return None if island is None else _mean(geometry.points[geometry.lines][island])
+    found = island(gap, lateral_um, bscan_um) if bscan_um and lateral_um else None
+    return None if found is None else _mean(geometry.points[geometry.lines][found])
+
+
+def opening(geometry: Geometry, bmo: np.ndarray) -> np.ndarray:
+    """Where the BMO landmarks of the straight B-scans lie on the fundus, `(lines, 2, 2)`; NaN where unknown."""
+    starts, ends = geometry.line_ends[:, :1], geometry.line_ends[:, 1:]
+    return starts + (ends - starts) * bmo[geometry.lines, :, :1] / geometry.ascans
 
 
 def in_map(thickness_map: ThicknessMap) -> Point | None:
-    """Where the user put it; else the middle of the map's island of NaN or negative values."""
+    """Where the user put it; else the middle of the map's island of NaN or negative values.
+
+    An RNFL map that has no such island is searched for the shape of a disc.
+    """
     if thickness_map.disc_centre is not None:
         return thickness_map.disc_centre
-    island = _island(~(thickness_map.values >= 0), *thickness_map.unit_um)
-    return None if island is None else _mean(np.argwhere(island)[:, ::-1] + 0.5)
-
-
-def as_point(pair: np.ndarray) -> Point:
-    x, y = pair.tolist()
-    return x, y
+    found = island(~(thickness_map.values >= 0), *thickness_map.unit_um)
+    if found is not None:
+        return _mean(np.argwhere(found)[:, ::-1] + 0.5)
+    is_rnfl = thickness_map.layer == "rnfl"
+    return landmarks.unmarked_disc(thickness_map.measured_um, thickness_map.unit_um) if is_rnfl else None
 
 
 def _mean(points: np.ndarray) -> Point:
@@ -63,7 +80,7 @@ def _square(um: float, column_um: float, row_um: float) -> tuple[int, int]:
     return 2 * int(um / row_um / 2) + 1, 2 * int(um / column_um / 2) + 1
 
 
-def _island(mask: np.ndarray, column_um: float, row_um: float) -> np.ndarray | None:
+def island(mask: np.ndarray, column_um: float, row_um: float) -> np.ndarray | None:
     """The largest region that has the size and shape of a disc and lies wholly inside the picture."""
     if not mask.any():
         return None

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from oct_studio.core.exam import Exam, Layer, Scan, ThicknessMap
-from oct_studio.core.geometry import Geometry, Point, lay_out
+from oct_studio.core.geometry import Geometry, Point, as_point, lay_out
 from oct_studio.core.labels import LabelSet
 from oct_studio.core.tissues import Tissue
 from oct_studio.measure import disc, sampling
@@ -15,6 +15,7 @@ from oct_studio.measure.thickness import in_disc, thickness
 TISSUES = {"rnfl": Tissue.RNFL, "gcc": Tissue.GCC}
 #: What a layer that was measured, and is absent, reads in a map, where 0 means no data.
 ABSENT_UM = 0.01
+_RADIAL_SIDE = 160
 
 
 @dataclass(frozen=True)
@@ -38,13 +39,16 @@ class Grid:
 
 
 def grid_of(geometry: Geometry) -> Grid:
-    """The grid of a raster's map. Unless the raster is slanted or uneven, each pixel is one A-scan."""
+    """The grid of a map of a raster or of radials. In an even, upright raster each pixel is one A-scan."""
+    if geometry.pattern == "radial":
+        ends = geometry.line_ends.reshape(-1, 2)
+        return Grid(as_point(ends.min(axis=0)), as_point(np.ptp(ends, axis=0) / _RADIAL_SIDE), (_RADIAL_SIDE,) * 2)
     ends, along = geometry.line_ends, geometry.step(geometry.lines[0])
     apart = geometry.across * abs((ends[-1, 0] - ends[0, 0]) @ geometry.across) / (len(ends) - 1)
     step = np.array([np.linalg.norm(along), np.linalg.norm(apart)])[:: 1 if abs(along[0]) >= abs(along[1]) else -1]
     corners = np.concatenate([ends - apart / 2, ends + apart / 2]).reshape(-1, 2)
     columns, rows = np.rint(np.ptp(corners, axis=0) / step).astype(int).tolist()
-    return Grid(disc.as_point(corners.min(axis=0)), disc.as_point(step), (rows, columns))
+    return Grid(as_point(corners.min(axis=0)), as_point(step), (rows, columns))
 
 
 def geometry_of(thickness_map: ThicknessMap) -> Geometry:
@@ -59,7 +63,7 @@ def _raster(rows: int, columns: int, unit_um: tuple[float, float]) -> Geometry:
 
 @lru_cache(4)
 def onto_grid(geometry: Geometry) -> sampling.Sampler:
-    """Turns a raster's `(bscan, ascan)` values into a picture on `grid_of` it."""
+    """Turns `(bscan, ascan)` values into a picture on `grid_of` it."""
     return sampling.over_area(geometry, grid_of(geometry).points)
 
 
@@ -110,5 +114,5 @@ def from_raster(scan: Scan, labels: LabelSet, layer: Layer) -> ThicknessMap:
     pixel_um = np.multiply(grid.step, np.array(geometry.unit_um, float))
     values = np.nan_to_num(np.maximum(draw(thickness(scan, labels, TISSUES[layer])), ABSENT_UM))
     values[disc.outline(draw(in_disc(labels).astype(np.float32)) > 0, *pixel_um)] = np.nan
-    disc_centre, fovea = (p and disc.as_point(grid.to_pixels(p)) for p in (geometry.disc_centre, geometry.fovea))
-    return ThicknessMap(values, disc.as_point(pixel_um * grid.shape[::-1] / 1000), layer, disc_centre, fovea)
+    disc_centre, fovea = (p and as_point(grid.to_pixels(p)) for p in (geometry.disc_centre, geometry.fovea))
+    return ThicknessMap(values, as_point(pixel_um * grid.shape[::-1] / 1000), layer, disc_centre, fovea)

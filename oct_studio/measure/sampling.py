@@ -78,6 +78,13 @@ def over_area(geometry: Geometry, points: np.ndarray) -> Sampler:
     return _between(np.array(geometry.lines)[lines], share, ascans, width)
 
 
+def along_circle(geometry: Geometry, bscan: int, points: np.ndarray) -> np.ndarray:
+    """The A-scan of a circle scan that is nearest to each point."""
+    path = geometry.circles[bscan]
+    turn = (angles_deg(points - path.centre) - path.start_deg) * (-1 if path.clockwise else 1)
+    return np.rint(turn * geometry.ascans / 360).astype(np.intp) % geometry.ascans
+
+
 def for_display(geometry: Geometry, points: np.ndarray, half_width: float) -> Sampler:
     """`over_area`, and where that has nothing, a ribbon along each circle and each lone line."""
     sampler = over_area(geometry, points)
@@ -87,8 +94,7 @@ def for_display(geometry: Geometry, points: np.ndarray, half_width: float) -> Sa
         path = geometry.paths[bscan]
         if isinstance(path, Circle):
             distance = np.abs(np.linalg.norm(points - path.centre, axis=-1) - path.radius)
-            turn = (angles_deg(points - path.centre) - path.start_deg) * (-1 if path.clockwise else 1)
-            ascan = np.rint(turn * width / 360).astype(np.intp) % width
+            ascan = along_circle(geometry, bscan, points)
         else:
             step = geometry.step(bscan)
             ascan = ((points - path.start) @ step / (step @ step)).astype(np.intp).clip(0, width - 1)

@@ -1,34 +1,82 @@
-"""An exam's standard numbers."""
+"""The RNFL's circle and map: the numbers that need no reference."""
 
-from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam, Scan
-from oct_studio.core.labels import LabelSet
-from oct_studio.core.tissues import Tissue
 from oct_studio.measure import profile as profiles
+from oct_studio.measure import survey
 from oct_studio.measure.profile import NoProfile, Profile
-from oct_studio.measure.thickness import as_fundus, thickness
+from oct_studio.measure.survey import Survey
+from oct_studio.measure.thickness import as_fundus
 
 #: Without a circle to judge by, a scan is gradable if this share of its A-scans is.
 MIN_GRADABLE = 0.5
 
 
-@dataclass(frozen=True)
-class Measurements:
-    """`note` says why a number is missing. `circles` has a profile for each circle scan."""
+def scan_to_measure(exam: Exam) -> Scan:
+    """The first scan with a circle, else the first."""
+    return next((scan for scan in exam.scans if scan.geometry.circles), exam.scans[0])
 
-    gradable: bool
-    profile: Profile | None
-    circles: list[Profile]
-    rnfl_map_um: np.ndarray | None
-    note: str | None
-    label_set: str | None = None
-    labelled_by: str | None = None
+
+class Measurements:
+    """Of an exam as it is now: later edits do not change it. Each value is worked out when it is first read.
+
+    `surveys` has one for each labelled scan and each map. The circle is taken from `main`: it is `bscan`, if that
+    is a circle scan.
+    """
+
+    def __init__(
+        self,
+        exam: Exam,
+        label_set: str | None = None,
+        circle_mm: float = profiles.DIAMETER_MM,
+        magnify: bool = True,
+        bscan: int | None = None,
+    ) -> None:
+        self.details, self.circle_mm = exam.details, circle_mm
+        self.magnification = survey.magnification_of(exam) if magnify else None
+        self.label_set = self.labelled_by = None
+        self.surveys: list[Survey] = []
+        eye, scale = exam.details.eye, self.magnification or 1.0
+        if exam.scans:
+            first = scan_to_measure(exam)
+            name = self.label_set = label_set or first.default_set
+            if name not in first.label_sets:
+                raise UserError(f"It has no label set named {name!r}. It has: {', '.join(first.label_sets) or 'none'}.")
+            self.labelled_by = first.label_sets[name].author or None
+            for scan in sorted(exam.scans, key=lambda scan: scan is not first):
+                if labels := scan.label_sets.get(label_set or scan.default_set or ""):
+                    self.surveys.append(survey.of_scan(scan, labels, eye, scale))
+        self.surveys += survey.of_maps(exam.maps, eye, scale)
+        round_disc = (s for s in self.surveys if "rnfl" in s.thickness_um and (s.geometry.circles or s.disc))
+        self.main = next(round_disc, self.surveys[0])
+        self._bscan = bscan
+
+    @cached_property
+    def _circle(self) -> Profile | str:
+        try:
+            return profiles.of_survey(self.main, "rnfl", self.circle_mm, self._bscan)
+        except NoProfile as lack:
+            return str(lack)
 
     @property
+    def profile(self) -> Profile | None:
+        return None if isinstance(self._circle, str) else self._circle
+
+    @cached_property
+    def circles(self) -> list[Profile]:
+        """A profile for each circle scan."""
+        bscans = self.main.geometry.circles if self.profile else ()
+        return [profiles.on_circle_scan(self.main, "rnfl", bscan) for bscan in bscans]
+
+    @property
+    def gradable(self) -> bool:
+        return self.rnfl_global_um is not None if self.profile else float(self.main.gradable.mean()) >= MIN_GRADABLE
+
+    @cached_property
     def rnfl_global_um(self) -> float | None:
         return self.profile.global_um if self.profile else None
 
@@ -40,54 +88,28 @@ class Measurements:
     def rnfl_clock_hours_um(self) -> dict[int, float | None]:
         return self.profile.clock_hours_um if self.profile else dict.fromkeys(range(1, 13))
 
+    @property
+    def rnfl_map_um(self) -> np.ndarray | None:
+        """An imported map with its own codes, a raster's seen as the fundus is, or else `(bscan, ascan)`."""
+        found = self.main
+        if "rnfl" not in found.thickness_um:
+            return None
+        return as_fundus(found.thickness_um["rnfl"], found.geometry) if found.scan else found.maps[0].values
 
-def scan_to_measure(exam: Exam) -> Scan:
-    """The first scan with a circle, else the first."""
-    return next((scan for scan in exam.scans if scan.geometry.circles), exam.scans[0])
+    @property
+    def note(self) -> str | None:
+        """Why a number is missing."""
+        profile = self._circle
+        if isinstance(profile, str):
+            return profile if self.gradable or not self.main.scan else "Most of its A-scans cannot be graded."
+        if self.rnfl_global_um is None:
+            return f"{1 - profile.measured_share:.0%} of the circle is ungradable, unlabelled or outside the scan."
+        if profile.knows_superior:
+            return None if profile.knows_temporal else "The eye is unknown."
+        if profile.knows_temporal:
+            return "Which way is superior is unknown."
+        return "The eye or the scan's direction is unknown."
 
 
 def measure_exam(exam: Exam, label_set: str | None = None) -> Measurements:
-    if not exam.scans:
-        return measure_map(exam)
-    scan = scan_to_measure(exam)
-    name = label_set or scan.default_set
-    if name not in scan.label_sets:
-        raise UserError(f"It has no label set named {name!r}. It has: {', '.join(scan.label_sets) or 'none'}.")
-    return measure_scan(scan, name, exam.details.eye)
-
-
-def measure_map(exam: Exam) -> Measurements:
-    chosen = next((m for m in exam.maps if m.layer == "rnfl"), exam.maps[0])
-    values = chosen.values if chosen.layer == "rnfl" else None
-    try:
-        profile = profiles.of_map(chosen, exam.details.eye)
-    except NoProfile as lack:
-        return Measurements(bool(np.isfinite(chosen.measured_um).mean() >= MIN_GRADABLE), None, [], values, str(lack))
-    return Measurements(profile.global_um is not None, profile, [], values, _note(profile))
-
-
-def measure_scan(scan: Scan, label_set: str, eye: str | None, circle: int | None = None) -> Measurements:
-    labels: LabelSet = scan.label_sets[label_set]
-    geometry = scan.geometry
-    values = as_fundus(thickness(scan, labels, Tissue.RNFL), geometry) if geometry.axial_um else None
-    about = label_set, labels.author or None
-    try:
-        profile = profiles.of_scan(scan, labels, eye, circle)
-    except NoProfile as lack:
-        gradable = bool(labels.gradable.mean() >= MIN_GRADABLE)
-        note = str(lack) if gradable else "Most of its A-scans cannot be graded."
-        return Measurements(gradable, None, [], values, note, *about)
-    circles = [profiles.of_scan(scan, labels, eye, bscan) for bscan in geometry.circles]
-    return Measurements(profile.global_um is not None, profile, circles, values, _note(profile), *about)
-
-
-def _note(profile: Profile) -> str | None:
-    if profile.global_um is None:
-        return f"{1 - profile.measured_share:.0%} of the circle is ungradable, unlabelled or outside the scan."
-    if not profile.knows_superior:
-        return (
-            "Which way is superior is unknown."
-            if profile.knows_temporal
-            else "The eye or the scan's direction is unknown."
-        )
-    return None if profile.knows_temporal else "The eye is unknown."
+    return Measurements(exam, label_set)

@@ -1,0 +1,145 @@
+"""Find the fovea, and a disc that nothing marks, from the shape of a thickness map.
+
+Pictures are in µm and seen as the fundus is, with NaN where there is no value. Points are (x, y) in their pixels.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from oct_studio.core.geometry import Point, as_point, directions
+
+#: Where the fovea usually is from the disc. The angle is the median of Parra-Blesa et al. (2020).
+FOVEA_MM, FOVEA_DEG = 4.6, -6.7
+_FOVEA_SD_MM = 0.45
+#: Both searches run on pixels of this size.
+_STEP_MM = 0.08
+#: A map whose longer side reaches this holds both the disc and the fovea.
+_WIDE_MM = 9.0
+_LEAST_DISC, _LEAST_PIT = 0.4, 0.05
+_FAINT_UM_PER_MM = 20.0
+
+
+def smooth(picture: np.ndarray, sigma: float | np.ndarray) -> np.ndarray:
+    """Blur, leaving out what is missing. It stays missing."""
+    from scipy import ndimage
+
+    known = np.isfinite(picture)
+    total, weight = (ndimage.gaussian_filter(a, sigma) for a in (np.nan_to_num(picture), known.astype(np.float32)))
+    return np.where(known, total / np.maximum(weight, 1e-6), np.nan).astype(np.float32)
+
+
+def _coarse(picture: np.ndarray, pixel_um: Point) -> np.ndarray:
+    per_step = 1000 * _STEP_MM / np.array(pixel_um[::-1])
+    rows, columns = (
+        np.arange(min(step, n) / 2, n, step).astype(int) for n, step in zip(picture.shape, per_step, strict=True)
+    )
+    return smooth(picture, 0.4 * per_step)[np.ix_(rows, columns)]
+
+
+def _ring_mean(picture: np.ndarray, inner_mm: float, outer_mm: float, order: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """The mean in a ring about each pixel, and the share of the ring that is known.
+
+    With `order`, each complex value is first turned back by that many times its angle on the ring.
+    """
+    reach = int(outer_mm / _STEP_MM)
+    y, x = np.mgrid[-reach : reach + 1, -reach : reach + 1] * _STEP_MM
+    ring = (np.hypot(x, y) >= inner_mm) & (np.hypot(x, y) <= outer_mm)
+    rows, columns = picture.shape
+    shape = [-(-(side + reach + 1) // 16) * 16 for side in (max(rows, reach), max(columns, reach))]
+
+    def summed(values: np.ndarray, kernel: np.ndarray) -> np.ndarray:
+        whole = np.fft.ifft2(np.fft.fft2(values, shape) * np.fft.fft2(kernel / ring.sum(), shape))
+        return whole.real[reach : reach + rows, reach : reach + columns]
+
+    share = summed(np.isfinite(picture), ring)
+    total = summed(np.nan_to_num(picture), ring * np.exp(-1j * order * np.arctan2(y, x)))
+    return total / np.maximum(share, 1e-3), share
+
+
+def _peak(score: np.ndarray, pixel_um: Point, softness: float) -> Point:
+    """The middle of the highest hill, in the pixels of the picture that was made coarse."""
+    points = np.moveaxis(np.indices(score.shape)[::-1], 0, -1) + 0.5
+    near = np.linalg.norm(points - points.reshape(-1, 2)[score.argmax()], axis=-1) < 0.6 / _STEP_MM
+    centre = np.average(points[near], axis=0, weights=np.exp((score[near] - score.max()) / softness))
+    return as_point(centre * 1000 * _STEP_MM / pixel_um)
+
+
+def _penalty(shape: tuple[int, ...], places: Any, pixel_um: Point, sd_mm: float) -> np.ndarray:
+    """What each coarse pixel's score loses by its distance from the nearest of the places."""
+    y, x = (np.indices(shape) + 0.5) * _STEP_MM
+    places_mm = np.multiply(places, pixel_um) / 1000
+    return np.asarray(0.05 * np.min([(x - px) ** 2 + (y - py) ** 2 for px, py in places_mm], axis=0) / sd_mm**2)
+
+
+def usual_offsets(eye: str | None, unit_um: Point) -> np.ndarray:
+    """From the disc to the usual fovea in units of this size, `(1, 2)`; for an unknown eye, to either side."""
+    x, y = 1000 * FOVEA_MM * np.array([np.cos(np.radians(FOVEA_DEG)), -np.sin(np.radians(FOVEA_DEG))]) / unit_um
+    return np.array([(side * x, y) for side, name in ((-1, "OD"), (1, "OS")) if eye in (name, None)])
+
+
+def _hollowness(coarse: np.ndarray) -> np.ndarray:
+    """How much like the middle of a cup each pixel is: lower than a rim, of any size, on nearly every side."""
+    from scipy import ndimage
+
+    filled, best = np.nan_to_num(coarse), np.zeros(coarse.shape)
+    blurred, (rows, columns) = ndimage.gaussian_filter(filled, 0.15 / _STEP_MM), coarse.shape
+    for radius in np.array([0.55, 0.8, 1.05, 1.3]) / _STEP_MM:
+        padded = np.pad(blurred, reach := int(radius) + 1)
+        places = np.rint(reach + radius * directions(np.arange(12) * 30.0)).astype(int).tolist()
+        rim = np.sort([padded[y : y + rows, x : x + columns] for x, y in places], axis=0)[1:7].mean(axis=0)
+        best = np.maximum(best, (rim - ndimage.gaussian_filter(filled, 0.35 * radius)) / (rim + 40))
+    return best
+
+
+def _meeting(coarse: np.ndarray) -> np.ndarray:
+    """How well the ridges around each pixel point at it. Their slopes are then at right angles to the way there."""
+    down, across = np.nan_to_num(np.gradient(coarse - smooth(coarse, 0.45 / _STEP_MM), _STEP_MM))
+    edges = (across + 1j * down) ** 2
+    return -_ring_mean(edges / (np.abs(edges) + _FAINT_UM_PER_MM**2), 1.0, 2.8, order=2)[0]
+
+
+def unmarked_disc(rnfl_um: np.ndarray, pixel_um: Point) -> Point | None:
+    """Where the ridges of bundles and vessels meet, in a hollow inside a collar of thick tissue.
+
+    In a wide map it lies at about the usual distance from a pit that could be the fovea; in another, near the middle.
+    """
+    coarse, middle = _coarse(rnfl_um, pixel_um), np.array(rnfl_um.shape[::-1]) / 2
+    if min(coarse.shape) * _STEP_MM < 3:
+        return None
+    (inner, covered), (outer, _) = _ring_mean(coarse, 0.7, 1.6), _ring_mean(coarse, 2.2, 3.2)
+    collar = (inner - outer) / (np.abs(inner + outer) + 1)
+    score = np.where((covered > 0.5) & (collar > 0), 2 * _meeting(coarse) + collar + 3 * _hollowness(coarse), -9)
+    if max(coarse.shape) * _STEP_MM < _WIDE_MM:
+        score -= _penalty(score.shape, [middle], pixel_um, 0.4)
+    elif paired := [
+        score + pit[0] - _penalty(score.shape, [pit[1] - offset], pixel_um, _FOVEA_SD_MM)
+        for offset in usual_offsets(None, pixel_um)
+        if (pit := _deepest(coarse, "rnfl", pixel_um, [middle + offset / 2], 0.8))
+    ]:
+        score = np.max(paired, axis=0)
+    return _peak(score, pixel_um, 0.05) if score.max() >= _LEAST_DISC and collar.flat[score.argmax()] > 0.05 else None
+
+
+def _deepest(coarse: np.ndarray, layer: str, pixel_um: Point, places: Any, sd_mm: float) -> tuple[float, Point] | None:
+    """The depth, as a share of its wall, and the place of the best pit near any of these places."""
+    if layer == "rnfl":  # Devices give no RNFL where there is none.
+        coarse = np.where(np.isnan(coarse) & (_ring_mean(coarse, 0.6, 1.0)[1] > 0.9), 0, coarse)
+    (floor, floor_share), (wall, wall_share) = _ring_mean(coarse, 0, 0.25), _ring_mean(coarse, 0.6, 1.2)
+    depth = (wall - floor) / (np.abs(wall) + 5) * (3 if layer == "retina" else 1)
+    penalty = _penalty(depth.shape, places, pixel_um, sd_mm)
+    score = np.where((floor_share > 0.5) & (wall_share > 0.5), depth - penalty, -9)
+    best = score.argmax()
+    if score.flat[best] < _LEAST_PIT or penalty.flat[best] > 0.6:
+        return None
+    return float(score.flat[best]), _peak(score, pixel_um, 0.03)
+
+
+def fovea(picture: np.ndarray, layer: str, pixel_um: Point, expected: np.ndarray | None) -> Point | None:
+    """The pit in a picture of the whole `retina`, the `gcc` or the `rnfl`; None if there is none.
+
+    `expected` are the places `(n, 2)` near which the disc says that it lies. Without them the middle is preferred.
+    """
+    near = ([np.array(picture.shape[::-1]) / 2], 0.55) if expected is None else (expected, _FOVEA_SD_MM)
+    pit = _deepest(_coarse(picture, pixel_um), layer, pixel_um, *near)
+    return pit[1] if pit else None
