@@ -7,7 +7,6 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from pathlib import Path
 
 from oct_studio import __version__, api
@@ -15,14 +14,12 @@ from oct_studio.commands.arguments import add_facts, add_inputs, add_output, add
 from oct_studio.commands.batch import Batch, run_batch
 from oct_studio.commands.console import Meter, print_record
 from oct_studio.commands.jobs import Record, add_measure_options
+from oct_studio.commands.models import configure_models, configure_train
 from oct_studio.commands.output import Destination
-from oct_studio.commands.sources import Sources
 from oct_studio.core.errors import UserError
 from oct_studio.exports import ALL_FORMATS, FORMATS
 from oct_studio.formats.reading import split_item
-from oct_studio.learn import cards
 from oct_studio.plugin import registry
-from oct_studio.plugin.contract import Training
 
 _OWN_COMMANDS = ("info", "convert", "measure", "simulate", "train", "models")
 
@@ -112,22 +109,12 @@ def _command_parser(chosen: str) -> argparse.ArgumentParser:
     add_output(simulate, required=True)
     simulate.set_defaults(run=_simulate)
 
-    train = commands.add_parser("train", help="Train a model from scratch, or adapt one to your scans.")
-    train.add_argument("plugin", choices=[plugin.id for plugin in registry.plugins().values() if plugin.trainer])
-    add_inputs(train, "exams to learn from, or a folder of them")
-    train.add_argument("--data", type=Path, metavar="FOLDER", help="the public data sets, to start from scratch")
-    train.add_argument("--model", default="", help="the model to adapt; the shipped one if empty")
-    train.add_argument("--architecture", choices=("layer-net", "onh-net"), help="of a segmentation model")
-    train.add_argument("--width", type=int, help="ONH-Net's channels; 48 is the paper's size")
-    train.add_argument("--steps", type=int, help="how many steps to train for")
-    train.add_argument("--minutes", type=float, help="how long to train for")
-    train.add_argument("--device", choices=("auto", "cpu", "cuda", "mps"), default="auto")
-    add_output(train, required=True)
-    train.set_defaults(run=_train)
-
-    models = commands.add_parser("models", help="Show the cards of the shipped models.")
-    models.add_argument("--json", action="store_true", help="print one JSON line per model")
-    models.set_defaults(run=_show_models)
+    for name, summary, configure in (
+        ("train", "Train a model on your own exams, or remake a shipped one.", configure_train),
+        ("models", "List, import, export and adopt models.", configure_models),
+    ):
+        command = commands.add_parser(name, help=summary, description=summary)
+        command.set_defaults(run=configure(command))
     return parser
 
 
@@ -168,31 +155,4 @@ def _simulate(arguments: argparse.Namespace) -> bool:
         destination.check(Path(stem), target)
         api.save(exam, target, force=True)
         print(json.dumps({"output": str(target), "error": None, **api.info(exam)}) if arguments.json else target)
-    return True
-
-
-def _train(arguments: argparse.Namespace) -> bool:
-    plugin, folder = registry.find(arguments.plugin), Path(arguments.output)
-    if (folder / cards.CARD).exists() and not arguments.force:
-        raise UserError(f"{folder} holds a model. Use --force to replace it.")
-    if bool(arguments.inputs or arguments.manifest) == bool(arguments.data):
-        raise UserError("Give either exams to learn from, or --data to train from scratch.")
-    exams = Sources([] if arguments.data else rows_from(arguments), facts_from(arguments))
-    choices = {
-        name: getattr(arguments, name)
-        for name in ("data", "model", "steps", "minutes", "device", "architecture", "width")
-    }
-    meter = Meter()
-    card = plugin.train(Training(folder, exams=exams, rows=exams.rows, **choices), meter)
-    meter.clear()
-    print(card.as_text())
-    return True
-
-
-def _show_models(arguments: argparse.Namespace) -> bool:
-    for folder in cards.shipped_models():
-        card = cards.read_card(folder)
-        print(
-            json.dumps({"id": folder.name, **asdict(card)}) if arguments.json else f"[{folder.name}] {card.as_text()}\n"
-        )
     return True

@@ -1,20 +1,18 @@
 """Write one part of an exam in a format that other programs read. No export holds a patient's code or a date."""
 
-import shutil
-import uuid
 from pathlib import Path
 from typing import BinaryIO, Literal
 
 import numpy as np
 from PIL import Image
 
-from oct_studio.core.errors import UserError, plain
+from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam, Scan
 from oct_studio.core.facts import Facts, facts_of
 from oct_studio.core.labels import LabelSet
 from oct_studio.core.tissues import COLOURS
 from oct_studio.formats import label_files, tables, volumes
-from oct_studio.formats.atomic import replacing
+from oct_studio.formats.atomic import new_folder, replacing
 from oct_studio.measure import meshes
 from oct_studio.measure.summary import measure_exam
 
@@ -118,17 +116,9 @@ def _write_tiff(array: np.ndarray, file: BinaryIO) -> None:
 
 
 def _write_folder(array: np.ndarray, folder: Path) -> Path:
-    if folder.exists():
-        raise UserError(f"{folder} exists, and a folder is never replaced.")
-    temporary = folder.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        temporary.mkdir(parents=True)
+    with new_folder(folder) as temporary:
         for number, image in enumerate(array, 1):
             Image.fromarray(image).save(temporary / f"{number:04}.png")
-        temporary.rename(folder)
-    except OSError as error:
-        shutil.rmtree(temporary, ignore_errors=True)
-        raise UserError(f"Cannot write {folder.name}: {plain(error)}.") from error
     return folder
 
 

@@ -1,12 +1,15 @@
 import json
 import os
 import sys
+import threading
 from pathlib import Path
 
+import psutil
 import pytest
 from hypothesis import HealthCheck, settings
 
-from oct_studio import cli
+from makers import small_exam
+from oct_studio import api, cli
 
 settings.register_profile(
     "quick", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -49,3 +52,23 @@ def command(capsys):
         return code, [json.loads(line) for line in out.splitlines()], err
 
     return run
+
+
+@pytest.fixture
+def app(qtbot):
+    """The real window. It must leave no thread and no worker behind."""
+    from driver import Driver
+
+    threads = set(threading.enumerate())
+    driver = Driver(qtbot)
+    yield driver
+    driver.close()
+    driver.wait(lambda: set(threading.enumerate()) <= threads)
+    assert not [child for child in psutil.Process().children() if "spawn_main" in " ".join(child.cmdline())]
+
+
+@pytest.fixture
+def small(app, tmp_path):
+    api.save(small_exam(), tmp_path / "small.h5")
+    app.open(tmp_path / "small.h5")
+    return tmp_path / "small.h5"

@@ -38,7 +38,10 @@ def state(exam):
     from oct_studio.core.header import describe
 
     arrays = [
-        {name: [a.tobytes() for a in labels.arrays.values()] for name, labels in scan.label_sets.items()}
+        {
+            name: [labels.log.copy(), *(a.tobytes() for a in labels.arrays.values())]
+            for name, labels in scan.label_sets.items()
+        }
         for scan in exam.scans
     ]
     return describe(exam), arrays, [scan.enhanced and scan.enhanced.pixels.tobytes() for scan in exam.scans]
@@ -60,3 +63,14 @@ def vol_bytes(pixels, ends_mm, pattern, eye="OD", lines=None):
         stored = np.zeros((3, ascans)) if lines is None else lines[i]
         parts += [fields.ljust(256, b"\0"), stored.astype("<f4").tobytes(), pixels[i].astype("<f4").tobytes()]
     return b"".join(parts)
+
+
+def ridged_exam(shape=(13, 96, 100)):
+    """Its RPE has ridges that change quickly from B-scan to B-scan, but is labelled as flat. Gives its true top too."""
+    bscans, depth, ascans = shape
+    truth = np.rint(52 + 4 * np.sin(np.arange(ascans) / 7 + np.arange(bscans)[:, None] * 0.9))
+    rows = np.arange(depth)[:, None]
+    bright = ((rows >= truth[:, None]) & (rows < 62)) | ((rows >= 20) & (rows < 30))
+    exam = small_exam(shape)
+    exam.scans[0].pixels = (exam.scans[0].pixels // 4 + 140 * bright).astype(np.uint8)
+    return exam, truth

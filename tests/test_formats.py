@@ -1,5 +1,8 @@
 import json
+import shutil
 import struct
+from dataclasses import replace
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -9,12 +12,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from makers import small_exam, state, vol_bytes
+from makers import dab, small_exam, state, vol_bytes
 from oct_studio import api
 from oct_studio.api import Facts, Tissue, UserError
+from oct_studio.core.edits import History
 from oct_studio.core.enhanced import Enhanced
 from oct_studio.core.exam import ThicknessMap, VisualField
 from oct_studio.core.facts import parse_fact
+from oct_studio.formats import exam_file
+from oct_studio.formats.journal import Journal
 
 PIXELS = np.random.default_rng(1).integers(0, 255, (12, 40, 26), np.uint8)
 
@@ -161,6 +167,22 @@ def test_an_exam_file_holds_everything(tmp_path):
 
 def test_the_stored_exam_of_format_1_opens_whole(request):
     assert_whole(api.load(request.path.parent / "stored/exam-1.h5"), full_exam())
+
+
+def test_the_stored_journal_of_format_1_is_replayed(request, tmp_path):
+    path = Path(shutil.copy(request.path.parent / "stored/exam-1.h5", tmp_path))
+    journal = Journal.of(path, exam_file.read_revision(path)).path
+    journal.parent.mkdir(parents=True)
+    shutil.copy(request.path.parent / "stored/journal-1.sqlite", journal)
+    expected = full_exam()
+    dab(History(expected), 1, (30, 50), 7)
+    expected.scans[0].label_sets["Segmentation"].log.clear()
+    expected.details = replace(expected.details, age=61.0)
+    assert_whole(api.load(path), expected)
+
+
+def test_the_stored_model_of_format_1_runs(request):
+    assert api.segment(small_exam(), request.path.parent / "stored/model-1").author == "A stored model"
 
 
 def spoil_link(file):

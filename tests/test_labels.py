@@ -146,6 +146,7 @@ def test_segmenting_again_keeps_hand_edits_and_renews_the_rest(tissue):
     labels = exam.scans[0].label_sets[WORKING_SET]
     by_hand, drawn = labels.by_hand[2].copy(), labels.volume[2].copy()
     history.do(Result({0: layered(rnfl_px=15)}).edit("Segment", exam))
+    labels = exam.scans[0].label_sets[WORKING_SET]
     np.testing.assert_array_equal(labels.volume[2][:, by_hand], drawn[:, by_hand])
     assert (labels.thickness_px(Tissue.RNFL)[~labels.by_hand] == 15).all()
     assert labels.by_hand.sum() == by_hand.sum() > 0
@@ -167,4 +168,5 @@ def test_segmenting_again_leaves_reviewed_bscans_alone():
     labels = exam.scans[0].label_sets[WORKING_SET]
     labels.reviewed[1] = True
     History(exam).do(Result({0: layered(rnfl_px=15)}).edit("Segment", exam))
+    labels = exam.scans[0].label_sets[WORKING_SET]
     assert labels.thickness_px(Tissue.RNFL)[:, 0].tolist() == [15, 10, 15, 15, 15] and labels.reviewed.sum() == 1

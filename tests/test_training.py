@@ -35,7 +35,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
     seen = []
     (resumed, loss), (whole, _) = train(lambda *news: seen.append(news), tmp_path / "checkpoint"), train(quiet, None)
     torch.testing.assert_close(resumed.state_dict(), whole.state_dict())
-    assert len(seen) == 50 and loss < 0.05
+    assert len(seen) == 29 and loss < 0.05
 
 
 def test_the_segmentation_recipe_runs_end_to_end(data, tmp_path):

@@ -1,5 +1,4 @@
 import shutil
-import threading
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
 from clinic_files import at_height, write_dicom
-from driver import LEFT, PLAIN, Driver
+from driver import LEFT, PLAIN
 from makers import small_exam, state
 from oct_studio import api
 from oct_studio.api import Facts, Tissue
@@ -20,23 +19,6 @@ from oct_studio.core.facts import complete
 from oct_studio.core.labels import Source
 from oct_studio.gui.facts_dialog import FactsDialog, KindDialog
 from oct_studio.simulate import Pose, Sitting, Visit, make_eye
-
-
-@pytest.fixture
-def app(qtbot):
-    threads = set(threading.enumerate())
-    driver = Driver(qtbot)
-    yield driver
-    driver.close()
-    driver.wait(lambda: set(threading.enumerate()) <= threads)
-    assert not [child for child in psutil.Process().children() if "spawn_main" in " ".join(child.cmdline())]
-
-
-@pytest.fixture
-def small(app, tmp_path):
-    api.save(small_exam(), tmp_path / "small.h5")
-    app.open(tmp_path / "small.h5")
-    return tmp_path / "small.h5"
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +44,7 @@ def test_open_segment_paint_undo_save_and_reopen(app, data, tmp_path):
     assert app.session.label_set == "Device" and app.mean == "111"
 
     app.run("segment")
-    assert app.session.label_set == "Segmentation" and "LayerNet" in app.window.tissues.author.text()
+    assert app.session.label_set == "Segmentation" and "LayerNet" in app.window.sets.author.text()
     segmented, mean = state(app.session.exam), int(app.mean)
     assert abs(mean - 110.9) < 4.5
 

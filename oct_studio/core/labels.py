@@ -1,5 +1,6 @@
 """A named set of labels for one scan."""
 
+import json
 import zlib
 from dataclasses import dataclass, field
 from enum import IntFlag
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from oct_studio.core import surfaces
+from oct_studio.core.log import BMO, GRADABLE, UNGRADABLE, Change
 from oct_studio.core.tissues import SURFACES, top_of
 
 #: Below this, the views point an A-scan out for review.
@@ -15,7 +17,10 @@ LOW_CONFIDENCE = 0.8
 
 
 class Source(IntFlag):
-    """Who labelled an A-scan. A corrected one has `HAND` beside its first source."""
+    """Who labelled an A-scan. A corrected one has `HAND` beside its first source.
+
+    It also has `SPREAD` if the correction was carried over from other B-scans.
+    """
 
     NONE = 0
     DEVICE = 1
@@ -23,6 +28,7 @@ class Source(IntFlag):
     HAND = 4
     SIMULATOR = 8
     IMPORTED = 16
+    SPREAD = 32
 
 
 def array_layout(shape: tuple[int, ...]) -> dict[str, tuple[tuple[int, ...], type]]:
@@ -43,7 +49,8 @@ class LabelSet:
     """Tissue numbers `(bscan, depth, ascan)` and what is known of each A-scan and B-scan.
 
     `confidence` runs from 0 to 1. `bmo` holds up to two ends of Bruch's membrane per B-scan, as (A-scan,
-    depth) in pixels. In both, NaN is unknown. After writing to `volume`, call `touch`.
+    depth) in pixels. In both, NaN is unknown. `log` has the changes to each B-scan, oldest first. After writing
+    to `volume`, call `touch`.
     """
 
     volume: np.ndarray
@@ -54,6 +61,7 @@ class LabelSet:
     bmo: np.ndarray
     author: str = ""
     note: str = ""
+    log: dict[int, tuple[Change, ...]] = field(default_factory=dict)
     _surfaces: np.ndarray = field(init=False, repr=False)
     _in_order: np.ndarray = field(init=False, repr=False)
     _traced: np.ndarray = field(init=False, repr=False)
@@ -87,8 +95,36 @@ class LabelSet:
     def by_hand(self) -> np.ndarray:
         return (self.source & Source.HAND.value) > 0
 
+    @property
+    def has_own_work(self) -> bool:
+        """Whether it holds anything that segmenting would not give again."""
+        return bool(self.log) or bool(self.by_hand.any())
+
+    def record(self, bscan: int, change: Change) -> None:
+        self.log[bscan] = (*self.log.get(bscan, ()), change)
+
+    def reasons(self, bscan: int) -> np.ndarray:
+        """For each A-scan, why someone marked it as ungradable, or an empty string."""
+        reasons = np.full(self.volume.shape[2], "", object)
+        for change in self.log.get(bscan, ()):
+            if change.what in (UNGRADABLE, GRADABLE):
+                reasons[change.start : change.stop] = change.reason
+        return reasons
+
+    def part(self, bscans: slice = np.s_[:]) -> "LabelSet":
+        """A copy of some B-scans, or of all."""
+        arrays: dict[str, Any] = {name: array[bscans].copy() for name, array in self.arrays.items()}
+        made = LabelSet(**arrays, author=self.author, note=self.note)
+        numbers = list(enumerate(range(len(self.volume))[bscans]))
+        made.log = {new: self.log[old] for new, old in numbers if old in self.log}
+        made._packed = {new: self._packed[old] for new, old in numbers if old in self._packed}
+        made._surfaces[:], made._in_order[:], made._traced[:] = (
+            array[bscans] for array in (self._surfaces, self._in_order, self._traced)
+        )
+        return made
+
     def touch(self, bscan: int) -> None:
-        """Forget what was derived from a B-scan's labels."""
+        """Forget what was derived from a B-scan's `volume`."""
         self._traced[bscan] = False
         self._packed.pop(bscan, None)
 
@@ -110,33 +146,53 @@ class LabelSet:
         found = self.surfaces()
         return found[:, top_of(tissue) + 1] - found[:, top_of(tissue)]
 
-    def pack(self, bscan: int) -> bytes:
-        """Everything about one B-scan, compressed, for undo and the journal."""
+    def pack(self, bscan: int, **instead: Any) -> bytes:
+        """Everything about one B-scan, for undo and the journal; perhaps with another `log` or other small arrays.
+
+        The tissues are one zlib stream and the rest a second, so that a change to the rest is cheap.
+        """
         if bscan not in self._packed:
-            self._packed[bscan] = zlib.compress(b"".join(a[bscan].tobytes() for a in self.arrays.values()), 1)
-        return self._packed[bscan]
+            self._packed[bscan] = zlib.compress(self.volume[bscan].tobytes(), 1)
+        rest = [np.asarray(instead.get(name, a[bscan]), a.dtype).tobytes() for name, a in self._small_arrays.items()]
+        log = json.dumps(instead.get("log", self.log.get(bscan, ()))).encode()
+        return self._packed[bscan] + zlib.compress(b"".join(rest) + log, 1)
+
+    @property
+    def _small_arrays(self) -> dict[str, np.ndarray]:
+        return {name: array for name, array in self.arrays.items() if array is not self.volume}
 
     def unpack(self, bscan: int, packed: bytes) -> None:
-        data, offset = zlib.decompress(packed), 0
-        for array in self.arrays.values():
+        """A journal of format version 1 has one stream for all, and no log."""
+        rest, image = b"", self.volume[bscan]
+        if bscan not in self._packed or not packed.startswith(self._packed[bscan]):
+            stream = zlib.decompressobj()
+            data = stream.decompress(packed)
+            image[:], rest = np.frombuffer(data, np.uint8, image.size).reshape(image.shape), data[image.size :]
+            self.touch(bscan)
+            if not rest:
+                self._packed[bscan] = packed[: -len(stream.unused_data)]
+        rest, offset = rest or zlib.decompress(packed[len(self._packed[bscan]) :]), 0
+        for array in self._small_arrays.values():
             part = array[bscan : bscan + 1]
-            part[:] = np.frombuffer(data, array.dtype, part.size, offset).reshape(part.shape)
+            part[:] = np.frombuffer(rest, array.dtype, part.size, offset).reshape(part.shape)
             offset += part.nbytes
-        self.touch(bscan)
-        self._packed[bscan] = packed
+        self.log.pop(bscan, None)
+        if rows := json.loads(rest[offset:] or "[]"):
+            self.log[bscan] = tuple(map(Change.from_row, rows))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Travel between processes packed, which is a hundredth of the size and spares the window the packing."""
+        """Travel between processes packed, at a hundredth of the size. The thread that gets it also traces it."""
         return _unpacked, (self.volume.shape, [self.pack(b) for b in range(len(self.volume))], self.author, self.note)
 
     def keep_hand_edits(self, earlier: "LabelSet", and_reviewed: bool) -> None:
-        """Take over the A-scans that were edited by hand in `earlier`, and perhaps its reviewed B-scans.
+        """Take over the A-scans that were edited in `earlier`, its marks, and perhaps its reviewed B-scans.
 
         A corrected model A-scan is kept whole, erasures too. In one that no model had labelled, the present
         labels fill the gaps between what was drawn.
         """
         self.reviewed[:] = earlier.reviewed & and_reviewed
         self.bmo[self.reviewed] = earlier.bmo[self.reviewed]
+        self.log = dict(earlier.log)
         if self.reviewed.all():
             self.author, self.note = earlier.author, earlier.note
         kept = earlier.by_hand | self.reviewed[:, None]
@@ -150,10 +206,15 @@ class LabelSet:
             self.gradable[bscan, columns] = earlier.gradable[bscan, columns]
             self.confidence[bscan, columns] = earlier.confidence[bscan, columns]
             self.touch(bscan)
+        for bscan, changes in self.log.items():
+            self.gradable[bscan, self.reasons(bscan) != ""] = False
+            if any(change.what == BMO for change in changes):
+                self.bmo[bscan] = earlier.bmo[bscan]
 
 
 def _unpacked(shape: tuple[int, ...], bscans: list[bytes], author: str, note: str) -> LabelSet:
     labels = LabelSet.of(np.empty(shape, np.uint8), Source.NONE, author, note)
     for bscan, packed in enumerate(bscans):
         labels.unpack(bscan, packed)
+        labels.traced(bscan)
     return labels

@@ -1,4 +1,4 @@
-"""Hand corrections of one B-scan: brush, eraser, fill, and dragging a boundary.
+"""Hand corrections of one B-scan: brush, eraser, fill, polygon, boundaries and landmarks.
 
 Positions are (A-scan, row) in pixels, where pixel (0, 0) spans 0 to 1.
 """
@@ -8,11 +8,11 @@ from collections.abc import Collection
 
 import numpy as np
 
-from oct_studio.core import surfaces
+from oct_studio.core import boundaries, surfaces
 from oct_studio.core.edits import Edit, History, Where, put
 from oct_studio.core.geometry import Point
 from oct_studio.core.labels import LabelSet, Source
-from oct_studio.core.tissues import SURFACES, Tissue
+from oct_studio.core.log import BMO, SPREAD, Change
 
 Box = tuple[slice, slice]
 
@@ -46,8 +46,8 @@ class Stroke:
         self.labels = LabelSet.blank(scan.shape) if self._is_new else scan.label_sets[where.part]
         self._packed = self.labels.pack(where.bscan)
         self._image = self.labels.volume[where.bscan]
-        self._before = self._image.copy()
-        self._free = np.isin(np.arange(len(Tissue)), list(locked), invert=True)
+        self._before, self._bmo = self._image.copy(), self.labels.bmo[where.bscan].copy()
+        self._free = boundaries.unlocked(locked)
 
     def paint(self, start: Point, end: Point, radii: Point, tissue: int) -> Box:
         box, covered = footprint(start, end, radii, self._image.shape)
@@ -55,7 +55,7 @@ class Stroke:
 
     def fill(self, at: Point, tissue: int) -> Box:
         """Relabel the connected region under a point."""
-        from skimage.segmentation import flood
+        from skimage.morphology import flood
 
         depth, width = self._image.shape
         if not (0 <= at[0] < width and 0 <= at[1] < depth):
@@ -65,26 +65,35 @@ class Stroke:
 
     def drag_surface(self, surface: int, start: Point, end: Point) -> Box:
         """Draw a surface along a straight stretch. It pushes others ahead of it, up to a locked tissue."""
-        depth, width = self._image.shape
+        width = self._image.shape[1]
         (x0, y0), (x1, y1) = sorted((start, end), key=lambda point: point[0])
         columns = slice(min(max(math.floor(x0), 0), width), min(max(math.floor(x1) + 1, 0), width))
         centres = np.arange(columns.start, columns.stop) + 0.5
         target = np.interp(centres, (x0, x1), (y0, y1)) if len(centres) > 1 else np.full(len(centres), end[1])
+        return self._move(surface, columns, target)
 
-        before, rows, below = self._before[:, columns], np.arange(depth)[:, None], SURFACES[surface].value
-        locked = ~self._free[before] & (before > 0)
-        ceiling = np.where(locked & (before < below), rows + 1, 1).max(axis=0)
-        floor = np.where(locked & (before >= below), rows, depth - 1).min(axis=0)
-        edge = np.rint(target).clip(ceiling, floor)
-        low, high = surfaces.possible_tissues(before)
-        after = np.where((rows < edge) & (low >= below), below - 1, before)
-        after = np.where((rows >= edge) & (high < below), below, after)
-        # Where the tissue on either side is unlabelled, one row of it marks the surface.
-        after[(rows == edge - 1) & (after == 0)] = below - 1
-        after[(rows == edge) & (after == 0)] = below
-        self._image[:, columns] = np.where(self._free[before], after, before)
+    def set_surface(self, surface: int, line: np.ndarray) -> Box:
+        """Put a surface on a line of rows, where that is not NaN, in place of all else that this stroke did."""
+        known = np.flatnonzero(~np.isnan(line) | (self._image != self._before).any(axis=0))
+        columns = slice(known[0], known[-1] + 1) if len(known) else slice(0, 0)
+        return self._move(surface, columns, line[columns])
+
+    def _move(self, surface: int, columns: slice, target: np.ndarray) -> Box:
+        self._image[:, columns] = boundaries.moved(self._before[:, columns], surface, target, self._free)
         self.labels.touch(self.where.bscan)
-        return slice(0, depth), columns
+        return slice(0, len(self._image)), columns
+
+    def fill_polygon(self, corners: list[Point], tissue: int) -> Box:
+        """Label the pixels whose centres lie inside a polygon, in place of all else that this stroke did."""
+        from skimage.draw import polygon2mask
+
+        self._image[:] = self._before
+        inside = polygon2mask(self._image.shape, np.array(corners)[:, ::-1] - 0.5) & (len(corners) > 2)
+        return self._write((slice(0, inside.shape[0]), slice(0, inside.shape[1])), inside, tissue)
+
+    def place_bmo(self, side: int, at: Point | None) -> None:
+        """Move the first or second end of Bruch's membrane, or remove it."""
+        self.labels.bmo[self.where.bscan, side] = np.clip(at, 0, self._image.shape[::-1]) if at else np.nan
 
     def _write(self, box: Box, covered: np.ndarray, tissue: int) -> Box:
         part = self._image[box]
@@ -96,18 +105,36 @@ class Stroke:
         self.labels.unpack(self.where.bscan, self._packed)
 
     def finish(self) -> bool:
-        """Commit the stroke, and say whether it changed anything. A corrected A-scan is the hand's, and is gradable."""
-        scan, name, bscan = self.where
-        changed = (self._image != self._before).any(axis=0)
-        self.labels.source[bscan, changed] |= Source.HAND.value
-        self.labels.gradable[bscan, changed] = True
-        self.labels.confidence[bscan, changed] = np.nan
-        self.labels.touch(bscan)
+        """Commit the stroke, and say whether it changed anything."""
+        (scan, name, bscan), labels, who = self.where, self.labels, self._history.who
+        if not np.array_equal(labels.bmo[bscan], self._bmo, equal_nan=True):
+            if labels.bmo[bscan, 0, 0] > labels.bmo[bscan, 1, 0]:
+                labels.bmo[bscan] = labels.bmo[bscan, ::-1].copy()
+            labels.record(bscan, Change.now(who, BMO, slice(0, self._image.shape[1])))
+        record_correction(labels, bscan, self._before, who, self._title)
+        packed = labels.pack(bscan)
         if self._is_new:
-            edit = put(self._title, self._history.exam, {(scan, name): self.labels})
+            edit = put(self._title, self._history.exam, {(scan, name): labels.part()})
         else:
-            edit = Edit(self._title, bscans={self.where: self.labels.pack(bscan)})
+            edit = Edit(self._title, bscans={self.where: packed})
         self.cancel()
-        if changed.any():
+        if packed != self._packed:
             self._history.do(edit)
-        return bool(changed.any())
+        return packed != self._packed
+
+
+def record_correction(labels: LabelSet, bscan: int, before: np.ndarray, who: str, what: str) -> None:
+    """Note how a B-scan's tissues differ from `before`.
+
+    A corrected A-scan is the hand's, and is gradable unless someone marked it otherwise.
+    """
+    changed = np.flatnonzero((labels.volume[bscan] != before).any(axis=0))
+    if len(changed):
+        labels.touch(bscan)
+        labels.source[bscan, changed] &= ~np.uint8(Source.SPREAD)
+        labels.source[bscan, changed] |= (Source.HAND | Source.SPREAD if what == SPREAD else Source.HAND).value
+        labels.gradable[bscan, changed] = labels.reasons(bscan)[changed] == ""
+        labels.confidence[bscan, changed] = np.nan
+        now, then = labels.traced(bscan)[0][:, changed], surfaces.trace(before[:, changed])[0]
+        shifted = tuple(np.flatnonzero(((now != then) & ~np.isnan(now)).any(axis=1)).tolist())
+        labels.record(bscan, Change.now(who, what, slice(changed[0], changed[-1] + 1), shifted))

@@ -44,6 +44,17 @@ LAYERS = tuple(Tissue(n) for n in range(Tissue.RNFL, Tissue.NOISE))
 #: Surface `i` is the top of tissue `SURFACES[i]`: the ILM first, the end of the signal last.
 SURFACES = (*LAYERS, Tissue.NOISE)
 
+#: What tables and commands call the surfaces, and what the window does.
+BOUNDARIES = {
+    "ilm": "ILM",
+    "rnfl_floor": "RNFL floor",
+    "ipl_floor": "IPL floor",
+    "rpe_top": "RPE top",
+    "bruchs_membrane": "Bruch's membrane",
+    "choroid_floor": "Choroid floor",
+    "lamina_floor": "Lamina floor",
+}
+
 
 def top_of(tissue: int) -> int:
     """The index of a tissue's upper surface. Its lower surface is the next one."""

@@ -36,3 +36,19 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """A temporary folder, which becomes `path` once it is whole."""
+    if path.exists():
+        raise UserError(f"{path} exists, and a folder is never replaced.")
+    temporary = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        temporary.mkdir(parents=True)
+        yield temporary
+        temporary.rename(path)
+    except OSError as error:
+        raise UserError(f"Cannot write {path.name}: {plain(error)}.") from error
+    finally:
+        shutil.rmtree(temporary, ignore_errors=True)

@@ -16,6 +16,7 @@ from oct_studio.core.exam import ENHANCED, Details, Exam, Scan, ThicknessMap
 from oct_studio.core.field import VisualField
 from oct_studio.core.labels import LabelSet, array_layout
 from oct_studio.core.limits import MAX_HEADER_BYTES
+from oct_studio.core.log import Change
 from oct_studio.core.tissues import Tissue
 from oct_studio.formats.atomic import replacing
 from oct_studio.formats.hdf5 import ArrayReader, open_hdf5
@@ -36,7 +37,7 @@ def write(exam: Exam, path: Path, revision: str | None = None) -> None:
         text = json.dumps({**about, **headers.describe(exam)}).encode()
         if len(text) > MAX_HEADER_BYTES:
             raise UserError(f"Its plugins' results are too large to keep: the limit is {MAX_HEADER_BYTES // 2**20} MB.")
-        file.create_dataset("header", data=np.frombuffer(text, np.uint8), chunks=(len(text),), fletcher32=True)
+        _store(file, "header", np.frombuffer(text, np.uint8))
         for i, scan in enumerate(exam.scans):
             _store(file, f"scans/{i}/pixels", scan.pixels)
             if scan.enhanced:
@@ -44,6 +45,9 @@ def write(exam: Exam, path: Path, revision: str | None = None) -> None:
             for j, labels in enumerate(scan.label_sets.values()):
                 for name, array in labels.arrays.items():
                     _store(file, f"scans/{i}/labels/{j}/{name}", array, gzip=True)
+                if labels.log:
+                    log = np.frombuffer(json.dumps(labels.log).encode(), np.uint8)
+                    _store(file, f"scans/{i}/labels/{j}/log", log, gzip=True)
         if exam.localizer is not None:
             _store(file, "localizer", exam.localizer)
         for i, thickness_map in enumerate(exam.maps):
@@ -103,5 +107,8 @@ def _scan(reader: ArrayReader, index: int, record: dict[str, Any]) -> Scan:
         }
         if arrays["volume"].max() > Tissue.NOISE:
             raise UserError("This exam's labels hold an unknown tissue.")
-        scan.label_sets[set_name] = LabelSet(**arrays, **about)
+        place = f"scans/{index}/labels/{j}/log"
+        rows = json.loads(reader.array(place, 1).tobytes()) if reader.has(place) else {}
+        log = {range(scan.shape[0])[int(bscan)]: tuple(map(Change.from_row, rows[bscan])) for bscan in rows}
+        scan.label_sets[set_name] = LabelSet(**arrays, **about, log=log)
     return scan

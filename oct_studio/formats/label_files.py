@@ -9,11 +9,9 @@ from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Scan
 from oct_studio.core.facts import Facts
 from oct_studio.core.labels import LabelSet, Source
-from oct_studio.core.tissues import NAMES, SURFACES, Tissue
+from oct_studio.core.tissues import BOUNDARIES, NAMES, SURFACES, Tissue
 from oct_studio.formats import folder, images, reading, tables
 
-#: A boundary table's columns, in the order of the surfaces.
-BOUNDARIES = ("ilm", "rnfl_floor", "ipl_floor", "rpe_top", "bruchs_membrane", "choroid_floor", "lamina_floor")
 _TISSUES = {
     word: tissue
     for tissue in Tissue

@@ -10,11 +10,13 @@ from PySide6.QtWidgets import QWidget
 from oct_studio import __version__
 from oct_studio.core.tissues import NAMES, Tissue
 from oct_studio.exports import What
-from oct_studio.gui import demo
+from oct_studio.gui import demo, reviewing
 from oct_studio.gui.exporting import export_part, export_picture
 from oct_studio.gui.session import MAX_BRUSH
 from oct_studio.gui.sheets import show_text
-from oct_studio.gui.tools import TOOLS
+from oct_studio.gui.tools import GROUPS
+from oct_studio.gui.tools.lines import Nudge
+from oct_studio.plugin.registry import SCAN_PAGE
 
 if TYPE_CHECKING:
     from oct_studio.gui.window import Window
@@ -24,6 +26,7 @@ Scroll\tStep through B-scans
 Ctrl+scroll\tZoom
 Middle drag\tPan
 Right drag\tWindow and level
+Double click\tEnd a shape
 Click on a map\tGo to that A-scan
 Right-click on a map\tMove the circle's centre
 Drag in 3D\tTurn; right drag pans, double-click resets"""
@@ -36,7 +39,10 @@ Nothing leaves this machine. Each model's card says what it learned from and on 
 
 @dataclass(frozen=True)
 class Command:
-    """`button` is its text on the toolbar, if it is there. With `checked`, it is a switch."""
+    """`button` is its text on the toolbar, if it is there. With `checked`, it is a switch.
+
+    With `within`, its keys work only while that widget has the focus.
+    """
 
     title: str
     run: Callable[[], object]
@@ -45,6 +51,7 @@ class Command:
     button: str = ""
     enabled: Callable[[], object] = lambda: True
     checked: Callable[[], bool] | None = None
+    within: QWidget | None = None
 
 
 #: By menu, in groups that separators part.
@@ -58,10 +65,15 @@ def menus(window: "Window") -> Menus:
         return session.exam is not None
 
     def has_scan() -> bool:
-        return session.scan is not None
+        """Whether a B-scan is in sight. No key changes one that is not."""
+        return session.scan is not None and window.pages.title == SCAN_PAGE
+
+    def may_turn() -> bool:
+        """The other pages show the measured labels, which may be another grader's."""
+        return has_exam() and not display.masked
 
     def has_scale() -> bool:
-        return session.scan is not None and None not in session.scan.geometry.spacing_um[1:]
+        return session.scan is not None and has_scan() and None not in session.scan.geometry.spacing_um[1:]
 
     def choice(title: str, name: str, value: object, shortcut: str, icon: str = "", button: str = "") -> Command:
         run = partial(setattr, display, name, value)
@@ -100,10 +112,12 @@ def menus(window: "Window") -> Menus:
     def cancel() -> None:
         if session.stroke:
             session.finish_stroke(keep=False)
+        elif session.proposal:
+            session.propose(None)
         else:
             window.jobs.cancel()
 
-    tools = [choice(tool.title, "tool", name, tool.shortcut, tool.icon, tool.title) for name, tool in TOOLS.items()]
+    tools = [[choice(t.title, "tool", t.title.lower(), t.shortcut, t.icon, t.title) for t in group] for group in GROUPS]
     return {
         "&File": [
             [
@@ -138,18 +152,6 @@ def menus(window: "Window") -> Menus:
                 ),
                 Command("Cancel the stroke or the job", cancel, "Esc"),
             ],
-            [
-                Command(
-                    "Reviewed",
-                    session.toggle_reviewed,
-                    "Ctrl+R",
-                    "mdi6.check-circle-outline",
-                    "Reviewed",
-                    lambda: session.labels,
-                    lambda: session.is_reviewed,
-                ),
-                Command("Next unreviewed exam", window.cohort.open_next, "N"),
-            ],
         ],
         "E&xport": [
             [
@@ -166,15 +168,16 @@ def menus(window: "Window") -> Menus:
             ],
         ],
         "&Tools": [
-            tools[:3],
-            tools[3:],
+            *tools,
             [
                 Command("Smaller brush", partial(resize_brush, -1), "["),
                 Command("Larger brush", partial(resize_brush, 1), "]"),
             ],
             [choice(NAMES[tissue], "tissue", tissue, str(tissue.value)) for tissue in Tissue if tissue],
         ],
-        "&View": [
+        "&Pointer": _pointer(window, has_scan),
+        "Re&view": _review(window, has_scan),
+        "V&iew": [
             [
                 switch("Boundary lines instead of tissues", "overlay", "L", "mdi6.waves", "Lines", ("tissue", "lines")),
                 switch("Hide the labels", "overlay_hidden", "H", "mdi6.eye-off-outline", "Hide"),
@@ -183,7 +186,7 @@ def menus(window: "Window") -> Menus:
                 switch("3D view", "three_d", "V", "mdi6.cube-outline", "3D"),
             ],
             [
-                Command(f"{title} page", partial(window.pages.turn_to, title), f"Ctrl+{n}" * (n < 10), enabled=has_exam)
+                Command(f"{title} page", partial(window.pages.turn_to, title), f"Ctrl+{n}" * (n < 10), enabled=may_turn)
                 for n, title in enumerate(window.pages.titles, 1)
             ],
             [
@@ -204,8 +207,9 @@ def menus(window: "Window") -> Menus:
         ],
         "&Run": [
             [
-                Command(p.plugin.title, partial(window.run_plugin, p), p.plugin.shortcut, p.plugin.icon, "", has_exam)
+                Command(p.plugin.title, partial(window.run_plugin, p), p.plugin.shortcut, p.plugin.icon, "", allowed)
                 for p in window.plugin_panels.values()
+                for allowed in [may_turn if p.plugin.beside in window.pages.titles[1:] else has_exam]
             ]
         ],
         "&Help": [
@@ -215,6 +219,82 @@ def menus(window: "Window") -> Menus:
             ]
         ],
     }
+
+
+def _pointer(window: "Window", enabled: Callable[[], bool]) -> list[list[Command]]:
+    """What the mouse does on the B-scan, for the keys."""
+    session, view = window.session, window.workspace.bscan
+    nudge = view.tools["nudge"]
+    assert isinstance(nudge, Nudge)
+    on_view = partial(Command, enabled=enabled, within=view)
+    arrows = {"Left": (-1, 0), "Right": (1, 0), "Up": (0, -1), "Down": (0, 1)}
+
+    def finish() -> None:
+        session.finish_stroke() if session.stroke else session.accept_proposal()
+
+    return [
+        [
+            on_view(f"Pointer {way.lower()}{far}", partial(view.key_pointer, x * size, y * size), f"{modifier}+{way}")
+            for modifier, size, far in (("Shift", 2, ""), ("Alt", 24, ", far"))
+            for way, (x, y) in arrows.items()
+        ],
+        [
+            on_view("Click", view.key_button, "Space"),
+            on_view("Hold the button, to drag", partial(view.key_button, True), "Shift+Space"),
+            on_view("Remove a handle", lambda: view.tool.remove(), "Backspace; Del"),
+            on_view("End the shape, or apply the preview", finish, "Return; Enter"),
+        ],
+        [
+            on_view(f"Nudge {what} {way.lower()}", partial(nudge.by_key, arrows[way][1], whole), f"{modifier}+{way}")
+            for modifier, whole, what in (("Ctrl", False, "the tissue's top"), ("Ctrl+Shift", True, "all of that line"))
+            for way in ("Up", "Down")
+        ],
+    ]
+
+
+def _review(window: "Window", has_scan: Callable[[], bool]) -> list[list[Command]]:
+    session, display = window.session, window.session.display
+    on_labels = partial(Command, enabled=lambda: has_scan() and session.labels)
+    ungradable = partial(reviewing.toggle_ungradable, session, window)
+    return [
+        [
+            on_labels("Accept this B-scan and go on", partial(reviewing.go_on, session, True), "C"),
+            on_labels("Go on without accepting", partial(reviewing.go_on, session, False), "Q"),
+            on_labels(
+                "Review or reopen this B-scan",
+                lambda: reviewing.toggle_reviewed(session, reviewing.this_bscan(session)),
+                "Shift+R",
+            ),
+            on_labels(
+                "Reviewed",
+                partial(reviewing.toggle_reviewed, session),
+                "Ctrl+R",
+                "mdi6.check-circle-outline",
+                "Reviewed",
+                checked=partial(reviewing.is_reviewed, session),
+            ),
+            Command("Next unreviewed exam", window.cohort.open_next, "N"),
+        ],
+        [
+            Command("This B-scan is ungradable, or is not…", ungradable, "Shift+X", enabled=has_scan),
+            Command(
+                "The exam is ungradable, or is not…", partial(ungradable, None, True), "Ctrl+Shift+X", enabled=has_scan
+            ),
+        ],
+        [
+            Command(
+                "Masked: hide other graders' work",
+                lambda: setattr(display, "masked", not display.masked),
+                checked=lambda: display.masked,
+            ),
+            on_labels("Grade in my own label set", session.show_graders_set, "Shift+G"),
+            on_labels("Next label set", partial(reviewing.show_next_set, session), "Shift+L"),
+            on_labels("Compare with the next label set", partial(reviewing.compare_next_set, session), "Shift+C"),
+            on_labels("Take this B-scan from the compared set", partial(reviewing.take, session, 0), "T"),
+            on_labels("Take it from the second compared set", partial(reviewing.take, session, 1), "Shift+T"),
+            on_labels("Adjudicate", window.graders.adjudicate, "Shift+A"),
+        ],
+    ]
 
 
 def _help(table: Menus) -> str:

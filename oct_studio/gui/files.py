@@ -37,7 +37,7 @@ class Files(QObject):
         super().__init__(window)
         self._session, self._banner, self._window = session, banner, window
         self._background = Background(self)
-        self._settings = QSettings(str(data_folder() / "settings.ini"), QSettings.Format.IniFormat)
+        self.settings = QSettings(str(data_folder() / "settings.ini"), QSettings.Format.IniFormat)
         self._given: dict[Path, Facts] = {}
         self._wanted: Path | None = None
         self._loading: Path | None = None
@@ -49,12 +49,12 @@ class Files(QObject):
 
     @property
     def recent(self) -> list[Path]:
-        return [Path(name) for name in self._settings.value("recent", [], list)]  # type: ignore[attr-defined]
+        return [Path(name) for name in self.settings.value("recent", [], list)]  # type: ignore[attr-defined]
 
     def _remember(self, paths: list[Path]) -> None:
         """New files go on top. Those already listed stay put, so that the list holds still under the mouse."""
         new = [path for path in dict.fromkeys(paths) if path not in self.recent and path.parent != demo.folder()]
-        self._settings.setValue("recent", [str(path) for path in [*new, *self.recent][:_RECENT]])
+        self.settings.setValue("recent", [str(path) for path in [*new, *self.recent][:_RECENT]])
         self.changed.emit()
 
     def _start_folder(self) -> Path:
@@ -240,7 +240,7 @@ class Files(QObject):
         """A source file is never written, so new hand work on one needs a place to go."""
         if document.is_exam_file:
             return self.save() or self._ask(document, "could not be saved")
-        by_hand = any(labels.by_hand.any() for scan in document.exam.scans for labels in scan.label_sets.values())
+        by_hand = any(labels.has_own_work for scan in document.exam.scans for labels in scan.label_sets.values())
         return not (by_hand and document.history.undoable) or self._ask(document, "is not in an exam file yet")
 
     def _ask(self, document: Document, state: str) -> bool:
@@ -264,4 +264,4 @@ class Files(QObject):
     def shut_down(self) -> None:
         self._wanted = None
         self._background.join()
-        self._settings.sync()
+        self.settings.sync()

@@ -125,11 +125,11 @@ class Jobs(QObject):
 
     def _store(self, plugin: Plugin, document: Document, result: Result) -> None:
         session = self._session
-        if edit := result.edit(plugin.title, document.exam):
+        if edit := result.edit(plugin.title, document.exam, session.own_set):
             session.do(edit)
         if result.label_sets:
             session.display.overlay_hidden = False
-            if session.scan and session.label_set != session.scan.default_set:
+            if session.scan and session.label_set != session.own_set:
                 session.show_label_set(None)
         self.produced.emit(plugin.id, result)
 

@@ -49,7 +49,9 @@ class Pages(QWidget):
     def __init__(self, host: "Window", scan_page: QWidget) -> None:
         super().__init__()
         self._host, self._built = host, {SCAN_PAGE: scan_page}
-        self._owners = {title: plugin for plugin in plugins().values() for title in plugin.pages}
+        # The pages of plugins that work on the scan's own page are for upkeep, and come last.
+        ordered = sorted(plugins().values(), key=lambda plugin: plugin.beside == SCAN_PAGE)
+        self._owners = {title: plugin for plugin in ordered for title in plugin.pages}
         self.titles = list(dict.fromkeys([SCAN_PAGE, *self._owners]))
         self.tabs, self._stack = QTabBar(expanding=False, drawBase=False), QStackedWidget()
         self.tabs.setFocusPolicy(Qt.FocusPolicy.NoFocus)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from psygnal import Signal, SignalGroupDescriptor
 
-from oct_studio.core import header
+from oct_studio.core import grading, header
 from oct_studio.core.edits import Edit, Where, put
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import WORKING_SET, Exam, Scan, ThicknessMap
@@ -43,6 +43,19 @@ class Display:
     true_aspect: bool = False
     map_tissue: Tissue = Tissue.RNFL
     three_d: bool = False
+    grader: str = ""
+    #: Other graders' work is hidden, and edits go to the grader's own label set.
+    masked: bool = False
+    #: The label sets whose boundaries are drawn beside those of the shown one.
+    compared: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """An edit that awaits the user's word, and the surfaces that it would give each B-scan."""
+
+    edit: Edit
+    lines: dict[int, np.ndarray]
 
 
 class Session:
@@ -51,6 +64,7 @@ class Session:
     #: An edit changed labels.
     edited = Signal()
     moved = Signal()
+    proposed = Signal()
     #: Something went wrong that the user must be told of.
     failed = Signal(str)
     #: A few words for the status bar.
@@ -62,6 +76,23 @@ class Session:
         self.scan_index = self.bscan = self.ascan = 0
         self.stroke: Stroke | None = None
         self._chosen_set: str | None = None
+        self.proposal: Proposal | None = None
+        #: This rises whenever what is shown changes, so that a late result can tell.
+        self.revision = 0
+        self.replaced.connect(self._outdate)
+        self.edited.connect(self._outdate)
+        self.display.events.grader.connect(self._regrade)
+        self.display.events.masked.connect(self._regrade)
+
+    def _outdate(self) -> None:
+        self.revision += 1
+        if self.proposal:
+            self.propose(None)
+
+    def _regrade(self) -> None:
+        if self.document:
+            self.document.history.who = self.display.grader
+        self.show_label_set(None)
 
     @property
     def exam(self) -> Exam | None:
@@ -85,9 +116,25 @@ class Session:
 
     @property
     def label_set(self) -> str | None:
-        if self.scan is None:
-            return None
-        return self._chosen_set if self._chosen_set in self.scan.label_sets else self.scan.default_set
+        names = self.label_sets
+        wanted = (self._chosen_set, self.own_set, WORKING_SET, *names)
+        return next((name for name in wanted if name in names), None)
+
+    @property
+    def label_sets(self) -> list[str]:
+        """The names of those that may be seen."""
+        sets, display = self.scan.label_sets if self.scan else {}, self.display
+        return [name for name in sets if not (display.masked and grading.is_others(name, sets[name], display.grader))]
+
+    @property
+    def own_set(self) -> str:
+        """The label set that new labels go to."""
+        return grading.set_of(self.display.grader) if self.display.masked else WORKING_SET
+
+    @property
+    def compared(self) -> dict[str, LabelSet]:
+        names = [name for name in self.display.compared if name in self.label_sets and name != self.label_set]
+        return {name: self.scan.label_sets[name] for name in names} if self.scan else {}
 
     @property
     def labels(self) -> LabelSet | None:
@@ -102,6 +149,7 @@ class Session:
         self.document = document
         if document:
             document.history.changed.connect(self._changed)
+            document.history.who = self.display.grader
         self.display.levels = (0.0, 255.0)
         self.show_scan(0)
 
@@ -138,13 +186,28 @@ class Session:
         except UserError as error:
             self.failed.emit(f"{prefix}{error}")
 
+    def show_graders_set(self) -> None:
+        """Show the grader's own label set, which starts as a copy of the shown one."""
+        self.finish_stroke()
+        name = grading.set_of(self.display.grader)
+        if self.exam and self.labels and name not in self.label_sets:
+            self.do(put("Own labels", self.exam, {(self.scan_index, name): grading.fresh_copy(self.labels)}))
+        self.show_label_set(name)
+
+    def set_to_edit(self) -> str | None:
+        """The name of the label set that an edit goes to. A masked grader's always go to their own."""
+        if self.display.masked and self.labels and self.label_set != self.own_set:
+            self.show_graders_set()
+            return self.own_set if self.label_set == self.own_set else None
+        return self.label_set or self.own_set
+
     def begin_stroke(self, title: str) -> Stroke | None:
         self.finish_stroke()
-        if self.document and self.scan:
+        if self.document and self.scan and (name := self.set_to_edit()):
             with self.reporting():
                 self.document.check_writable()
                 self.display.overlay_hidden = False
-                where = Where(self.scan_index, self.label_set or WORKING_SET, self.bscan)
+                where = Where(self.scan_index, name, self.bscan)
                 self.stroke = Stroke(self.document.history, where, title, self.display.locked)
         return self.stroke
 
@@ -162,6 +225,15 @@ class Session:
 
     def do(self, edit: Edit) -> None:
         self._change(lambda document: document.history.do(edit))
+
+    def propose(self, proposal: Proposal | None) -> None:
+        self.proposal = proposal
+        self.proposed.emit()
+
+    def accept_proposal(self) -> None:
+        self.finish_stroke()
+        if self.proposal:
+            self.do(self.proposal.edit)
 
     def revise(self, title: str, revised: Exam) -> None:
         """Make the exam's details and geometry those of a revised copy, as one step."""
@@ -184,18 +256,6 @@ class Session:
             maps = [replace(m, disc_centre=centre) if m is self.stored_map else m for m in maps]
         self.revise("Disc centre", replace(self.exam, scans=scans, maps=maps))
 
-    @property
-    def is_reviewed(self) -> bool:
-        return self.labels is not None and bool(self.labels.reviewed.all())
-
-    def toggle_reviewed(self) -> None:
-        """Mark every B-scan of the shown labels as reviewed, or reopen them."""
-        self.finish_stroke()
-        if self.labels and self.label_set:
-            marked = replace(self.labels, reviewed=np.full_like(self.labels.reviewed, not self.is_reviewed))
-            bscans = {Where(self.scan_index, self.label_set, b): marked.pack(b) for b in range(len(marked.volume))}
-            self.do(Edit("Review", bscans=bscans))
-
     def undo(self) -> None:
         self._reveal(self._change(lambda document: document.history.undo()))
 
@@ -214,7 +274,7 @@ class Session:
             (where,) = edit.bscans
             if where.scan != self.scan_index:
                 self.show_scan(where.scan)
-            if where.part != self.label_set:
+            if where.part != self.label_set and where.part in self.label_sets:
                 self.show_label_set(where.part)
             self.go_to(where.bscan)
 

@@ -19,6 +19,7 @@ CURSOR = "#5df2a6"
 WARNING = "#f2b340"
 DANGER = "#f0594f"
 DOUBT = "#c9a7ff"
+DISPUTE = "#ff8a3d"
 HAND = "#58b7ff"
 
 

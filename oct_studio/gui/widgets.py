@@ -11,6 +11,7 @@ from PySide6.QtWidgets import (
     QLayout,
     QPushButton,
     QSlider,
+    QTabBar,
     QToolButton,
     QVBoxLayout,
     QWidget,
@@ -79,6 +80,27 @@ def holding(layout: QLayout) -> QWidget:
     widget = QWidget()
     widget.setLayout(layout)
     return widget
+
+
+class Tabs(QWidget):
+    """Tabs that take only the room that the chosen one needs."""
+
+    def __init__(self, parts: dict[str, QWidget]) -> None:
+        super().__init__()
+        self._parts, self.bar = parts, QTabBar(drawBase=False)
+        self.bar.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        for title in parts:
+            self.bar.addTab(title)
+        self.setLayout(column(self.bar, *parts.values(), spacing=8))
+        self.bar.currentChanged.connect(self._show)
+        self._show(0)
+
+    def turn_to(self, title: str) -> None:
+        self.bar.setCurrentIndex(list(self._parts).index(title))
+
+    def _show(self, chosen: int) -> None:
+        for index, part in enumerate(self._parts.values()):
+            part.setVisible(index == chosen)
 
 
 class Banner(QFrame):

@@ -17,17 +17,20 @@ from oct_studio.gui.jobs import Jobs
 from oct_studio.gui.pages import Pages
 from oct_studio.gui.panels.cohort import CohortPanel
 from oct_studio.gui.panels.exam import ExamPanel
+from oct_studio.gui.panels.graders import GradersPanel
 from oct_studio.gui.panels.plugin import PluginPanel
 from oct_studio.gui.panels.recent import RecentList
-from oct_studio.gui.panels.tissues import TissuePanel
+from oct_studio.gui.panels.review import ReviewPanel
+from oct_studio.gui.panels.tissues import LabelSetChoice, TissuePanel
 from oct_studio.gui.session import Session
-from oct_studio.gui.widgets import Banner, button, column, holding, label, row
+from oct_studio.gui.widgets import Banner, Tabs, button, column, holding, label, row
 from oct_studio.gui.workspace import Workspace
 from oct_studio.plugin.registry import SCAN_PAGE, plugins
 from oct_studio_resources import ICONS
 
 #: The worker starts this long after an exam opens, once the window has had the processor to itself.
 _WARM_UP_MS = 600
+_REVIEW = "Review"
 
 
 class Window(QMainWindow):
@@ -42,7 +45,8 @@ class Window(QMainWindow):
         self.recent = RecentList(self.session, self.files)
         self.cohort = CohortPanel(self.session, self.files, self.jobs, self.workspace.analysis, self._options_of)
         self.cohort.model.updated.connect(lambda: self.recent.setHidden(bool(self.cohort.model.entries)))
-        self.tissues = TissuePanel(self.session)
+        self.sets, self.tissues = LabelSetChoice(self.session), TissuePanel(self.session)
+        self.review, self.graders = ReviewPanel(self.session), GradersPanel(self.session, self.files.settings)
         self.plugin_panels: dict[str, PluginPanel] = {}
         for plugin in plugins().values():
             try:
@@ -59,6 +63,8 @@ class Window(QMainWindow):
         self._warm_up.timeout.connect(self._warm_worker)
 
         self.pages.changed.connect(self._show_panels)
+        self.session.display.events.masked.connect(self._show_masked)
+        self._show_masked()
         self._show_panels(SCAN_PAGE)
         self.session.failed.connect(self.banner.tell)
         self.session.hinted.connect(self._show_hint)
@@ -81,7 +87,12 @@ class Window(QMainWindow):
         centre = column(self.banner, self._centre, spacing=0)
         centre.setStretch(1, 1)
         right = self._right = QScrollArea(widgetResizable=True)
-        right.setWidget(holding(column(*self.plugin_panels.values(), self.tissues, None, margin=10, spacing=18)))
+        panels = self.plugin_panels.values()
+        self.side = Tabs({"Labels": self.tissues, _REVIEW: self.review, "Graders": self.graders})
+        right.setWidget(holding(column(*panels, self.sets, self.side, None, margin=10, spacing=12)))
+        for panel in panels:
+            if panel.plugin.beside == _REVIEW:
+                self.review.body.addWidget(panel)
         right.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         right.setMinimumWidth(264)
         splitter = QSplitter(handleWidth=1)
@@ -98,6 +109,8 @@ class Window(QMainWindow):
         self.hint.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.hint.setContentsMargins(8, 0, 0, 0)
         self.statusBar().addWidget(self.hint, 1)
+        self.masked_badge = label("Masked", "badge")
+        self.statusBar().addPermanentWidget(self.masked_badge)
         self.statusBar().addPermanentWidget(label("For research use only", "muted"))
 
     def _welcome(self) -> QWidget:
@@ -133,6 +146,9 @@ class Window(QMainWindow):
     def _action(self, command: Command) -> QAction:
         action = QAction(command.title, self, checkable=command.checked is not None)
         action.setShortcuts(QKeySequence.listFromString(command.shortcut))
+        if command.within:
+            action.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
+            command.within.addAction(action)
         action.setIconText(command.button)
         action.setToolTip(f"{command.title}  ({command.shortcut.split(';')[0]})")
         if command.icon:
@@ -161,16 +177,28 @@ class Window(QMainWindow):
 
     def _show_panels(self, page: str) -> None:
         for panel in self.plugin_panels.values():
-            panel.setVisible(panel.plugin.beside == page)
-        self.tissues.setVisible(page == SCAN_PAGE)
+            panel.setVisible(panel.plugin.beside in (page, _REVIEW))
+        for part in (self.sets, self.side):
+            part.setVisible(page == SCAN_PAGE)
         self._right.setVisible(page == SCAN_PAGE or any(p.plugin.beside == page for p in self.plugin_panels.values()))
         if page == SCAN_PAGE:
             self.workspace.bscan.setFocus()
         self._refresh()
 
+    def _show_masked(self) -> None:
+        """What the other pages and the worklist's RNFL show may be another grader's work."""
+        masked = self.session.display.masked
+        self.pages.turn_to(SCAN_PAGE)
+        self.pages.tabs.setEnabled(not masked)
+        self.cohort.hide_results(masked)
+        self.masked_badge.setVisible(masked)
+
     def run_plugin(self, panel: PluginPanel) -> None:
         if panel.plugin.beside in self.pages.titles:
             self.pages.turn_to(panel.plugin.beside)
+        elif panel.plugin.beside == _REVIEW:
+            self.pages.turn_to(SCAN_PAGE)
+            self.side.turn_to(_REVIEW)
         panel.run()
 
     def _show_hint(self, words: str) -> None:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from oct_studio.core.errors import UserError, plain
 from oct_studio.formats.atomic import replacing
@@ -14,6 +15,8 @@ from oct_studio_resources import MODELS
 
 CARD = "card.json"
 WEIGHTS = "weights.safetensors"
+#: Beside a checkpoint: a line of step and smoothed loss, now and then.
+LOSSES = "losses.csv"
 VERSION = 1
 
 
@@ -52,27 +55,45 @@ class Card:
         return "\n\n".join([f"{self.name}\n{self.summary}", *parts])
 
 
-def model_folder(task: str, chosen: str | Path | None = None) -> Path:
-    """The shipped model of that name, or the model at that path. With no choice, the task's default."""
+def library() -> Path:
+    """Where the user's own models are kept, a folder each."""
+    return data_folder() / "models"
+
+
+def adoption(task: str) -> Path:
+    """The file that names the model which the user adopted as a task's default."""
+    return library() / f".default-{quote(task, safe='')}"
+
+
+def model_folder(task: str, chosen: str | Path | None = None, must_exist: bool = True) -> Path:
+    """The shipped or own model of that name, or the model at that path. With no choice, the task's default."""
     shipped = {folder.name: folder for folder in shipped_models()}
-    return shipped.get(str(chosen), Path(chosen)) if chosen else MODELS / task
+    if not chosen:
+        if not adoption(task).exists():
+            return MODELS / task
+        name = adoption(task).read_text("utf-8", "surrogateescape")
+        if must_exist and name not in shipped and not (library() / name).is_dir():
+            raise UserError(f"The adopted model {name} is gone. Adopt another, as with: oct-studio models adopt {task}")
+        return shipped.get(name, library() / name)
+    own = library() / chosen
+    return shipped.get(str(chosen), own if (own / CARD).exists() and not Path(chosen).exists() else Path(chosen))
 
 
 def new_model_folder(task: str) -> Path:
     """Where a model that is trained in the window is kept."""
-    return data_folder() / "models" / f"{task} {time.strftime('%Y-%m-%d %H.%M.%S')}"
+    return library() / f"{task} {time.strftime('%Y-%m-%d %H.%M.%S')}"
 
 
 def shipped_models() -> list[Path]:
     return sorted(card.parent for card in MODELS.glob(f"*/{CARD}"))
 
 
-def other_models(task: str) -> dict[Path, Card]:
-    """The shipped models for a task beside its default, and those that were trained in the window."""
+def all_models(task: str | None = None) -> dict[Path, Card]:
+    """The shipped models and the user's own, for one task or for all."""
     found = {}
-    for folder in [*shipped_models(), *sorted((data_folder() / "models").glob("*"))]:
+    for folder in [*shipped_models(), *sorted(library().glob("[!.]*"))]:
         with suppress(UserError):
-            if (card := read_card(folder)).task == task and folder != model_folder(task):
+            if task in (None, (card := read_card(folder)).task):
                 found[folder] = card
     return found
 
@@ -82,7 +103,9 @@ def read_card(folder: Path) -> Card:
         record = json.loads((folder / CARD).read_bytes())
         if record["version"] != VERSION:
             raise UserError(f"The model {folder.name} needs a newer OCT Studio.")
-        return Card(**record)
+        card = Card(**record)
+        card.as_text()  # This checks the shape of its lists.
+        return card
     except (OSError, ValueError, TypeError, KeyError) as error:
         raise UserError(f"{folder} is not a model: its {CARD} cannot be read ({plain(error)}).") from error
 

@@ -1,5 +1,6 @@
 """Where models run."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 
 from oct_studio.core.errors import UserError
+from oct_studio.learn import ranks
 
 #: How many input pixels go through a network at once.
 _BATCH_PIXELS = {"cpu": 250_000, "cuda": 8_000_000, "mps": 2_000_000}
@@ -16,12 +18,14 @@ _MOST_THREADS = 8
 
 
 def choose_device(name: str = "auto") -> torch.device:
-    """`auto` is CUDA where there is one, else the CPU."""
+    """`auto` is CUDA where there is one, else the CPU. Under `torchrun`, each process has a GPU of its own."""
     present = {"cpu": True, "cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
     if name == "auto":
-        return torch.device("cuda" if present["cuda"] else "cpu")
+        name = "cuda" if present["cuda"] else "cpu"
     if not present.get(name):
         raise UserError(f"There is no {name} device on this machine. Choose auto or cpu.")
+    if name == "cuda" and ranks.count() > 1:
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     return torch.device(name)
 
 

@@ -7,11 +7,14 @@ from pathlib import Path
 import safetensors.torch
 import torch
 
+from oct_studio.core.errors import Cancelled, UserError, plain
 from oct_studio.core.progress import Progress
+from oct_studio.learn import ranks
+from oct_studio.learn.cards import LOSSES
 from oct_studio.learn.muon import Muon
 from oct_studio.learn.weights import save_tensors
 
-_CHECKPOINT_EVERY = 250
+_CHECKPOINT_EVERY_S, _LOG_EVERY_S = 30.0, 0.5
 _WARM_UP = 0.02
 _WEIGHT_DECAY = 0.05
 
@@ -29,42 +32,66 @@ def fit(
 ) -> None:
     """Train until `steps` or `minutes` are used up, going on from `checkpoint` if it exists.
 
-    `loss_at(step, fraction done)` draws one batch. The learning rates are Muon's and AdamW's.
+    `loss_at(step, fraction done)` draws one batch; under `torchrun`, each process gets other steps. The learning
+    rates are Muon's and AdamW's.
     """
     # Muon suits the inner convolutions. The first, the last and the norms go to AdamW.
     inner = {p: p.ndim > 3 and p.shape[1] > 1 and p.shape[-1] > 1 for p in network.parameters()}
-    optimizers: Optimizers = [
-        Muon([p for p in inner if inner[p]], learning_rates[0], _WEIGHT_DECAY),
-        torch.optim.AdamW([p for p in inner if not inner[p]], learning_rates[1], (0.9, 0.98), weight_decay=0.01),
-    ]
-    first = _resume(network, optimizers, checkpoint) if checkpoint and checkpoint.exists() else 0
-    smoothed, started, step, done = None, time.monotonic(), first, first / steps
-    while done < 1:
-        loss = loss_at(step, done)
-        step += 1
-        done = min(max(step / steps, (time.monotonic() - started) / 60 / minutes if minutes else 0), 1)
+    convolutions, others = [p for p in inner if inner[p]], [p for p in inner if not inner[p]]
+    optimizers: Optimizers = [Muon(convolutions, learning_rates[0], _WEIGHT_DECAY)] if convolutions else []
+    optimizers.append(torch.optim.AdamW(others, learning_rates[1], (0.9, 0.98), weight_decay=0.01))
+    ranks.join(network)
+    step, seconds = _resume(network, optimizers, checkpoint) if checkpoint and checkpoint.exists() else (0, 0.0)
+    checkpoint = checkpoint if ranks.rank() == 0 else None
+    smoothed, started, saved_at, logged_at = None, time.monotonic() - seconds, seconds, seconds
+
+    def share_done() -> float:
+        return min(max(step / steps, seconds / 60 / minutes if minutes else 0), 1)
+
+    while share_done() < 1:
+        loss = loss_at(step * ranks.count() + ranks.rank(), share_done())
         network.zero_grad()
         loss.backward()
+        step, seconds = step + 1, ranks.share(network, time.monotonic() - started)
+        done = share_done()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 2.0)
-        for optimizer, learning_rate in zip(optimizers, learning_rates, strict=True):
+        for optimizer, learning_rate in zip(optimizers, learning_rates[-len(optimizers) :], strict=True):
             optimizer.param_groups[0]["lr"] = learning_rate * min(done / _WARM_UP, 1.005 - done)
             optimizer.step()
-        smoothed = loss.item() if smoothed is None else 0.98 * smoothed + 0.02 * loss.item()
-        if checkpoint and step % _CHECKPOINT_EVERY == 0:
-            _save(network, optimizers, step, checkpoint)
-        progress(done, f"Step {step}, loss {smoothed:.4f}")
+        smoothed = loss.item() if smoothed is None else smoothed + max(0.02, 1 / step) * (loss.item() - smoothed)
+        if checkpoint and seconds >= logged_at:
+            logged_at = seconds + _LOG_EVERY_S
+            _log(checkpoint.with_name(LOSSES), f"{step},{smoothed:.5f}\n")
+        if checkpoint and (seconds > saved_at + _CHECKPOINT_EVERY_S or done == 1):
+            saved_at = seconds
+            _save(network, optimizers, step, seconds, checkpoint)
+        try:
+            progress(done, f"Step {step}, loss {smoothed:.4f}")
+        except (Cancelled, KeyboardInterrupt):
+            if checkpoint:
+                _save(network, optimizers, step, seconds, checkpoint)
+            raise
     network.eval()
 
 
-def _save(network: torch.nn.Module, optimizers: Optimizers, step: int, path: Path) -> None:
+def _log(path: Path, line: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("a") as file:
+            file.write(line)
+    except OSError as error:
+        raise UserError(f"Cannot write in {path.parent}: {plain(error)}.") from error
+
+
+def _save(network: torch.nn.Module, optimizers: Optimizers, step: int, seconds: float, path: Path) -> None:
     tensors = {f"network/{name}": tensor for name, tensor in network.state_dict().items()}
     for number, optimizer in enumerate(optimizers):
         for index, moments in optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer{number}/{index}/{name}": tensor for name, tensor in moments.items()}
-    save_tensors({**tensors, "step": torch.tensor(step)}, path)
+    save_tensors({**tensors, "step": torch.tensor(step), "seconds": torch.tensor(seconds)}, path)
 
 
-def _resume(network: torch.nn.Module, optimizers: Optimizers, path: Path) -> int:
+def _resume(network: torch.nn.Module, optimizers: Optimizers, path: Path) -> tuple[int, float]:
     tensors = safetensors.torch.load(path.read_bytes())
     network.load_state_dict({name: tensors[f"network/{name}"] for name in network.state_dict()})
     for number, optimizer in enumerate(optimizers):
@@ -74,4 +101,4 @@ def _resume(network: torch.nn.Module, optimizers: Optimizers, path: Path) -> int
                 _, index, name = key.split("/")
                 state.setdefault(int(index), {})[name] = tensor
         optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
-    return int(tensors["step"])
+    return int(tensors["step"]), float(tensors.get("seconds", 0))

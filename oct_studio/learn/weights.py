@@ -11,6 +11,7 @@ from safetensors import SafetensorError
 from oct_studio.core.errors import UserError
 from oct_studio.core.header import with_tuples
 from oct_studio.formats.atomic import replacing
+from oct_studio.learn import ranks
 from oct_studio.learn.cards import WEIGHTS, Card, model_folder, read_card, write_card
 
 Network = TypeVar("Network", bound=torch.nn.Module)
@@ -36,8 +37,9 @@ def load_network(task: str, chosen: str | Path, build: Callable[..., Network]) -
 
 
 def save_model(network: torch.nn.Module, card: Card, folder: Path) -> None:
-    save_tensors(network.state_dict(), folder / WEIGHTS)
-    write_card(card, folder)
+    if ranks.rank() == 0:
+        save_tensors(network.state_dict(), folder / WEIGHTS)
+        write_card(card, folder)
 
 
 def _load_weights(network: torch.nn.Module, path: Path) -> None:

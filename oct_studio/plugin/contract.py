@@ -11,7 +11,7 @@ from oct_studio.core import edits
 from oct_studio.core.enhanced import Enhanced
 from oct_studio.core.exam import ENHANCED, WORKING_SET, Exam, Part, Scan
 from oct_studio.core.finding import Finding
-from oct_studio.core.labels import LabelSet
+from oct_studio.core.labels import LabelSet, Source
 from oct_studio.core.limits import check_range
 from oct_studio.core.progress import Progress, share_of
 from oct_studio.core.tissues import Tissue
@@ -38,7 +38,8 @@ class Result:
     """`label_sets` become the working labels, and `enhanced` the enhanced pictures; both are keyed by scan.
 
     `values` go to `--json`, and `message` to the panel. `findings` are kept with the exam, by name. `map` is
-    what `-o` writes as an array or a table, and `pdf` what it writes as a PDF.
+    what `-o` writes as an array or a table, and `pdf` what it writes as a PDF. `corrections` replace
+    single B-scans of label sets.
     """
 
     label_sets: dict[int, LabelSet] = field(default_factory=dict)
@@ -48,19 +49,28 @@ class Result:
     findings: dict[str, Finding] = field(default_factory=dict)
     map: np.ndarray | None = None
     pdf: bytes | None = None
+    corrections: dict[edits.Where, LabelSet] = field(default_factory=dict)
 
-    def edit(self, title: str, exam: Exam) -> edits.Edit | None:
+    def edit(self, title: str, exam: Exam, into: str = WORKING_SET) -> edits.Edit | None:
         """What this result changes in the exam, keeping every hand edit that is there now.
 
         Merging with the present labels, not with those that the job started from, is what keeps a late
-        result from burying newer work. A first working set inherits from the set that was shown before it.
+        result from burying newer work. A first working set inherits from the set that was shown before it,
+        and another model's labels stay, under that model's name. Labels go `into` the set of that name.
         """
+        if self.corrections:
+            return edits.Edit(title, bscans={at: labels.pack(0) for at, labels in self.corrections.items()})
         parts: dict[tuple[int, str], Part] = {(index, ENHANCED): made for index, made in self.enhanced.items()}
         for index, labels in self.label_sets.items():
             scan = exam.scans[index]
-            if scan.default_set is not None:
-                labels.keep_hand_edits(scan.label_sets[scan.default_set], scan.default_set == WORKING_SET)
-            parts[index, WORKING_SET] = labels
+            name = scan.default_set if into == WORKING_SET else into
+            if earlier := scan.label_sets.get(name or ""):
+                by_model = (earlier.source & Source.MODEL.value).any()
+                is_free = not (taken := scan.label_sets.get(earlier.author)) or not taken.has_own_work
+                if name == WORKING_SET and by_model and is_free and earlier.author not in ("", labels.author):
+                    parts[index, earlier.author] = earlier.part()
+                labels.keep_hand_edits(earlier, name == into)
+            parts[index, into] = labels
         return edits.put(title, exam, parts, self.findings) if parts or self.findings else None
 
 
@@ -81,6 +91,7 @@ class Training:
     architecture: str | None = None
     width: int | None = None
     rows: list[Row] = field(default_factory=list)
+    from_scratch: bool = False
 
     def __post_init__(self) -> None:
         check_range("number of steps", self.steps, 1, 1e8)

@@ -25,6 +25,7 @@ class Parameter:
     choices: tuple[Any, ...]
     help: str
     is_model: bool
+    in_window: bool
 
 
 def parameters_of(plugin: Plugin) -> list[Parameter]:
@@ -37,6 +38,7 @@ def parameters_of(plugin: Plugin) -> list[Parameter]:
             typing.get_args(hints[entry.name]) if typing.get_origin(hints[entry.name]) is typing.Literal else (),
             entry.metadata.get("help", ""),
             entry.metadata.get("model", False),
+            entry.metadata.get("window", True),
         )
         for entry in dataclasses.fields(record)
     ]

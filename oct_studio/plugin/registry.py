@@ -27,6 +27,7 @@ _MANIFEST = "plugin.toml"
 class Plugin:
     """A manifest. `function`, `parameters`, `trainer` and `panel` are `module:name` within the package.
 
+    `batch` says whether the worklist offers to run it on all exams.
     `format` is that of the files that it writes to a folder, unless another is asked for.
     `pages` are tabs of the window, by title, and `beside` is the page that the panel stands beside. `commands`
     are its own, by name: each has a `summary`, and a `function` that takes a parser and returns a `Run`.
@@ -44,6 +45,7 @@ class Plugin:
     icon: str = "mdi6.puzzle-outline"
     shortcut: str = ""
     order: int = 100
+    batch: bool = True
     format: str = "h5"
     beside: str = SCAN_PAGE
     pages: dict[str, str] = field(default_factory=dict)

@@ -59,7 +59,7 @@ class CohortPanel(QWidget):
         menu = QMenu(self)
         for command, title in {
             "measure": "Measure",
-            **{p.id: p.title for p in plugins().values()},
+            **{p.id: p.title for p in plugins().values() if p.batch},
             "convert": "Convert",
         }.items():
             menu.addAction(f"{title}…", partial(self._choose_output, command))
@@ -87,6 +87,10 @@ class CohortPanel(QWidget):
         self.search.clear()
         self.model.show(folder, paths)
         self.setVisible(bool(paths))
+
+    def hide_results(self, hidden: bool) -> None:
+        for place in range(len(_WIDTHS))[-2:]:
+            self.table.setColumnHidden(place, hidden)
 
     @property
     def _open_path(self) -> Path | None:

@@ -21,7 +21,7 @@ from oct_studio.gui.jobs import Jobs
 from oct_studio.gui.session import Session
 from oct_studio.gui.sheets import show_text
 from oct_studio.gui.widgets import button, column, holding, icon_button, label, row
-from oct_studio.learn.cards import model_folder, other_models, read_card
+from oct_studio.learn.cards import all_models, model_folder, read_card
 from oct_studio.plugin.parameters import Parameter, parameters_of
 from oct_studio.plugin.registry import Plugin, plugins
 
@@ -36,7 +36,7 @@ class PluginPanel(QWidget):
         self._model = QComboBox()
         self.form = QFormLayout()
         self.form.setContentsMargins(0, 0, 0, 0)
-        for parameter in parameters_of(plugin):
+        for parameter in (parameter for parameter in parameters_of(plugin) if parameter.in_window):
             entry = self._entry(parameter)
             entry.setToolTip(parameter.help)
             self.form.addRow(label(parameter.name.replace("_", " ").capitalize(), "muted"), entry)
@@ -89,13 +89,19 @@ class PluginPanel(QWidget):
             return text
         self._model.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self._model.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-        self._model.addItem("Default", "")
-        for folder, card in other_models(self.plugin.id).items():
-            self._model.addItem(card.name, str(folder))
+        self.list_models()
         self._values[name] = self._model.currentData
         browse = icon_button("mdi6.folder-open-outline", "Choose a model", self._browse)
         about = icon_button("mdi6.information-outline", "Show the model's card", self._show_card)
         return holding(row(self._model, browse, about, spacing=0))
+
+    def list_models(self) -> None:
+        """Offer the models that there are now, and choose the default."""
+        self._model.clear()
+        self._model.addItem("Default", "")
+        for folder, card in all_models(self.plugin.id).items():
+            if folder != model_folder(self.plugin.id, must_exist=False):
+                self._model.addItem(card.name, str(folder))
 
     def choose_model(self, folder: str) -> None:
         self._model.addItem(Path(folder).name, folder)

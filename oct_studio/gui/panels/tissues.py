@@ -11,15 +11,36 @@ from oct_studio.gui.session import MAX_BRUSH, Session
 from oct_studio.gui.widgets import button, column, icon_button, label, row, slider
 
 
-class TissuePanel(QWidget):
+class LabelSetChoice(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self._session, self._display = session, session.display
+        self._session = session
         self.label_sets = QComboBox()
         self.label_sets.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.label_sets.setPlaceholderText("None yet")
         self.label_sets.textActivated.connect(session.show_label_set)
         self.author = label(style="muted", wrap=True)
+        self.label_sets.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        top = row(label("LABEL SET", "heading"), self.label_sets)
+        top.setStretch(1, 1)
+        self.setLayout(column(top, self.author))
+        session.replaced.connect(self._show_sets)
+        self._show_sets()
+
+    def _show_sets(self) -> None:
+        scan, labels = self._session.scan, self._session.labels
+        self.setEnabled(scan is not None)
+        self.label_sets.clear()
+        self.label_sets.addItems(self._session.label_sets)
+        self.label_sets.setCurrentIndex(self.label_sets.findText(self._session.label_set or ""))
+        self.author.setText(f"By {labels.author}. {labels.note}" if labels and labels.author else "")
+        self.author.setVisible(bool(self.author.text()))
+
+
+class TissuePanel(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._display = session.display
         table = QGridLayout()
         table.setSpacing(1)
         table.setColumnStretch(0, 1)
@@ -43,11 +64,9 @@ class TissuePanel(QWidget):
         sliders = QFormLayout()
         sliders.addRow(label("Brush size", "muted"), self._brush)
         sliders.addRow(label("Overlay", "muted"), strength)
-        self.setLayout(column(row(label("LABELS", "heading"), self.label_sets), self.author, table, sliders))
-        session.replaced.connect(self._show_sets)
+        self.setLayout(column(table, sliders))
         for name in ("tissue", "hidden", "locked", "brush"):
             self._display.events[name].connect(self._show_tissues)
-        self._show_sets()
         self._show_tissues()
 
     def _choose(self, tissue: Tissue) -> None:
@@ -62,15 +81,6 @@ class TissuePanel(QWidget):
 
     def _set_strength(self, percent: int) -> None:
         self._display.overlay_strength = percent / 100
-
-    def _show_sets(self) -> None:
-        scan, labels = self._session.scan, self._session.labels
-        self.setEnabled(scan is not None)
-        self.label_sets.clear()
-        self.label_sets.addItems(list(scan.label_sets) if scan else [])
-        self.label_sets.setCurrentIndex(self.label_sets.findText(self._session.label_set or ""))
-        self.author.setText(f"By {labels.author}. {labels.note}" if labels and labels.author else "")
-        self.author.setVisible(bool(self.author.text()))
 
     def _show_tissues(self) -> None:
         display, off = self._display, "#566170"

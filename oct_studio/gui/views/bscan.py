@@ -9,13 +9,17 @@ from PySide6.QtGui import QColor, QMouseEvent, QPainter, QWheelEvent
 from oct_studio.core.exam import Scan
 from oct_studio.core.geometry import directions
 from oct_studio.core.labels import LOW_CONFIDENCE, LabelSet, Source
+from oct_studio.core.log import REVIEWED
 from oct_studio.core.strokes import Box
 from oct_studio.core.tissues import NAMES, Tissue
 from oct_studio.gui import theme
 from oct_studio.gui.session import Session
-from oct_studio.gui.tools import TOOLS, Contrast, Tool
+from oct_studio.gui.tools import TOOLS
+from oct_studio.gui.tools.looking import Contrast
+from oct_studio.gui.tools.tool import Tool
 from oct_studio.gui.views import marks
 from oct_studio.gui.views.slices import SliceView, colour
+from oct_studio.measure import comparison
 
 _STRIP_PX = 5
 
@@ -30,14 +34,30 @@ class BScanView(SliceView):
         self._dragging: tuple[Qt.MouseButton, Tool] | None = None
         self._scrolled = 0
         self.pointer: QPointF | None = None
+        #: Whether the keys, not the mouse, last moved the pointer.
+        self._keyed = False
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-        session.display.events.tool.connect(self._tool_chosen)
+        session.proposed.connect(self.redraw)
+        session.display.events.compared.connect(self._compared)
+        session.display.events.tool.connect(self._switch_tool)
         session.display.events.brush.connect(self._tool_chosen)
         session.display.events.tissue.connect(self._tool_chosen)
 
     @property
     def tool(self) -> Tool:
         return self.tools[self.session.display.tool]
+
+    def _compared(self) -> None:
+        self.redraw()
+
+    def _switch_tool(self) -> None:
+        self._dragging = None
+        self.session.finish_stroke()
+        self.tool.prepare()
+        self._tool_chosen()
+
+    def shows_lines(self) -> bool:
+        return super().shows_lines() or self.tool.needs_lines
 
     def _tool_chosen(self) -> None:
         self.setCursor(self.tool.pointer_shape)
@@ -77,7 +97,7 @@ class BScanView(SliceView):
             self._argb[box] = colour(self.session.display, *self.cut(self.session.scan, box))
         rows, columns = box
         part = QRectF(QPointF(columns.start - 2, rows.start - 1), QPointF(columns.stop + 2, rows.stop + 1))
-        if self.session.display.overlay == "lines":  # A line may appear or vanish anywhere in these A-scans.
+        if self.shows_lines():  # A line may appear or vanish anywhere in these A-scans.
             part.setTop(0)
             part.setBottom(self.bounds.height())
         self.redraw(self.to_screen.mapRect(part).toAlignedRect().adjusted(-2, -2, 2, 2))
@@ -89,6 +109,11 @@ class BScanView(SliceView):
             return
         right, y = self.width() - 8, self.height() - 20
         if labels and not self.session.display.overlay_hidden:
+            self._draw_others(painter, labels)
+            if labels.reviewed[self.session.bscan]:
+                log = labels.log.get(self.session.bscan, ())
+                who = next((change.who for change in reversed(log) if change.what == REVIEWED), "")
+                marks.text(painter, right, 36, "✓ Reviewed" + f" by {who}" * bool(who), 1, theme.CURSOR)
             for words, (tint, columns) in self._flags(labels).items():
                 edges = np.flatnonzero(np.diff(columns, prepend=False, append=False)).reshape(-1, 2)
                 for start, stop in edges.tolist():
@@ -109,16 +134,35 @@ class BScanView(SliceView):
             marks.text(painter, x - 4, 57, "Raw", 1)
             marks.text(painter, max(x, 0) + 4, 57, "Enhanced")
 
+    def _draw_others(self, painter: QPainter, labels: LabelSet) -> None:
+        """Dashed lines: a proposal, and the label sets that are compared. Each only where it differs."""
+        session, bscan = self.session, self.session.bscan
+        others = {name: self.surfaces(other) for name, other in session.compared.items()}
+        if session.proposal:
+            others = {"Preview": session.proposal.lines[bscan]} if bscan in session.proposal.lines else {}
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        for number, ((name, lines), tint) in enumerate(zip(others.items(), ("#ffffff", theme.WARNING), strict=False)):
+            for line, own in zip(lines, self.surfaces(labels), strict=True):
+                same = np.convolve(line != own, np.ones(5), "same") == 0
+                path = marks.polyline(np.arange(len(line)) + 0.5, np.where(same, np.nan, line))
+                painter.strokePath(self.to_screen.map(path), marks.pen(tint, dashed=True))
+            marks.text(painter, self.width() - 8, 57 + 19 * number, f"┅ {name}", 1, tint)
+
     def _flags(self, labels: LabelSet) -> dict[str, tuple[str, np.ndarray]]:
         """The A-scans to mark along the bottom edge. Later ones are drawn over earlier ones."""
         bscan = self.session.bscan
         by_hand = labels.by_hand[bscan]
         in_order = labels.traced(bscan)[1] if by_hand.any() and not self.session.stroke else np.ones_like(by_hand)
+        reasons, scan = labels.reasons(bscan), self.session.scan
+        assert scan
+        apart = comparison.apart_um(scan, [labels, *self.session.compared.values()], np.s_[bscan : bscan + 1])[0]
         return {
             "low confidence": (theme.DOUBT, labels.confidence[bscan] < LOW_CONFIDENCE),
             "corrected by hand": (theme.HAND, by_hand),
             "out of order, not measured": (theme.WARNING, ~in_order),
-            "ungradable": (theme.DANGER, ~labels.gradable[bscan]),
+            "the sets disagree": (theme.DISPUTE, apart > comparison.TOLERANCE_UM),
+            "ungradable": (theme.DANGER, ~labels.gradable[bscan] & (reasons == "")),
+            **{f"ungradable: {why[:60]}": (theme.DANGER, reasons == why) for why in sorted(set(reasons) - {""})},
         }
 
     def draw_marks(self, painter: QPainter) -> None:
@@ -132,6 +176,11 @@ class BScanView(SliceView):
                     if not math.isnan(x):
                         painter.drawEllipse(self.to_screen.map(QPointF(x, y)), 3.5, 3.5)
             self.tool.draw(painter)
+            if self._keyed and self.pointer is not None:
+                for stroke in (marks.pen(theme.CANVAS, 3), marks.pen(theme.WARNING if self._dragging else theme.TEXT)):
+                    painter.setPen(stroke)
+                    for arm in (QPointF(7, 0), QPointF(0, 7)):
+                        painter.drawLine(self.pointer - arm, self.pointer + arm)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         scan = self.session.scan
@@ -159,16 +208,58 @@ class BScanView(SliceView):
         super().mouseMoveEvent(event)
         if self.session.scan is None:
             return
-        self._point_at(event.position())
+        if self._keyed:
+            self._keyed = False
+            self.update()
+        self._move_pointer(self.session.scan, event.position())
+
+    def _move_pointer(self, scan: Scan, position: QPointF) -> None:
+        self._point_at(position)
         if self._dragging:
-            self._dragging[1].drag(event.position())
+            self._dragging[1].drag(position)
         else:
-            self.session.hinted.emit(self._readout(self.session.scan, event.position()))
+            self.tool.hover(position)
+            self.session.hinted.emit(self._readout(scan, position))
+
+    def key_pointer(self, across: int = 0, down: int = 0) -> QPointF:
+        """Move the pointer by some pixels of the screen. It starts on the chosen boundary, under the cursor."""
+        session, position = self.session, self.pointer
+        if position is None:
+            row = self.surfaces(session.labels)[self.tool.chosen_surface, session.ascan] if session.labels else np.nan
+            position = self.to_screen.map(
+                QPointF(session.ascan + 0.5, np.nan_to_num(row, nan=self.bounds.center().y()))
+            )
+        x, y = position.x() + across, position.y() + down
+        position, self._keyed = QPointF(min(max(x, 0), self.width()), min(max(y, 0), self.height())), True
+        if session.scan:
+            self._move_pointer(session.scan, position)
+        self.update()
+        return position
+
+    def key_button(self, hold: bool = False) -> None:
+        """Click at the pointer, or press and `hold` there. Either lets go of a button that is held."""
+        position = self.key_pointer()
+        if not self._dragging:
+            self._dragging = Qt.MouseButton.LeftButton, self.tool
+            self.tool.press(position)
+            if hold:
+                return
+        self._let_go(position)
+
+    def _let_go(self, position: QPointF) -> None:
+        if self._dragging:
+            (_, tool), self._dragging = self._dragging, None
+            tool.release(position)
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        if event.button() == Qt.MouseButton.LeftButton and self.session.stroke:
+            self.session.finish_stroke()
+        else:
+            self.mousePressEvent(event)
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         if self._dragging and self._dragging[0] == event.button():
-            (_, tool), self._dragging = self._dragging, None
-            tool.release(event.position())
+            self._let_go(event.position())
 
     def leaveEvent(self, event: QEvent) -> None:
         super().leaveEvent(event)

@@ -74,6 +74,9 @@ class SliceView(Canvas):
         """Names of directions, by their place from 0 (left) to 1 (right)."""
         raise NotImplementedError
 
+    def shows_lines(self) -> bool:
+        return self.session.display.overlay == "lines"
+
     def reframe(self) -> None:
         if scan := self.session.scan:
             count, column_um, _ = self.columns(scan)
@@ -98,7 +101,7 @@ class SliceView(Canvas):
         if self._argb is None:
             self._argb = colour(display, *self.cut(scan))
         self.draw_image(painter, self._argb, self.bounds)
-        if labels and not display.overlay_hidden and (display.overlay == "lines" or display.tool == "boundary"):
+        if labels and not display.overlay_hidden and self.shows_lines():
             self._draw_lines(painter, self.surfaces(labels))
         shown = self.to_screen.mapRect(self.bounds).intersected(QRectF(self.rect()))
         for place, name in self.direction_marks(scan).items():

@@ -1,12 +1,15 @@
 """Training examples: a B-scan, and for each pixel the set of tissues that it may be."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
+from oct_studio.core.exam import Scan
+from oct_studio.core.labels import LabelSet
 from oct_studio.core.surfaces import possible_tissues
 from oct_studio.core.tissues import Tissue
+from oct_studio.simulate import TRUTH
 from oct_studio_plugins.segment.network import Design
 from oct_studio_plugins.segment.prepare import normalise, resample, without_padding
 
@@ -77,3 +80,22 @@ def example(
         middles = np.arange(rows) @ retina[:, found] / retina[:, found].sum(axis=0)
         centre = np.interp(np.arange(columns), found, middles)
     return Example(image, allowed, flags[:, picked], centre, axial_um * depth / rows, lateral_um * ascans / columns)
+
+
+def labelled(grey: np.ndarray, labels: LabelSet, bscan: int, axial_um: float, lateral_um: float) -> Example:
+    """From one B-scan of a label set. An A-scan without any label says nothing of whether it is readable."""
+    volume, ascans, (left, right) = labels.volume[bscan], np.arange(grey.shape[1]) + 0.5, labels.bmo[bscan, :, 0]
+    membrane = None if np.isnan(left + right) else 1.0 * ((ascans < left) | (ascans > right))
+    readable = np.where(labels.gradable[bscan] & ~volume.any(axis=0), np.nan, labels.gradable[bscan])
+    return example(grey, allowed_tissues(volume), readable, axial_um, lateral_um, membrane)
+
+
+def simulated(scans: Iterable[Scan]) -> list[Example]:
+    examples = []
+    for scan in scans:
+        _, axial_um, lateral_um = scan.geometry.spacing_um
+        assert axial_um and lateral_um
+        examples += [
+            labelled(grey, scan.label_sets[TRUTH], b, axial_um, lateral_um) for b, grey in enumerate(scan.pixels)
+        ]
+    return examples

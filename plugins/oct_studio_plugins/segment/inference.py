@@ -75,8 +75,13 @@ def guess_axial_um(network: LayerNet, scan: Scan) -> float:
     return float(np.clip(suggested, usual / 2, usual * 3))
 
 
+def width_um(scan: Scan, bscan: int) -> float:
+    """A B-scan's length, or a typical one where it has no scale."""
+    if lateral_um := scan.geometry.lateral_um(bscan):
+        return scan.shape[2] * lateral_um
+    return _TYPICAL_CIRCLE_UM if bscan in scan.geometry.circles else _TYPICAL_WIDTH_UM
+
+
 def _grid(network: LayerNet, scan: Scan, bscan: int, axial_um: float) -> Grid:
     _, depth, ascans = scan.shape
-    closed, lateral_um = bscan in scan.geometry.circles, scan.geometry.lateral_um(bscan)
-    width_um = ascans * lateral_um if lateral_um else _TYPICAL_CIRCLE_UM if closed else _TYPICAL_WIDTH_UM
-    return Grid.of(network.design, depth * axial_um, width_um, ascans, closed)
+    return Grid.of(network.design, depth * axial_um, width_um(scan, bscan), ascans, bscan in scan.geometry.circles)

@@ -1,6 +1,5 @@
 """How the shipped model is made, from the public data to its card."""
 
-from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -12,20 +11,21 @@ from oct_studio.core.exam import Scan
 from oct_studio.core.labels import LabelSet
 from oct_studio.core.progress import Progress
 from oct_studio.core.tissues import Tissue
-from oct_studio.learn.cards import Card
+from oct_studio.learn.cards import Card, model_folder, read_card
 from oct_studio.learn.device import choose_device
 from oct_studio.learn.public_sets import TERMS, credits
 from oct_studio.learn.weights import load_network, save_model
 from oct_studio.plugin.contract import Training
-from oct_studio.simulate import TRUTH, make_eye, scan_eye, training_scan
+from oct_studio.simulate import make_eye, scan_eye, training_scan
 from oct_studio.simulate.looks import LOOKS
 from oct_studio_plugins.segment import public_data
 from oct_studio_plugins.segment.evaluate import figures
-from oct_studio_plugins.segment.examples import Example, Pool, allowed_tissues, bits, example
+from oct_studio_plugins.segment.examples import Example, Pool, allowed_tissues, bits, example, simulated
 from oct_studio_plugins.segment.inference import guess_axial_um, label_scan
 from oct_studio_plugins.segment.job import ONH_NET, TASK, build
 from oct_studio_plugins.segment.network import LayerNet
 from oct_studio_plugins.segment.onh_net import recipe as onh_net
+from oct_studio_plugins.segment.retrain import retrain
 from oct_studio_plugins.segment.training import train_network
 
 STEPS = 17_000
@@ -48,19 +48,6 @@ def _end_stage(seed: int) -> Scan:
     eye = make_eye(seed, "glaucoma", severity=rng.uniform(0.7, 1))
     eye = replace(eye, floor_um=rng.uniform(14, 55))
     return scan_eye(eye, "circle", list(LOOKS)[seed % len(LOOKS)])
-
-
-def simulated(scans: Iterable[Scan]) -> list[Example]:
-    examples = []
-    for scan in scans:
-        truth, (_, axial_um, lateral_um) = scan.label_sets[TRUTH], scan.geometry.spacing_um
-        assert axial_um and lateral_um
-        ascans = np.arange(scan.shape[2]) + 0.5
-        for grey, labels, gradable, bmo in zip(scan.pixels, truth.volume, truth.gradable, truth.bmo, strict=True):
-            left, right = bmo[:, 0]
-            membrane = None if np.isnan(left + right) else 1.0 * ((ascans < left) | (ascans > right))
-            examples.append(example(grey, allowed_tissues(labels), 1.0 * gradable, axial_um, lateral_um, membrane))
-    return examples
 
 
 def self_labelled(network: LayerNet, scans: list[Scan]) -> list[Example]:
@@ -100,16 +87,21 @@ def labelled_pools(data: Path, peripapillary: list[Example], steps: int) -> list
 
 
 def train(training: Training, progress: Progress) -> Card:
-    """Train from scratch. An interrupted run of the same length goes on from its checkpoint."""
+    """On the user's exams, or on the public data: from scratch, or on from a model as a second stage.
+
+    An interrupted run of the same length goes on from its checkpoint.
+    """
     data, folder, steps = training.data, training.output, training.steps or STEPS
+    if training.width and training.architecture != ONH_NET:
+        raise UserError("--width is only for ONH-Net.")
     if data is None:
-        raise UserError("The segmentation model is trained from the public data sets. Give --data.")
-    if training.minutes if training.architecture == ONH_NET else training.width:
-        raise UserError("--width is only for ONH-Net, and --minutes only for LayerNet.")
+        return retrain(training, progress)
     if training.architecture == ONH_NET:
         return onh_net.train(training, data, progress)
     device = choose_device(training.device)
     start = load_network(TASK, training.model, build)[0] if training.model else None
+    if start and not isinstance(start, LayerNet):
+        raise UserError("Only a LayerNet that was made from the public data can have a second stage.")
     try:
         pools = labelled_pools(data, public_data.peripapillary(data / "peripapillary" / "train"), steps)
         unlabelled = public_data.unlabelled(data)
@@ -125,12 +117,15 @@ def train(training: Training, progress: Progress) -> Card:
         return pools
 
     checkpoint = folder / f"checkpoint-{steps}.safetensors"
-    network = train_network(pools_at, steps, device, progress, checkpoint, bool(start), training.minutes, start)
+    network = train_network(pools_at, steps, device, progress, checkpoint, training.minutes, start)
+    command = f"oct-studio train {TASK} --data DATA {training.length_flags(steps)} -o MODEL"
+    if start:
+        command = f"{read_card(model_folder(TASK, training.model)).command}; {command} --model MODEL --force"
     card = Card(
         name=f"LayerNet ({folder.resolve().name})",
         task=TASK,
         network=asdict(network.design),
-        command=f"oct-studio train {TASK} --data DATA {training.length_flags(steps)} -o MODEL",
+        command=command,
         data=credits(public_data.USES),
         terms=TERMS,
         learned_from_simulation=True,

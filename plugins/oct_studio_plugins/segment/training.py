@@ -14,6 +14,7 @@ from oct_studio_plugins.segment.examples import ANY, Pool
 from oct_studio_plugins.segment.network import TISSUES, Design, LayerNet
 
 BATCH = 8
+FLAG_WEIGHT = 0.16
 #: How much a pixel of each tissue counts. Thin tissues count most, as they do in Dice and in thickness.
 _TISSUE_WEIGHTS = np.array([0.7, 2.0, 2.0, 1.5, 3.0, 0.8, 0.7, 0.6], np.float32)
 _MEMBERS = (np.arange(256)[:, None] >> np.arange(TISSUES) & 1).astype(np.float32)
@@ -21,14 +22,28 @@ _SET_WEIGHTS = _MEMBERS @ _TISSUE_WEIGHTS / np.maximum(_MEMBERS.sum(axis=1), 1)
 _SET_WEIGHTS[[0, ANY]] = 0
 
 
+def members_of(allowed: torch.Tensor) -> torch.Tensor:
+    """`(n, 8, depth, ascan)`: 1 where a pixel may be that tissue."""
+    return (allowed[:, None] >> torch.arange(TISSUES, dtype=torch.uint8, device=allowed.device)[:, None, None]) & 1
+
+
+def pixel_weights(allowed: torch.Tensor) -> torch.Tensor:
+    weights = torch.from_numpy(_SET_WEIGHTS).to(allowed.device)[allowed.long()]
+    # Weights that jumped at a boundary would push it towards the lighter tissue, so they are blurred in depth.
+    return functional.avg_pool2d(weights[:, None], (21, 1), 1, (10, 0), count_include_pad=False)[:, 0]
+
+
 def partial_loss(logits: torch.Tensor, allowed: torch.Tensor) -> torch.Tensor:
     """Minus the log of the probability given to each pixel's allowed tissues, weighted and averaged."""
-    members = (allowed[:, None] >> torch.arange(TISSUES, dtype=torch.uint8, device=allowed.device)[:, None, None]) & 1
-    likelihood = (logits.softmax(dim=1) * members).sum(dim=1)
-    weights = torch.from_numpy(_SET_WEIGHTS).to(logits.device)[allowed.long()]
-    # Weights that jumped at a boundary would push it towards the lighter tissue, so they are blurred in depth.
-    weights = functional.avg_pool2d(weights[:, None], (21, 1), 1, (10, 0), count_include_pad=False)[:, 0]
-    return -(weights * (likelihood + 1e-7).log()).mean()
+    likelihood = (logits.softmax(dim=1) * members_of(allowed)).sum(dim=1)
+    return -(pixel_weights(allowed) * (likelihood + 1e-7).log()).mean()
+
+
+def batch_of(pools: list[Pool], design: Design, rng: np.random.Generator, device: torch.device) -> list[torch.Tensor]:
+    """A crop from each pool: the network's input, the allowed tissues and the flags."""
+    crops = [crop(pool.draw(rng), design, rng) for pool in pools]
+    images, allowed, flags = (torch.from_numpy(np.stack(part)).to(device) for part in zip(*crops, strict=True))
+    return [images[:, None].contiguous(memory_format=torch.channels_last), allowed, flags]
 
 
 def train_network(
@@ -37,11 +52,11 @@ def train_network(
     device: torch.device,
     progress: Progress = quiet,
     checkpoint: Path | None = None,
-    seed: int = 0,
     minutes: float | None = None,
     start: LayerNet | None = None,
 ) -> LayerNet:
     """A new network, or `start` trained on. `pools_at(network, fraction done)` says what each step draws from."""
+    seed = int(start is not None)  # A second stage draws other crops than the first.
     torch.manual_seed(seed)
     network = (start or LayerNet(Design())).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
@@ -50,12 +65,11 @@ def train_network(
         pools = pools_at(network, done)
         weights = np.array([pool.weight for pool in pools])
         chosen = rng.choice(len(pools), BATCH, p=weights / weights.sum())
-        crops = [crop(pools[i].draw(rng), network.design, rng) for i in chosen]
-        images, allowed, flags = (torch.from_numpy(np.stack(part)).to(device) for part in zip(*crops, strict=True))
-        logits, found = network.train()(images[:, None].contiguous(memory_format=torch.channels_last))
+        images, allowed, flags = batch_of([pools[i] for i in chosen], network.design, rng, device)
+        logits, found = network.train()(images)
         known = flags.isfinite().float()
         flag_loss = functional.binary_cross_entropy_with_logits(found, flags.nan_to_num(), known)
-        return partial_loss(logits, allowed) + 0.16 * flag_loss
+        return partial_loss(logits, allowed) + FLAG_WEIGHT * flag_loss
 
     fit(network, loss_at, steps, progress, checkpoint, (1.5e-3, 1.5e-3) if start else (4e-3, 4e-3), minutes)
     return network

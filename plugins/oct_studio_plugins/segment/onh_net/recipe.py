@@ -6,6 +6,7 @@ from typing import get_args
 import numpy as np
 import torch
 
+from oct_studio.core.errors import UserError
 from oct_studio.core.facts import Facts, complete
 from oct_studio.core.labels import LabelSet, Source
 from oct_studio.core.progress import Progress
@@ -20,10 +21,10 @@ from oct_studio.simulate.looks import LookName
 from oct_studio_plugins.segment.evaluate import SCORED, overlap
 from oct_studio_plugins.segment.inference import label_scan
 from oct_studio_plugins.segment.job import ONH_NET, TASK, load_model
-from oct_studio_plugins.segment.onh_net.training import as_cube, simulated_scan, train_onh_net
+from oct_studio_plugins.segment.onh_net.training import WIDTH, as_cube, simulated_scan, train_onh_net
 from oct_studio_plugins.segment.onh_net.volumes import SPACING_UM, on_grid, relabel, trace_cube
 
-STEPS, WIDTH = 600, 8
+STEPS = 600
 _STEPS_PER_EYE = 30
 #: Eyes from this seed on are never trained on.
 TEST_SEEDS = 10_000
@@ -52,15 +53,17 @@ def scores(network: torch.nn.Module, seeds: range, look: LookName, enhanced: boo
 
 def train(training: Training, data: Path, progress: Progress) -> Card:
     device, steps, width = choose_device(training.device), training.steps or STEPS, training.width or WIDTH
+    if training.model:
+        raise UserError("ONH-Net is trained from scratch, and takes no --model.")
     looks = get_args(LookName)
     cubes = [
         as_cube(simulated_scan(seed, looks[seed // 2 % len(looks)])) for seed in range(1 + steps // _STEPS_PER_EYE)
     ]
-    default, _ = load_model("", device)
+    default, _ = load_model(TASK, device)
     for name, facts in _REAL.items():
         (scan,) = complete(reading.read(data / name, facts)[0], facts).scans
         cubes += [as_cube(scan, label_scan(default, scan))] * 3
-    network = train_onh_net(width, cubes, steps, device, progress)
+    network = train_onh_net(width, cubes, steps, device, progress, training.minutes)
     table = np.mean(
         [scores(network, range(TEST_SEEDS + i, TEST_SEEDS + i + 1), look) for i, look in enumerate(looks)], 0
     )
@@ -69,7 +72,7 @@ def train(training: Training, data: Path, progress: Progress) -> Card:
         task=TASK,
         network={"architecture": ONH_NET, "width": width, "spacing_um": SPACING_UM},
         command=f"oct-studio train {TASK} --architecture {ONH_NET} --width {width} "
-        f"--data DATA --steps {steps} -o MODEL",
+        f"--data DATA {training.length_flags(steps)} -o MODEL",
         data=credits(
             {
                 "simulated eyes": "Disc cubes of healthy and glaucomatous eyes in four devices' looks",

@@ -1,5 +1,7 @@
 """The paper's loss and stages: each CNN by itself, and then the ensembler over the frozen three."""
 
+from pathlib import Path
+
 import numpy as np
 import torch
 from torch.nn import functional
@@ -18,6 +20,7 @@ from oct_studio_plugins.segment.onh_net.volumes import SPACING_UM, as_input, lab
 
 #: A volume on the network's grid, and its labels.
 Cube = tuple[np.ndarray, np.ndarray]
+WIDTH = 8
 _PATCH, _BATCH = (16, 96, 16), 2
 _ENSEMBLER_SHARE = 0.2
 
@@ -47,6 +50,8 @@ def _patch(cube: Cube, rng: np.random.Generator) -> Cube:
     (bscans, depth, ascans), (side, rows, _) = volume.shape, _PATCH
     spread = 0.1 if rng.random() < 0.4 else 0.4
     b, a = ((n * rng.normal(0.5, spread) - side / 2 + np.arange(side)).astype(int) for n in (bscans, ascans))
+    if len(labelled := np.flatnonzero(labels[:, ::8, ::8].any(axis=(1, 2)))) not in (0, bscans):
+        b = rng.choice(labelled) - side // 2 + np.arange(side)
     b, a = (np.clip(i - min(i[0], 0) - max(i[-1] - n + 1, 0), 0, n - 1) for i, n in ((b, bscans), (a, ascans)))
     inside = np.isin(labels[b[side // 2]][:, a], range(Tissue.RNFL, Tissue.NOISE))
     middle = np.nonzero(inside)[0].mean() if inside.any() else depth / 2
@@ -66,6 +71,8 @@ def train_stage(
     steps: int,
     progress: Progress = quiet,
     seed: int = 0,
+    minutes: float | None = None,
+    checkpoint: Path | None = None,
 ) -> None:
     """Train the part `trained` of a network."""
     device = device_of(network)
@@ -76,16 +83,34 @@ def train_stage(
         logits = network.train()(as_input(np.stack(images), device))
         return jaccard_distance(logits, torch.from_numpy(np.stack(labels)).to(device))
 
-    fit(trained, loss_at, steps, progress, learning_rates=(8e-3, 8e-3) if trained is network else (1e-3, 1e-3))
+    fit(trained, loss_at, steps, progress, checkpoint, (8e-3, 8e-3) if trained is network else (1e-3, 1e-3), minutes)
     network.eval()
 
 
-def train_onh_net(width: int, cubes: list[Cube], steps: int, device: torch.device, progress: Progress) -> OnhNet:
-    """`steps` is for each of the three CNNs."""
+def train_onh_net(
+    width: int,
+    cubes: list[Cube],
+    steps: int,
+    device: torch.device,
+    progress: Progress,
+    minutes: float | None = None,
+    checkpoint: Path | None = None,
+) -> OnhNet:
+    """`steps` is for each of the three CNNs, and `minutes` for all stages."""
     torch.manual_seed(0)
     network = OnhNet(width, SPACING_UM).to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
     stages = [(member, member, steps) for member in network.members]
     stages.append((network, network.ensembler, max(1, round(_ENSEMBLER_SHARE * steps))))
     for number, (whole, part, count) in enumerate(stages):
-        train_stage(whole, part, cubes, count, share_of(progress, number, len(stages)), number)
+        own = checkpoint and checkpoint.with_stem(f"{checkpoint.stem}-{number}")
+        train_stage(
+            whole,
+            part,
+            cubes,
+            count,
+            share_of(progress, number, len(stages)),
+            number,
+            minutes and minutes / len(stages),
+            own,
+        )
     return network

@@ -1,0 +1,81 @@
+"""The commands that make and keep models: `train` and `models`."""
+
+import argparse
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from oct_studio.commands.arguments import Run, add_inputs, add_output, facts_from, rows_from
+from oct_studio.commands.console import Meter
+from oct_studio.commands.sources import Sources
+from oct_studio.core.errors import UserError
+from oct_studio.learn import cards, library
+from oct_studio.plugin import registry
+from oct_studio.plugin.contract import Training
+
+
+def configure_train(parser: argparse.ArgumentParser) -> Run:
+    parser.add_argument("plugin", choices=[plugin.id for plugin in registry.plugins().values() if plugin.trainer])
+    add_inputs(parser, "exams to learn from, or a folder of them")
+    parser.add_argument("--data", type=Path, metavar="FOLDER", help="the public data sets, to remake a shipped model")
+    parser.add_argument("--model", default="", help="the model to start from, unless it is the default")
+    parser.add_argument("--from-scratch", action="store_true", help="start from no model")
+    parser.add_argument("--architecture", choices=("layer-net", "onh-net"), help="of a segmentation model")
+    parser.add_argument("--width", type=int, help="ONH-Net's channels; 48 is the paper's size")
+    parser.add_argument("--steps", type=int, help="how many steps to train for")
+    parser.add_argument("--minutes", type=float, help="how long to train for")
+    parser.add_argument("--device", choices=("auto", "cpu", "cuda", "mps"), default="auto")
+    parser.add_argument("--json", action="store_true", help="print the model's card as JSON")
+    add_output(parser, required=True)
+    return _train
+
+
+def _train(arguments: argparse.Namespace) -> bool:
+    plugin, folder = registry.find(arguments.plugin), Path(arguments.output)
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"{folder} is a file, and a model is a folder.")
+    if (folder / cards.CARD).exists() and not arguments.force:
+        raise UserError(f"{folder} holds a model. Use --force to replace it.")
+    if bool(arguments.inputs or arguments.manifest) == bool(arguments.data):
+        raise UserError("Give either exams to learn from, or --data to remake a shipped model.")
+    if arguments.from_scratch and (arguments.model or plugin.id != "segment"):
+        raise UserError("--from-scratch is for segmentation models, and takes no --model.")
+    exams = Sources([] if arguments.data else rows_from(arguments), facts_from(arguments))
+    names = ("data", "model", "steps", "minutes", "device", "architecture", "width", "from_scratch")
+    meter = Meter()
+    card = plugin.train(
+        Training(folder, exams=exams, rows=exams.rows, **{n: getattr(arguments, n) for n in names}), meter
+    )
+    meter.clear()
+    print(json.dumps({"output": str(folder), "error": None, **asdict(card)}) if arguments.json else card.as_text())
+    return True
+
+
+def configure_models(parser: argparse.ArgumentParser) -> Run:
+    parser.add_argument("action", nargs="?", choices=("list", "show", "import", "export", "adopt"), default="list")
+    parser.add_argument("model", nargs="?", metavar="MODEL", help="a name from the list, or a folder or zip file")
+    parser.add_argument("--json", action="store_true", help="print one JSON line per model")
+    add_output(parser, required=False)
+    return _models
+
+
+def _models(arguments: argparse.Namespace) -> bool:
+    action, chosen = arguments.action, arguments.model
+    if (action == "list") == bool(chosen) or (action == "export") != bool(arguments.output):
+        raise UserError("Use: models, models show|import|adopt MODEL, or models export MODEL -o FILE.zip.")
+    if action == "export":
+        if Path(arguments.output).exists() and not arguments.force:
+            raise UserError(f"{arguments.output} exists. Use --force to replace it.")
+        library.export(chosen, Path(arguments.output))
+    elif action == "import":
+        chosen = library.bring_in(Path(chosen))
+    elif action == "adopt":
+        chosen = library.adopt(chosen)
+    for folder, card in [library.find(chosen)] if chosen else cards.all_models().items():
+        is_default = folder == cards.model_folder(card.task, must_exist=False)
+        if arguments.json:
+            print(json.dumps({"id": folder.name, "default": is_default, **asdict(card)}))
+        else:
+            about = f"{card.as_text()}\n" if action in ("list", "show") else card.name
+            print(f"[{folder.name}]{' (the default)' * is_default} {about}")
+    return True

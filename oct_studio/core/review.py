@@ -1,0 +1,59 @@
+"""Marks that a grader puts on labels: reviewed, or ungradable with a reason. And which B-scans to look at first."""
+
+from collections.abc import Iterable
+from functools import reduce
+
+import numpy as np
+
+from oct_studio.core.edits import Edit, Where
+from oct_studio.core.labels import LabelSet, Source
+from oct_studio.core.log import GRADABLE, REOPENED, REVIEWED, UNGRADABLE, Change
+
+REASONS = ("Weak signal", "Blink", "Motion", "Shadow or floater", "Cut off or folded", "Disease hides the layers")
+#: A B-scan is as doubtful as this share of its A-scans, the worst, is on average.
+_WORST_SHARE = 0.1
+
+
+def mark_reviewed(labels: LabelSet, places: Iterable[Where], reviewed: bool, who: str) -> Edit:
+    change = Change.now(who, REVIEWED if reviewed else REOPENED, slice(0, labels.volume.shape[2]))
+    bscans = {
+        at: labels.pack(at.bscan, reviewed=reviewed, log=(*labels.log.get(at.bscan, ()), change))
+        for at in places
+        if labels.reviewed[at.bscan] != reviewed
+    }
+    return Edit(change.what, bscans=bscans)
+
+
+def mark_ungradable(labels: LabelSet, places: Iterable[Where], span: slice, reason: str, who: str) -> Edit:
+    """Without a reason, the span becomes gradable. That outlasts segmenting, as a hand edit does."""
+    change, bscans = Change.now(who, UNGRADABLE if reason else GRADABLE, span, reason=reason), {}
+    for at in places:
+        gradable, source = labels.gradable[at.bscan].copy(), labels.source[at.bscan].copy()
+        if not reason:
+            overruled = ~gradable & (labels.reasons(at.bscan) == "")
+            source[span] |= overruled[span] * np.uint8(Source.HAND)
+        gradable[span] = not reason
+        log = (*labels.log.get(at.bscan, ()), change)
+        bscans[at] = labels.pack(at.bscan, gradable=gradable, source=source, log=log)
+    return Edit(change.what, bscans=bscans)
+
+
+def joined(edits: list[Edit]) -> Edit:
+    """Edits of different B-scans, as one step."""
+    return reduce(lambda a, b: Edit(a.title, bscans=a.bscans | b.bscans), edits)
+
+
+def doubt(labels: LabelSet) -> np.ndarray:
+    """`(bscan, ascan)`, from 0 to 1. What a person corrected or marked is not in doubt."""
+    found = np.where(labels.gradable, 1 - np.nan_to_num(labels.confidence, nan=1), 1)
+    for bscan in labels.log:
+        found[bscan, labels.reasons(bscan) != ""] = 0
+    return found
+
+
+def queue(scores: np.ndarray, reviewed: np.ndarray) -> list[tuple[int, int, float]]:
+    """The unreviewed B-scans, worst first, each with its worst A-scan and its score. `scores` are `(bscan, ascan)`."""
+    count = max(1, round(_WORST_SHARE * scores.shape[1]))
+    worst = np.partition(scores, -count, axis=1)[:, -count:].mean(axis=1)
+    order = np.argsort(-worst, kind="stable").tolist()
+    return [(bscan, int(scores[bscan].argmax()), float(worst[bscan])) for bscan in order if not reviewed[bscan]]

@@ -1,0 +1,187 @@
+"""Who is grading, the masked mode, and how the shown label set compares with another."""
+
+import getpass
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+from PySide6.QtCore import QPointF, QRectF, QSettings, Qt, QTimer
+from PySide6.QtGui import QMouseEvent, QPainter, QShowEvent
+from PySide6.QtWidgets import QCheckBox, QComboBox, QFormLayout, QGridLayout, QLineEdit, QSizePolicy, QWidget
+
+from oct_studio.core import edits, grading
+from oct_studio.core.exam import Scan
+from oct_studio.core.labels import LabelSet
+from oct_studio.core.tissues import LAYERS, NAMES
+from oct_studio.gui import reviewing, theme
+from oct_studio.gui.background import Background
+from oct_studio.gui.session import Session
+from oct_studio.gui.views import marks
+from oct_studio.gui.views.canvas import Canvas, as_argb
+from oct_studio.gui.widgets import button, column, holding, label, row
+from oct_studio.measure import comparison
+
+
+class DisputeMap(Canvas):
+    """A row per B-scan, bright where the sets disagree. A click goes there."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._argb = np.zeros((1, 1), np.uint32)
+        self.setMinimumSize(120, 90)
+        self.setFixedHeight(90)
+        self.setToolTip("Where the sets disagree, with a row for each B-scan")
+        session.moved.connect(self._moved)
+
+    def _moved(self) -> None:
+        self.update()
+
+    def show_apart(self, apart_um: np.ndarray) -> None:
+        share = (apart_um / comparison.TOLERANCE_UM)[..., None]
+        share = np.where(share > 1, (0.4 + share / 5).clip(0, 1), share / 8)
+        self._argb = as_argb(theme.rgb(theme.RAISED) * (1 - share) + theme.rgb(theme.DISPUTE) * share)
+        self.set_frame(QRectF(0, 0, *apart_um.shape[::-1]), None)
+
+    def draw_picture(self, painter: QPainter) -> None:
+        self.draw_image(painter, self._argb, self.bounds)
+
+    def draw_marks(self, painter: QPainter) -> None:
+        painter.setPen(marks.pen(theme.CURSOR))
+        painter.drawEllipse(self.to_screen.map(QPointF(self.session.ascan + 0.5, self.session.bscan + 0.5)), 3, 3)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        ascan, bscan = self.at(event.position())
+        self.session.go_to(int(bscan), int(ascan))
+
+
+class GradersPanel(QWidget):
+    def __init__(self, session: Session, settings: QSettings) -> None:
+        super().__init__()
+        self._session, self._settings, display = session, settings, session.display
+        self._background = Background(self)
+        with suppress(OSError, KeyError):
+            display.grader = getpass.getuser()
+        display.grader = str(settings.value("grader", display.grader))
+        display.masked = bool(settings.value("masked", False, bool))
+        self.name = QLineEdit(display.grader, maxLength=40)
+        self.name.editingFinished.connect(self._rename)
+        self.masked = QCheckBox("Masked: hide other graders' work")
+        self.masked.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.masked.clicked.connect(lambda checked: setattr(display, "masked", checked))
+        self.own_button = button("My own set", session.show_graders_set)
+        self.own_button.setToolTip("Grade in a set of your own, which starts as a copy of the shown one")
+        self.use_button = button("Measure this set", partial(reviewing.use_for_measuring, session))
+        self.use_button.setToolTip("Copy the shown set to Segmentation, which is measured and reported")
+        self.other = QComboBox()
+        self.other.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.other.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.other.activated.connect(lambda: setattr(display, "compared", tuple(self.other.currentData())))
+        table = QGridLayout()
+        table.setVerticalSpacing(2)
+        self.cells = [
+            [label(style="" if line and place else "muted") for place in range(4)] for line in range(len(LAYERS) + 1)
+        ]
+        for line, cells in enumerate(self.cells):
+            for place, cell in enumerate(cells):
+                table.addWidget(cell, line, place, Qt.AlignmentFlag.AlignRight if place else Qt.AlignmentFlag.AlignLeft)
+        self.map = DisputeMap(session)
+        self.take_buttons = [button("", partial(reviewing.take, session, which)) for which in (0, 1)]
+        for take in self.take_buttons:
+            take.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.adjudicate_button = button("Adjudicate", self.adjudicate)
+        self._comparison = holding(column(table, self.map, *self.take_buttons, self.adjudicate_button))
+        form = QFormLayout()
+        form.addRow(label("Grader", "muted"), self.name)
+        form.addRow(self.masked)
+        form.addRow(row(self.own_button, self.use_button))
+        form.addRow(label("Compare", "muted"), self.other)
+        self.setLayout(column(form, self._comparison))
+        self._timer = QTimer(self, singleShot=True, interval=30)
+        self._timer.timeout.connect(self._refresh)
+        for signal in (session.replaced, session.edited, display.events.compared):
+            signal.connect(self._outdate)
+        display.events.masked.connect(self._remember)
+
+    def _rename(self) -> None:
+        self._session.display.grader = " ".join(self.name.text().split()) or self._session.display.grader
+        self.name.setText(self._session.display.grader)
+        self.name.clearFocus()
+        self._remember()
+
+    def _remember(self) -> None:
+        for name in ("grader", "masked"):
+            self._settings.setValue(name, getattr(self._session.display, name))
+
+    def _outdate(self) -> None:
+        if self.isVisible():
+            self._timer.start()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._refresh()
+
+    def _refresh(self) -> None:
+        session, scan, labels, compared = (
+            self._session,
+            self._session.scan,
+            self._session.labels,
+            self._session.compared,
+        )
+        self.masked.setChecked(session.display.masked)
+        self.own_button.setEnabled(labels is not None)
+        self.use_button.setEnabled(
+            not session.display.masked and scan is not None and session.label_set != scan.default_set
+        )
+        choices = [(), *((name,) for name in session.label_sets if name != session.label_set), tuple(compared)]
+        self.other.clear()
+        for names in dict.fromkeys(choices):
+            self.other.addItem(" and ".join(names) or "With nothing", list(names))
+        self.other.setCurrentIndex(choices.index(tuple(compared)))
+        self._comparison.setVisible(bool(compared))
+        self.adjudicate_button.setVisible(len(compared) == 1 and not session.display.masked)
+        for take, name, key in zip(self.take_buttons, [*compared, "", ""], ("T", "Shift+T"), strict=False):
+            take.setText(f"Take B-scan from {name} ({key})".replace("&", "&&"))
+            take.setVisible(bool(name))
+        if scan and labels and compared:
+            self._show_agreement(scan, [labels, *compared.values()])
+
+    def _show_agreement(self, scan: Scan, sets: list[LabelSet]) -> None:
+        """The table is of the last two: the shown set and the other, or the two that are being adjudicated."""
+        found, unit = comparison.compare(scan, *sets[-2:]), "µm" if scan.geometry.axial_um else "px"
+        lines = [("", "Dice", f"Δ {unit}", f"|Δ| {unit}")] + [
+            (NAMES[t].split(",")[0], f"{a.dice:.3f}", f"{a.mean_difference:+.1f}", f"{a.mean_absolute_difference:.1f}")
+            for t, a in found.items()
+        ]
+        for number, cells in enumerate(self.cells):
+            for place, cell in enumerate(cells):
+                cell.setText(lines[number][place] if number < len(lines) else "")
+                cell.setVisible(number < len(lines))
+        self.map.show_apart(comparison.apart_um(scan, sets))
+
+    def adjudicate(self) -> None:
+        """Build a set between the shown and the compared one, and show it beside both."""
+        session = self._session
+        session.finish_stroke()
+        if not (session.scan and session.label_set and len(session.compared) == 1):
+            return
+        names, revision = (session.label_set, *session.compared), session.revision
+        scan = Scan(session.scan.pixels, session.scan.geometry, {n: session.scan.label_sets[n].part() for n in names})
+
+        def work() -> LabelSet:
+            settled = comparison.adjudicate(scan, *names)
+            for bscan in range(scan.shape[0]):
+                settled.pack(bscan)
+            settled.surfaces()
+            return settled
+
+        def store(settled: LabelSet | Exception) -> None:
+            if isinstance(settled, Exception):
+                raise settled
+            if session.revision != revision or session.exam is None:
+                session.hinted.emit("The labels changed meanwhile. Adjudicate again.")
+                return
+            name = grading.free_name(session.exam.scans[session.scan_index], grading.ADJUDICATED)
+            session.do(edits.put("Adjudicate", session.exam, {(session.scan_index, name): settled}))
+            session.show_label_set(name)
+            session.display.compared = names
+
+        self._background.run(work, store)

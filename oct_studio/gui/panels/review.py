@@ -1,0 +1,74 @@
+"""The queue of B-scans to look at, and who changed the one that is shown."""
+
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QListWidget, QListWidgetItem, QPlainTextEdit, QProgressBar, QWidget
+
+from oct_studio.core.tissues import BOUNDARIES
+from oct_studio.gui import reviewing
+from oct_studio.gui.session import Session
+from oct_studio.gui.widgets import button, column, label, row
+
+_LISTED = 50
+
+
+class ReviewPanel(QWidget):
+    """`body` is its column, to which the panels of plugins that help with correcting are added."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self.count, self._order = label(), label(style="heading")
+        self._done = QProgressBar(textVisible=False)
+        self.queue = QListWidget()
+        self.queue.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.queue.setFixedHeight(104)
+        self.queue.itemClicked.connect(lambda item: session.go_to(*item.data(Qt.ItemDataRole.UserRole)))
+        self.accept_button = button("Accept, go on (C)", lambda: reviewing.go_on(session, True))
+        buttons = row(self.accept_button, button("Skip (Q)", lambda: reviewing.go_on(session, False)))
+        self.log = QPlainTextEdit(readOnly=True, placeholderText="No one has changed this B-scan.")
+        self.log.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.log.setFixedHeight(84)
+        changes = label("CHANGES TO THIS B-SCAN", "heading")
+        self.body = column(self.count, self._done, self._order, self.queue, buttons, changes, self.log)
+        self.setLayout(self.body)
+        self._timer = QTimer(self, singleShot=True, interval=30)
+        self._timer.timeout.connect(self._refresh)
+        for signal in (session.replaced, session.edited, session.display.events.compared):
+            signal.connect(self._outdate)
+        session.moved.connect(self._show_bscan)
+
+    def _outdate(self) -> None:
+        if self.isVisible():
+            self._timer.start()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._refresh()
+
+    def _refresh(self) -> None:
+        labels, comparing = self._session.labels, bool(self._session.compared)
+        done, total = (int(labels.reviewed.sum()), len(labels.reviewed)) if labels else (0, 1)
+        self.count.setText(f"{done} of {total} B-scans reviewed" if labels else "There are no labels yet.")
+        self._done.setRange(0, total)
+        self._done.setValue(done)
+        self.accept_button.setEnabled(labels is not None)
+        self._order.setText("MOST DISPUTED FIRST" if comparing else "LEAST CERTAIN FIRST")
+        self.queue.clear()
+        scaled = self._session.scan and self._session.scan.geometry.axial_um
+        for bscan, ascan, score in reviewing.queue(self._session)[:_LISTED]:
+            how = f"{score:.0f} µm apart" * bool(scaled) if comparing else f"confidence {1 - score:.0%}" * (score > 0)
+            item = QListWidgetItem(f"B-scan {bscan + 1}\t{how}", self.queue)
+            item.setData(Qt.ItemDataRole.UserRole, (bscan, ascan))
+        self._show_bscan()
+
+    def _show_bscan(self) -> None:
+        if not self.isVisible():
+            return
+        labels, bscan, titles = self._session.labels, self._session.bscan, list(BOUNDARIES.values())
+        listed = [self.queue.item(i).data(Qt.ItemDataRole.UserRole)[0] for i in range(self.queue.count())]
+        self.queue.setCurrentRow(listed.index(bscan) if bscan in listed else -1)
+        lines = []
+        for change in reversed(labels.log.get(bscan, ()) if labels else ()):
+            detail = change.reason or ", ".join(title for i, title in enumerate(titles) if i in change.surfaces)
+            lines.append(f"{change.local_time}  {change.who}\n    {change.what}{f': {detail}' * bool(detail)}")
+        self.log.setPlainText("\n".join(lines))

@@ -1,0 +1,15 @@
+"""The B-scan's tools, by name, in the groups of the toolbar."""
+
+from oct_studio.gui.tools.lines import Boundary, Lamina, LiveWire, Nudge, Spline
+from oct_studio.gui.tools.looking import Contrast, Move, Ruler
+from oct_studio.gui.tools.marking import Opening, Ungradable
+from oct_studio.gui.tools.painting import Brush, Eraser, Fill, Polygon
+from oct_studio.gui.tools.tool import Tool
+
+GROUPS: tuple[tuple[type[Tool], ...], ...] = (
+    (Move, Contrast, Ruler),
+    (Brush, Eraser, Fill, Polygon),
+    (Boundary, Spline, Nudge, LiveWire),
+    (Opening, Lamina, Ungradable),
+)
+TOOLS = {tool.title.lower(): tool for group in GROUPS for tool in group}

@@ -1,0 +1,83 @@
+"""How far label sets of one scan agree, and a set that settles between two."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from oct_studio.core import surfaces
+from oct_studio.core.exam import Scan
+from oct_studio.core.labels import LabelSet, Source
+from oct_studio.core.tissues import LAYERS, Tissue, top_of
+
+#: Boundaries further apart than this disagree. A scan without a scale counts 4 µm to the pixel here.
+TOLERANCE_UM = 12.0
+_NOMINAL_UM = 4.0
+#: The floors of the choroid and the lamina are faint, and may lie this many times further apart.
+_SLACK = np.array([1, 1, 1, 1, 1, 3, 6], np.float32)[:, None]
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Of one tissue, over the A-scans where both sets have its two boundaries. Differences are first less second."""
+
+    dice: float
+    mean_difference: float
+    mean_absolute_difference: float
+
+
+def of_surfaces(first: np.ndarray, second: np.ndarray, unit: float = 1.0) -> dict[Tissue, Agreement]:
+    """From surfaces `(..., 7, ascan)` in rows. Differences are in `unit`s to the row."""
+    found = {}
+    for tissue in LAYERS:
+        edges = np.stack([lines[..., top_of(tissue) + side, :].ravel() for lines in (first, second) for side in (0, 1)])
+        top, floor, other_top, other_floor = edges[:, np.isfinite(edges).all(axis=0)].astype(float)
+        if total := (floor - top + other_floor - other_top).sum():
+            shared = (np.minimum(floor, other_floor) - np.maximum(top, other_top)).clip(0).sum()
+            difference = ((floor - top) - (other_floor - other_top))[(floor > top) | (other_floor > other_top)] * unit
+            found[tissue] = Agreement(
+                float(2 * shared / total), float(difference.mean()), float(abs(difference).mean())
+            )
+    return found
+
+
+def compare(scan: Scan, first: LabelSet, second: LabelSet) -> dict[Tissue, Agreement]:
+    """Differences are in µm, or in pixels where the scan has no axial scale."""
+    return of_surfaces(first.surfaces(), second.surfaces(), scan.geometry.axial_um or 1)
+
+
+def apart_um(scan: Scan, sets: Sequence[LabelSet], bscans: slice = np.s_[:]) -> np.ndarray:
+    """`(bscan, ascan)`: how far the sets' boundaries lie apart at most. What only some can grade is far apart."""
+    numbers = range(scan.shape[0])[bscans]
+    if len(sets) < 2:
+        return np.zeros((len(numbers), scan.shape[2]))
+    lines = np.array([[labels.traced(bscan)[0] for bscan in numbers] for labels in sets])
+    spans = np.nan_to_num((np.fmax.reduce(lines) - np.fmin.reduce(lines)) / _SLACK).max(axis=1)
+    gradable = np.mean([labels.gradable[bscans] for labels in sets], axis=0)
+    return np.select([gradable == 1, gradable > 0], [spans * (scan.geometry.axial_um or _NOMINAL_UM), 3 * TOLERANCE_UM])
+
+
+def adjudicate(scan: Scan, first: str, second: str) -> LabelSet:
+    """Each boundary midway between two sets'. Where they disagree its confidence is 0, and nothing is reviewed."""
+    a, b = scan.label_sets[first], scan.label_sets[second]
+    one, other = a.surfaces(), b.surfaces()
+    settled = a.part()
+    for bscan in np.flatnonzero((a.volume != b.volume).any(axis=(1, 2))).tolist():
+        lines = _middle(one[bscan], other[bscan])
+        ordered = np.where(np.isnan(lines), np.nan, np.fmax.accumulate(lines))
+        whole = not np.isnan(ordered).any()
+        drawn = surfaces.fill(ordered, scan.shape[1]) if whole else surfaces.fill_partial(ordered, scan.shape[1])
+        settled.volume[bscan] = np.where(np.isnan(ordered).all(axis=0), a.volume[bscan], drawn)
+        settled.touch(bscan)
+    settled.source[:] = (a.source | b.source) & ~np.uint8(Source.SPREAD)
+    settled.confidence[:] = np.where(apart_um(scan, [a, b]) > TOLERANCE_UM, 0, np.nan)
+    settled.gradable[:], settled.reviewed[:], settled.bmo[:] = a.gradable & b.gradable, False, _middle(a.bmo, b.bmo)
+    for bscan, changes in b.log.items():
+        settled.log[bscan] = tuple(sorted({*a.log.get(bscan, ()), *changes}, key=lambda change: change.when))
+    settled.author, settled.note = f"adjudication of {first} and {second}", a.note or b.note
+    return settled
+
+
+def _middle(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Where only one is known, that one."""
+    return (np.fmin(one, other) + np.fmax(one, other)) / 2

@@ -1,0 +1,53 @@
+"""Fine-tune a network on a few reviewed B-scans, and keep what they say nothing of as it was."""
+
+import copy
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from oct_studio.core.progress import Progress
+from oct_studio.learn.device import device_of
+from oct_studio.learn.loop import fit
+from oct_studio_plugins.segment.examples import ANY, Example, Pool
+from oct_studio_plugins.segment.network import LayerNet
+from oct_studio_plugins.segment.training import FLAG_WEIGHT, batch_of, members_of, pixel_weights
+
+_OWN, _REHEARSED = 5, 1
+_LEARNING_RATES = (4e-4, 4e-4)
+_UNLABELLED_WEIGHT = 0.7
+
+
+def fine_tune(
+    start: LayerNet,
+    own: list[Example],
+    rehearsed: list[Example],
+    steps: int,
+    minutes: float | None,
+    progress: Progress,
+    checkpoint: Path | None = None,
+) -> LayerNet:
+    """A tuned copy of `start`.
+
+    Where labels allow several tissues, and all over the `rehearsed` scans, it is held to what `start` answers.
+    """
+    network, device = copy.deepcopy(start).eval(), device_of(start)  # Too few scans to renew the batch norms from.
+    pools = [Pool.of(1, own)] * _OWN + [Pool.of(1, rehearsed)] * _REHEARSED
+
+    def loss_at(step: int, done: float) -> torch.Tensor:
+        images, allowed, flags = batch_of(pools, network.design, np.random.default_rng([2, step]), device)
+        allowed[_OWN:], flags[_OWN:] = ANY, torch.nan
+        with torch.no_grad():
+            old_logits, old_flags = start(images)
+            wanted = old_logits.masked_fill(members_of(allowed) == 0, -1e4).softmax(dim=1)
+        logits, found = network(images)
+        weights = pixel_weights(allowed).clamp(min=_UNLABELLED_WEIGHT)
+        apart = functional.kl_div(logits.log_softmax(dim=1), wanted, reduction="none").sum(dim=1)
+        flag_loss = functional.binary_cross_entropy_with_logits(
+            found, flags.where(flags.isfinite(), old_flags.sigmoid())
+        )
+        return (weights * apart).mean() + FLAG_WEIGHT * flag_loss
+
+    fit(network, loss_at, steps, progress, checkpoint, _LEARNING_RATES, minutes)
+    return network

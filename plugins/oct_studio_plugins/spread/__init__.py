@@ -1,0 +1,1 @@
+"""Carry boundary corrections over to the B-scans between the corrected ones."""

@@ -1,0 +1,96 @@
+"""The plugin's function: which B-scans are keys, which follow them, and over which A-scans."""
+
+from itertools import pairwise
+
+import numpy as np
+import torch
+from scipy import ndimage
+
+from oct_studio.core import boundaries
+from oct_studio.core.edits import Where
+from oct_studio.core.errors import UserError
+from oct_studio.core.exam import Exam, Scan
+from oct_studio.core.labels import LabelSet, Source
+from oct_studio.core.log import SPREAD
+from oct_studio.core.progress import Progress, share_of
+from oct_studio.core.strokes import record_correction
+from oct_studio.core.tissues import BOUNDARIES
+from oct_studio.learn.device import choose_device
+from oct_studio.plugin.contract import Result, each_scan
+from oct_studio_plugins.spread.follow import follow
+from oct_studio_plugins.spread.parameters import Parameters
+
+#: Keys further apart than this many B-scans have nothing spread between them.
+MAX_GAP = 20
+_FEATHER = 7
+
+
+def _keys(labels: LabelSet, surface: int, whole: bool) -> dict[int, np.ndarray]:
+    """The B-scans that a person vouches for, and in each the A-scans where they moved this surface."""
+    keys = {}
+    for bscan in sorted({*labels.log, *np.flatnonzero(labels.reviewed).tolist()}):
+        moved = np.zeros(labels.volume.shape[2], bool)
+        for change in labels.log.get(bscan, ()):
+            moved[change.start : change.stop] |= surface in change.surfaces and change.what != SPREAD
+        if (moved.any() or labels.reviewed[bscan]) and np.isfinite(labels.traced(bscan)[0][surface]).any():
+            keys[bscan] = moved | whole
+    return keys
+
+
+def _targets(
+    scan: Scan, labels: LabelSet, surface: int, keys: dict[int, np.ndarray], device: torch.device, progress: Progress
+) -> dict[int, np.ndarray]:
+    """The new line of each B-scan between keys; NaN where it stays as it is."""
+    gaps = [(a, b) for a, b in pairwise(keys) if 1 < b - a <= MAX_GAP and (keys[a] | keys[b]).any()]
+    gaps = [(a, b) for a, b in gaps if not scan.geometry.circles.keys() & range(a, b + 1)]
+    if not gaps:
+        return {}
+    first, last = gaps[0][0], gaps[-1][1]
+    used = sorted({key for gap in gaps for key in gap})
+    present, ascans = labels.surfaces()[:, surface], np.arange(scan.shape[2])
+    lines = np.zeros((last + 1 - first, len(ascans)))
+    for key in used:
+        line = labels.traced(key)[0][surface]
+        lines[key - first] = np.interp(ascans, ascans[np.isfinite(line)], line[np.isfinite(line)])
+    greys = scan.grey(np.s_[first : last + 1])
+    found = follow(greys, lines, [key - first for key in used], scan.geometry.axial_um, device, progress)
+    drawn = labels.by_hand & (labels.source & Source.SPREAD.value == 0)
+    targets = {}
+    for a, b in gaps:
+        wanted = ndimage.maximum_filter1d(keys[a] | keys[b], _FEATHER) & np.isfinite(present[a] + present[b])
+        share = ndimage.uniform_filter1d(1.0 * wanted, _FEATHER) * wanted
+        for bscan in range(a + 1, b):
+            new, old = found[bscan - first], present[bscan]
+            # Hand work stays, and so does what is unreadable. Where a model gave up, the keys cannot vouch.
+            free = wanted & labels.gradable[bscan] & ~drawn[bscan] & ~labels.reviewed[bscan]
+            targets[bscan] = np.where(free, np.where(np.isnan(old), new, old + share * (new - old)), np.nan)
+    return targets
+
+
+def run(exam: Exam, parameters: Parameters, progress: Progress) -> Result:
+    device, whole = choose_device(parameters.device), parameters.boundary in BOUNDARIES
+    chosen = [surface for surface, name in enumerate(BOUNDARIES) if name == parameters.boundary or not whole]
+    corrections: dict[Where, LabelSet] = {}
+    spread = set()
+    for index, scan, part in each_scan(exam, progress):
+        name = parameters.label_set or scan.default_set or ""
+        if (labels := scan.label_sets.get(name)) is None:
+            continue
+        work = {surface: _keys(labels, surface, whole) for surface in chosen}
+        work = {surface: keys for surface, keys in work.items() if any(moved.any() for moved in keys.values())}
+        for number, (surface, keys) in enumerate(work.items()):
+            targets = _targets(scan, labels, surface, keys, device, share_of(part, number, len(work)))
+            for bscan, line in targets.items():
+                one = corrections.setdefault(Where(index, name, bscan), labels.part(np.s_[bscan : bscan + 1]))
+                one.volume[0] = boundaries.moved(one.volume[0], surface, line, boundaries.unlocked(()))
+                spread.add(surface)
+    if not corrections:
+        raise UserError(
+            f"There is nothing to spread. Correct a boundary in two B-scans at most {MAX_GAP} apart, "
+            "or correct one and mark another as reviewed."
+        )
+    for at, one in corrections.items():
+        record_correction(one, 0, exam.scans[at.scan].label_sets[at.part].volume[at.bscan], parameters.grader, SPREAD)
+    names = [name for surface, name in enumerate(BOUNDARIES) if surface in spread]
+    message = f"{', '.join(BOUNDARIES[name] for name in names)} in {len(corrections)} B-scans."
+    return Result(values={"boundaries": names, "bscans": len(corrections)}, message=message, corrections=corrections)

@@ -1,0 +1,182 @@
+"""Correcting and grading, through the real window."""
+
+import numpy as np
+import pytest
+from PySide6.QtCore import QPoint, QPointF, Qt
+from PySide6.QtGui import QWheelEvent
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QComboBox
+
+from driver import PLAIN
+from makers import ridged_exam, small_exam, state
+from oct_studio import api
+from oct_studio.api import Tissue
+from oct_studio.core.labels import Source
+from oct_studio.learn import cards
+
+
+def line(app, surface, bscan=None):
+    return app.session.labels.surfaces()[app.session.bscan if bscan is None else bscan, surface]
+
+
+def clicks(app, *points):
+    for point in points:
+        app.drag(point)
+
+
+def steps(app):
+    return [edit.title for edit in app.session.document.history.undoable]
+
+
+def test_spline_nudge_and_polygon_are_one_step_each(app, small):
+    app.keys("S")
+    clicks(app, (10.5, 20), (30.5, 10), (50.5, 20), (60.5, 3))
+    app.keys("Backspace")
+    app.drag((30.5, 10), (30.5, 8))
+    app.keys("Return")
+    assert line(app, 0)[[9, 10, 30, 50, 60]].tolist() == [20, 20, 8, 20, 20] and 8 < line(app, 0)[20] < 14
+    app.keys("U")
+    app.drag((35, 80), (35, 88))
+    assert line(app, 6)[[20, 35, 50]].tolist() == [80, 88, 80]
+    app.keys("P", "7")
+    clicks(app, (2, 84), (12, 84), (12, 94), (2, 94))
+    app.keys("M")
+    assert (app.session.labels.volume[2, 80:, :20] == Tissue.LAMINA).sum() == 100
+    assert steps(app) == ["Spline", "Nudge", "Polygon"]
+
+
+def test_the_live_wire_snaps_and_scrolling_ends_it(app, tmp_path):
+    exam, truth = ridged_exam()
+    api.save(exam, tmp_path / "a.h5")
+    app.open(tmp_path / "a.h5")
+    bscan = app.session.bscan
+    app.keys("G", "5")
+    clicks(app, (5.5, truth[bscan, 5]), (90.5, truth[bscan, 90]))
+    at = QPointF(50, 50)
+    turn = QWheelEvent(
+        at, at, QPoint(), QPoint(0, -120), Qt.MouseButton.NoButton, PLAIN, Qt.ScrollPhase.NoScrollPhase, False
+    )
+    QApplication.sendEvent(app.views.bscan, turn)
+    assert app.session.bscan == bscan + 1 and steps(app) == ["Live-wire"]
+    assert np.abs(line(app, 3, bscan) - truth[bscan])[5:90].mean() < 0.8
+
+
+def test_landmarks_and_the_lamina_have_handles(app, small):
+    app.keys("O")
+    clicks(app, (20, 62), (50, 61))
+    app.drag((20, 62), (15, 60))
+    assert app.session.labels.bmo[2] == pytest.approx(np.array([(15, 60), (50, 61)]), abs=0.3)
+    app.keys("Backspace")
+    assert np.isnan(app.session.labels.bmo[2]).any(axis=1).tolist() == [True, False]
+    app.keys("K")
+    clicks(app, (20.5, 72), (50.5, 72))
+    app.keys("Return")
+    app.drag((20.5, 72), (20.5, 68))
+    app.keys("Return")
+    assert line(app, 5)[[19, 20, 50, 51]].tolist() == [80, 68, 72, 80]
+
+
+def test_a_boundary_is_redrawn_and_reviewed_with_keys_alone(app, small):
+    app.views.bscan.pointer = None
+    app.keys("D", "2", "Shift+Space", "Alt+Up", "Alt+Right", "Alt+Right", "Space")
+    assert line(app, 0)[34] == 20 and line(app, 0)[37] < 18
+    app.keys("5", "Ctrl+Up", "Ctrl+Shift+Down", "Ctrl+Shift+Down")
+    assert line(app, 3)[[0, 35]].tolist() == [60, 59]
+    app.keys("C", "C")
+    assert app.session.labels.reviewed.tolist() == [True, False, True, False, False] and app.session.bscan == 1
+    app.keys("Up", "Shift+R")
+    assert app.session.labels.reviewed.sum() == 1
+
+
+def test_the_biggest_brush_leaves_no_gap_in_a_jump(app, small):
+    app.session.display.brush = 120
+    app.keys("B", "7")
+    app.drag((1, 48), (69, 48))
+    assert (app.session.labels.volume[2] == Tissue.LAMINA).all()
+
+
+def test_a_span_and_an_exam_are_marked_ungradable_with_a_reason(app, small):
+    def answer(dialog):
+        dialog.findChild(QComboBox).setCurrentText("<b>Floater")
+        dialog.accept()
+
+    app.keys("X")
+    app.when_modal(answer)
+    app.drag((10.2, 40), (19.8, 40))
+    assert app.session.labels.reasons(2)[9:21].tolist() == ["", *["<b>Floater"] * 10, ""]
+    app.drag((10.2, 40), (14.8, 40))
+    assert (~app.session.labels.gradable).sum() == 5
+    app.when_modal(lambda dialog: dialog.accept())
+    app.keys("Ctrl+Shift+X")
+    assert not api.measure(api.load(small)).gradable
+    app.keys("Ctrl+Z")
+    assert (~app.session.labels.gradable).sum() == 5
+
+
+def test_spreading_shows_a_preview_and_is_one_undo_step(app, tmp_path):
+    exam, truth = ridged_exam()
+    api.save(exam, tmp_path / "a.h5")
+    app.open(tmp_path / "a.h5")
+    app.keys("D", "5")
+    for key in (0, 6, 12):
+        app.session.go_to(key)
+        app.drag((0.5, line(app, 3)[0]), *((x + 0.5, truth[key, x]) for x in range(truth.shape[1])))
+    before = state(app.session.exam)
+    with app.qtbot.waitSignal(app.window.jobs.ended, timeout=120_000):
+        app.keys("Ctrl+D")
+    assert state(app.session.exam) == before and sorted(app.session.proposal.lines) == [1, 2, 3, 4, 5, 7, 8, 9, 10, 11]
+    app.keys("Up", "Return")
+    assert np.abs(app.session.labels.surfaces()[:, 3] - truth).mean() < 0.5
+    assert (app.session.labels.source[3] & Source.SPREAD).any() and not app.session.labels.reviewed.any()
+    app.keys("Ctrl+Z")
+    assert state(app.session.exam) == before
+
+
+def test_two_masked_graders_and_their_adjudication(app, small):
+    graders, session = app.window.graders, app.session
+    app.window.side.turn_to("Graders")
+    app.window.commands["Masked: hide other graders' work"][1].trigger()
+    for name, key in (("Ada", "Ctrl+Shift+Up"), ("Bo", "Ctrl+Shift+Down")):
+        graders.name.setFocus()
+        graders.name.selectAll()
+        QTest.keyClicks(graders.name, f"{name}\r")
+        assert session.label_sets == ["Segmentation"] and line(app, 0)[0] == 20
+        app.views.bscan.setFocus()
+        app.keys(*[key] * 3)
+        assert session.label_set == f"Grader {name}"
+    assert not app.window.pages.tabs.isEnabled()
+    app.window.commands["Masked: hide other graders' work"][1].trigger()
+    app.keys("Shift+G", "Shift+C", "Shift+C")
+    app.wait(lambda: [cell.text() for cell in graders.cells[1]] == ["RNFL", "0.940", "-4.8", "4.8"])
+    app.click(graders.adjudicate_button)
+    app.wait(lambda: session.label_set == "Adjudicated")
+    app.keys("Up", "Q")
+    assert session.bscan != 1
+    session.go_to(2)
+    assert line(app, 0)[0] == 20
+    app.keys("Shift+T")
+    app.wait(graders.use_button.isEnabled)
+    app.click(graders.use_button)
+    assert api.measure(api.load(small)).rnfl_map_um[2, 0] == 13 * 4 and "Earlier segmentation" in session.label_sets
+
+
+def test_retraining_cancels_resumes_and_is_adopted(app, tmp_path):
+    exam = small_exam()
+    exam.scans[0].label_sets["Segmentation"].reviewed[:] = True
+    api.save(exam, tmp_path / "a.h5")
+    app.open(tmp_path / "a.h5")
+    page = app.window.pages.turn_to("Retrain")
+    page.minutes.setValue(0.06)
+    with app.qtbot.waitSignal(app.window.jobs.ended, timeout=120_000):
+        app.click(page.train_button)
+        app.wait(lambda: page.status.text().startswith("Step"))
+        app.click(page.cancel_button)
+    assert page.train_button.text() == "Resume" and page.models.list.count() == 2
+    with app.qtbot.waitSignal(app.window.jobs.ended, timeout=120_000):
+        app.click(page.train_button)
+    assert len(page.curve.getData()[0]) > 1 and "too few patients" in page.models.about.text()
+    app.click(page.models.adopt_button)
+    assert cards.model_folder("segment").parent == cards.library()
+    page.models.list.setCurrentRow(1)
+    app.click(page.models.adopt_button)
+    assert cards.model_folder("segment").name == "segment"
