@@ -10,7 +10,7 @@ from oct_studio.core.tissues import SURFACES, Tissue
 
 #: Whether each surface is brighter below than above.
 _BRIGHTER_BELOW = (True, False, False, True, False, True, False)
-_STEEPEST = 4
+_STEEPEST, _CONTEXT = 4, 12
 _NEW_LAMINA_SHARE = 0.1
 
 
@@ -93,16 +93,35 @@ def walk_back(sources: np.ndarray, last: np.ndarray) -> np.ndarray:
 
 
 class LiveWire:
-    """The best paths along an edge of a B-scan, from an anchor to anywhere (Barrett and Mortensen 1997)."""
+    """The best paths along an edge of a B-scan, from an anchor to anywhere.
+
+    An edge is good where it has the surface's polarity and looks as it does at the anchor, which keeps the wire
+    off a stronger edge nearby.
+    """
 
     def __init__(self, grey: np.ndarray, surface: int) -> None:
         from scipy import ndimage
 
-        smooth = ndimage.gaussian_filter(grey.astype(np.float32), (max(len(grey) / 400, 1), 1.2))
-        rise = np.diff(smooth, axis=0, prepend=smooth[:1]) * (1 if _BRIGHTER_BELOW[surface] else -1)
-        # Capped, so that a faint edge under the pointer holds its own against a strong one nearby.
-        self._cost = -np.tanh(rise / max(float(np.percentile(rise[::2, ::2], 98)), 1e-3)).T.copy()
-        self._anchor, self._sources = (0, 0), dict[int, np.ndarray]()
+        blur = max(len(grey) / 450, 1)
+        self._image = ndimage.gaussian_filter(grey.T.astype(np.float32), (1.5, blur))
+        rise = np.diff(self._image, prepend=self._image[:, :1]) * (1 if _BRIGHTER_BELOW[surface] else -1)
+        self._edges = np.tanh(rise / max(float(np.percentile(rise[::2, ::2], 98)), 1e-3))
+        self._reach = round(_CONTEXT * blur)
+        mean, square = (ndimage.uniform_filter1d(self._image**power, 2 * self._reach + 1) for power in (1, 2))
+        self._contrast = np.sqrt((square - mean**2).clip(0) * (2 * self._reach + 1) + 100)
+        self._cost = -self._edges
+        self._anchor, self._sources = (-1, -1), dict[int, np.ndarray]()
+
+    def _learn(self, x: int, y: int) -> None:
+        from scipy import ndimage
+
+        near, depth = np.s_[max(x - 2, 0) : x + 3], self._image.shape[1]
+        rows = np.arange(y - 2, y + 3).clip(0, depth - 1)
+        edge = rows[self._edges[near][:, rows].mean(axis=0).argmax()]
+        look = self._image[near].mean(axis=0)[np.arange(edge - self._reach, edge + self._reach + 1).clip(0, depth - 1)]
+        look = (look - look.mean()) / (np.linalg.norm(look - look.mean()) + 1e-6)
+        self._cost = -0.3 * self._edges - 1.5 * ndimage.correlate1d(self._image, look) / self._contrast
+        self._anchor, self._sources = (x, y), {}
 
     def _pixel(self, point: Point) -> tuple[int, int]:
         width, depth = self._cost.shape
@@ -112,7 +131,7 @@ class LiveWire:
         """The path's row at each A-scan, and NaN beyond its ends. Further paths from one anchor cost little."""
         (x0, y0), (x1, y1) = self._pixel(anchor), self._pixel(point)
         if (x0, y0) != self._anchor:
-            self._anchor, self._sources = (x0, y0), {}
+            self._learn(x0, y0)
         onward, count = 1 if x1 >= x0 else -1, abs(x1 - x0) + 1
         steepest = _STEEPEST * max(1, self._cost.shape[1] // len(self._cost))
         if onward not in self._sources:

@@ -21,6 +21,8 @@ from oct_studio.plugin.registry import SCAN_PAGE
 if TYPE_CHECKING:
     from oct_studio.gui.window import Window
 
+#: The commands of this menu that have an icon also stand above the B-scan.
+VIEW = "V&iew"
 _MOUSE = """Mouse
 Scroll\tStep through B-scans
 Ctrl+scroll\tZoom
@@ -84,7 +86,6 @@ def menus(window: "Window") -> Menus:
         name: str,
         shortcut: str,
         icon: str,
-        button: str,
         values: tuple = (False, True),
         enabled: Callable = has_scan,
     ) -> Command:
@@ -92,7 +93,7 @@ def menus(window: "Window") -> Menus:
             return bool(getattr(display, name) == values[1])
 
         return Command(
-            title, lambda: setattr(display, name, values[not is_on()]), shortcut, icon, button, enabled, is_on
+            title, lambda: setattr(display, name, values[not is_on()]), shortcut, icon, "", enabled, is_on
         )
 
     def step(title: str, shortcut: str, bscans: int = 0, ascans: int = 0) -> Command:
@@ -177,13 +178,13 @@ def menus(window: "Window") -> Menus:
         ],
         "&Pointer": _pointer(window, has_scan),
         "Re&view": _review(window, has_scan),
-        "V&iew": [
+        VIEW: [
             [
-                switch("Boundary lines instead of tissues", "overlay", "L", "mdi6.waves", "Lines", ("tissue", "lines")),
-                switch("Hide the labels", "overlay_hidden", "H", "mdi6.eye-off-outline", "Hide"),
-                switch("True aspect", "true_aspect", "A", "mdi6.aspect-ratio", "1:1 µm", enabled=has_scale),
-                Command("Fit to the view", views.bscan.fit, "0", "mdi6.fit-to-screen-outline", "Fit", has_scan),
-                switch("3D view", "three_d", "V", "mdi6.cube-outline", "3D"),
+                switch("Boundary lines instead of tissues", "overlay", "L", "mdi6.waves", ("tissue", "lines")),
+                switch("Hide the labels", "overlay_hidden", "H", "mdi6.eye-off-outline"),
+                switch("True aspect", "true_aspect", "A", "mdi6.aspect-ratio", enabled=has_scale),
+                Command("Fit to the view", views.bscan.fit, "0", "mdi6.fit-to-screen-outline", enabled=has_scan),
+                switch("3D view", "three_d", "V", "mdi6.cube-outline"),
             ],
             [
                 Command(f"{title} page", partial(window.pages.turn_to, title), f"Ctrl+{n}" * (n < 10), enabled=may_turn)

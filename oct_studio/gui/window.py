@@ -142,6 +142,8 @@ class Window(QMainWindow):
                     menu.addAction(action)
                     if command.button:
                         toolbar.addAction(action)
+                    elif command.icon and title == commands.VIEW:
+                        self.workspace.add_switch(action)
 
     def _action(self, command: Command) -> QAction:
         action = QAction(command.title, self, checkable=command.checked is not None)

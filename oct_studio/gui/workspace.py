@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from PySide6.QtCore import QSignalBlocker, Qt
-from PySide6.QtWidgets import QCheckBox, QComboBox, QSplitter, QWidget
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QCheckBox, QComboBox, QSplitter, QToolButton, QWidget
 
 from oct_studio.core.tissues import LAYERS, NAMES
 from oct_studio.gui.analysis import Analysis
@@ -58,7 +59,8 @@ class Workspace(QSplitter):
         camera = icon_button("mdi6.camera-outline", "Save this picture", lambda: export_picture(self.three_d))
         self._fundus_title = label(style="heading")
 
-        bscan_pane = _pane(self.bscan, label("B-SCAN", "heading"), self.position, self.slider)
+        self._switches = row(spacing=0)
+        bscan_pane = _pane(self.bscan, label("B-SCAN", "heading"), self.position, self.slider, holding(self._switches))
         self._cross_pane = _pane(self.cross_section, label("ACROSS B-SCANS", "heading"), None)
         self._three_d_pane = _pane(self.three_d, label("3D", "heading"), None, self.cut, self.volume, camera)
         self._fundus_pane = _pane(self.fundus, self._fundus_title, None)
@@ -72,6 +74,11 @@ class Workspace(QSplitter):
         session.display.events.three_d.connect(self._arrange)
         session.moved.connect(self._show_position)
         self._arrange()
+
+    def add_switch(self, action: QAction) -> None:
+        switch = QToolButton()
+        switch.setDefaultAction(action)
+        self._switches.addWidget(switch)
 
     def _arrange(self) -> None:
         """Show the views that this exam has something for."""

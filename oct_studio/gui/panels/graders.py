@@ -28,8 +28,8 @@ class DisputeMap(Canvas):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._argb = np.zeros((1, 1), np.uint32)
-        self.setMinimumSize(120, 90)
-        self.setFixedHeight(90)
+        self.setMinimumSize(120, 64)
+        self.setFixedHeight(64)
         self.setToolTip("Where the sets disagree, with a row for each B-scan")
         session.moved.connect(self._moved)
 
@@ -88,6 +88,7 @@ class GradersPanel(QWidget):
         self.take_buttons = [button("", partial(reviewing.take, session, which)) for which in (0, 1)]
         for take in self.take_buttons:
             take.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+            take.setToolTip("Give this B-scan the labels that it has in that set")
         self.adjudicate_button = button("Adjudicate", self.adjudicate)
         self._comparison = holding(column(table, self.map, *self.take_buttons, self.adjudicate_button))
         form = QFormLayout()
@@ -139,7 +140,7 @@ class GradersPanel(QWidget):
         self._comparison.setVisible(bool(compared))
         self.adjudicate_button.setVisible(len(compared) == 1 and not session.display.masked)
         for take, name, key in zip(self.take_buttons, [*compared, "", ""], ("T", "Shift+T"), strict=False):
-            take.setText(f"Take B-scan from {name} ({key})".replace("&", "&&"))
+            take.setText(f"Take from {name} ({key})".replace("&", "&&"))
             take.setVisible(bool(name))
         if scan and labels and compared:
             self._show_agreement(scan, [labels, *compared.values()])

@@ -23,7 +23,7 @@ from oct_studio.gui.sheets import show_text
 from oct_studio.gui.widgets import button, column, holding, icon_button, label, row
 from oct_studio.learn.cards import all_models, model_folder, read_card
 from oct_studio.plugin.parameters import Parameter, parameters_of
-from oct_studio.plugin.registry import Plugin, plugins
+from oct_studio.plugin.registry import SCAN_PAGE, Plugin, plugins
 
 
 class PluginPanel(QWidget):
@@ -42,8 +42,12 @@ class PluginPanel(QWidget):
             self.form.addRow(label(parameter.name.replace("_", " ").capitalize(), "muted"), entry)
         self.options = holding(self.form)
         self.options.hide()
-        is_main = plugin is next(other for other in plugins().values() if other.beside == plugin.beside)
+        pages = {SCAN_PAGE, *(title for other in plugins().values() for title in other.pages)}
+        is_main = plugin.beside in pages and plugin is next(p for p in plugins().values() if p.beside == plugin.beside)
+        #: Beside the scan, room is short, and the summary is only a tooltip.
+        self._idle = plugin.summary if plugin.beside in pages - {SCAN_PAGE} else ""
         self.run_button = button(plugin.title, self.run, "primary" if is_main else "")
+        self.run_button.setToolTip(f"{plugin.summary}  {plugin.shortcut}")
         self.run_button.setIcon(theme.icon(plugin.icon, "#ffffff"))
         self.options_button = icon_button(
             "mdi6.tune", "Options", lambda: self.options.setVisible(self.options.isHidden())
@@ -118,6 +122,10 @@ class PluginPanel(QWidget):
     def run(self) -> None:
         self.jobs.start(self.plugin, self.values)
 
+    def say(self, message: str) -> None:
+        self.status.setText(message or self._idle)
+        self.status.setVisible(bool(self.status.text()))
+
     def _refresh(self) -> None:
         self.run_button.setEnabled(self.jobs.can_start(self.plugin.id) and self.session.exam is not None)
         for part in (self.progress, self.cancel_button):
@@ -126,14 +134,14 @@ class PluginPanel(QWidget):
     def _reset(self) -> None:
         self._refresh()
         if not self.jobs.is_running(self.plugin.id):
-            self.status.setText(self.plugin.summary)
+            self.say("")
 
     def _progressed(self, plugin_id: str, fraction: float, message: str) -> None:
         if plugin_id == self.plugin.id:
             self.progress.setValue(round(1000 * fraction))
-            self.status.setText(message)
+            self.say(message)
 
     def _ended(self, plugin_id: str, message: str) -> None:
         self._refresh()
         if plugin_id == self.plugin.id:
-            self.status.setText(message or self.plugin.summary)
+            self.say(message)

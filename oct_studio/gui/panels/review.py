@@ -30,8 +30,8 @@ class ReviewPanel(QWidget):
         self.log.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.log.setFixedHeight(84)
         changes = label("CHANGES TO THIS B-SCAN", "heading")
-        self.body = column(self.count, self._done, self._order, self.queue, buttons, changes, self.log)
-        self.setLayout(self.body)
+        self.body = column(self.count, self._done, self._order, self.queue, buttons)
+        self.setLayout(column(self.body, changes, self.log))
         self._timer = QTimer(self, singleShot=True, interval=30)
         self._timer.timeout.connect(self._refresh)
         for signal in (session.replaced, session.edited, session.display.events.compared):

@@ -24,7 +24,7 @@ class Panel(PluginPanel):
     def _show_choice(self) -> None:
         self._choice.setVisible(self.session.proposal is not None)
         if self.session.proposal is None:
-            self.status.setText(self.plugin.summary)
+            self.say("")
 
     def run(self) -> None:
         session = self.session
