@@ -18,6 +18,7 @@ from oct_studio.commands.models import configure_models, configure_train
 from oct_studio.commands.output import Destination
 from oct_studio.core.errors import UserError
 from oct_studio.exports import ALL_FORMATS, FORMATS
+from oct_studio.formats import error_log
 from oct_studio.formats.reading import split_item
 from oct_studio.plugin import registry
 
@@ -42,6 +43,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except Exception as error:
+        print(f"oct-studio: unexpected failure: {error_log.note(error)}", file=sys.stderr)
         return 1
 
 

@@ -21,6 +21,7 @@ if sys.platform == "linux":
 
 def pytest_addoption(parser):
     parser.addoption("--require-data", action="store_true", help="fail, not skip, where the real data is absent")
+    parser.addoption("--long", action="store_true", help="run the random fault tests at full length")
 
 
 @pytest.fixture(scope="session")

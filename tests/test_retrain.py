@@ -44,7 +44,7 @@ def retrained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
     for seed, patient in enumerate([*USED[:3], KEPT[0]]):
         api.save(graded(seed, patient), folder / "exams" / f"{seed}.h5")
-    words = ["train", "segment", folder / "exams", "--model", "segment", "--steps", "40", "-o", folder / "mine"]
+    words = ["train", "segment", folder / "exams", "--model", "segment", "--steps", "60", "-o", folder / "mine"]
     assert cli.main(list(map(str, words))) == 0
     return folder
 

@@ -12,7 +12,7 @@ from oct_studio.core.exam import Exam
 from oct_studio.core.facts import Facts
 from oct_studio.core.progress import Progress, quiet
 from oct_studio.exports import What
-from oct_studio.formats import document
+from oct_studio.formats import document, error_log
 from oct_studio.measure.profile import Order
 from oct_studio.measure.record import values_of
 from oct_studio.measure.workup import Axis, Choices
@@ -58,7 +58,7 @@ def process(task: Task, progress: Progress = quiet) -> Record:
 def failure(name: str, error: BaseException) -> Record:
     return {
         "input": name,
-        "error": plain(error) if isinstance(error, UserError) else f"Unexpected failure: {plain(error)}",
+        "error": plain(error) if isinstance(error, UserError) else f"Unexpected failure: {error_log.note(error)}",
     }
 
 

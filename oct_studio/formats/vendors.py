@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 from datetime import date
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +26,15 @@ _TIMEOUT_S = 600
 def items(path: Path) -> Items:
     if importlib.util.find_spec("oct_converter") is None:
         raise UserError("Reading .e2e, .fda and .fds files needs OCT Studio's vendors extra: pip install '.[vendors]'.")
+    about = path.stat()
+    return _decoded(path.resolve(), about.st_size, about.st_mtime_ns)
+
+
+@lru_cache(maxsize=1)
+def _decoded(path: Path, size: int, modified: int) -> Items:
+    """The last file is remembered, since its exams are read one after another."""
     with tempfile.TemporaryDirectory() as folder:
-        words = [sys.executable, "-P", str(Path(__file__).with_name("vendors_child.py")), str(path.absolute()), folder]
+        words = [sys.executable, "-P", str(Path(__file__).with_name("vendors_child.py")), str(path), folder]
         child = subprocess.run(words, capture_output=True, timeout=_TIMEOUT_S)
         if child.returncode:
             reason = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]

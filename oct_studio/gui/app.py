@@ -8,8 +8,8 @@ from types import TracebackType
 
 from PySide6.QtWidgets import QApplication
 
-from oct_studio.core.errors import plain
 from oct_studio.core.facts import Facts
+from oct_studio.formats import error_log
 from oct_studio.gui import demo, theme
 from oct_studio.gui.window import Window
 
@@ -30,7 +30,9 @@ def run_window(paths: list[Path], facts: Facts) -> int:
 
     def report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         traceback.print_exception(kind, error, trace)
-        window.banner.tell(f"Something unexpected went wrong, but your finished edits are safe: {plain(error)}")
+        window.banner.tell(
+            f"Something unexpected went wrong, but your finished edits are safe: {error_log.note(error)}"
+        )
 
     sys.excepthook = report
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # The journal makes stopping at once safe.

@@ -92,9 +92,7 @@ def menus(window: "Window") -> Menus:
         def is_on() -> bool:
             return bool(getattr(display, name) == values[1])
 
-        return Command(
-            title, lambda: setattr(display, name, values[not is_on()]), shortcut, icon, "", enabled, is_on
-        )
+        return Command(title, lambda: setattr(display, name, values[not is_on()]), shortcut, icon, "", enabled, is_on)
 
     def step(title: str, shortcut: str, bscans: int = 0, ascans: int = 0) -> Command:
         return Command(

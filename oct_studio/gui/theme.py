@@ -1,12 +1,13 @@
 """Colours and the style sheet."""
 
-from functools import cache
 from pathlib import Path
 from string import Template
 
 import numpy as np
-from PySide6.QtGui import QColor, QIcon, QPalette
+from PySide6.QtGui import QColor, QPalette
 from PySide6.QtWidgets import QApplication
+
+from oct_studio.gui.icons import icon as icon
 
 CANVAS = "#07090c"
 WINDOW = "#12161c"
@@ -25,13 +26,6 @@ HAND = "#58b7ff"
 
 def rgb(colour: str) -> np.ndarray:
     return np.frombuffer(bytes.fromhex(colour[1:]), np.uint8)
-
-
-@cache
-def icon(name: str, colour: str = TEXT) -> QIcon:
-    import qtawesome
-
-    return qtawesome.icon(name, color=colour, color_disabled="#4a5562")
 
 
 def apply(app: QApplication) -> None:

@@ -14,6 +14,7 @@ from oct_studio.formats.atomic import replacing
 from oct_studio.learn import ranks
 from oct_studio.learn.cards import WEIGHTS, Card, model_folder, read_card, write_card
 
+_REMEDY = "Choose another model, or install this one again."
 Network = TypeVar("Network", bound=torch.nn.Module)
 
 
@@ -47,6 +48,6 @@ def _load_weights(network: torch.nn.Module, path: Path) -> None:
         tensors = safetensors.torch.load(path.read_bytes())
         network.load_state_dict(tensors)
     except (OSError, SafetensorError, RuntimeError) as error:
-        raise UserError(f"The weights of the model {path.parent.name} are missing or damaged.") from error
+        raise UserError(f"The weights of the model {path.parent.name} are missing or damaged. {_REMEDY}") from error
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
-        raise UserError(f"The weights of the model {path.parent.name} hold invalid numbers.")
+        raise UserError(f"The weights of the model {path.parent.name} hold invalid numbers. {_REMEDY}")

@@ -10,8 +10,9 @@ from contextlib import suppress
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-from oct_studio.core.errors import Cancelled, UserError, plain
+from oct_studio.core.errors import Cancelled, UserError
 from oct_studio.core.progress import Progress
+from oct_studio.formats import error_log
 from oct_studio.plugin.registry import Plugin
 
 KILL_AFTER_S = 2.0
@@ -60,7 +61,7 @@ class Worker:
         except (EOFError, OSError):
             process.kill()
             process.join()
-            message = UserError(f"{title} stopped unexpectedly, perhaps for lack of memory.")
+            message = UserError(f"{title} stopped unexpectedly, perhaps for lack of memory. Try it again.")
         finally:
             killer.cancel()
         if cancel.is_set():
@@ -123,4 +124,4 @@ def _outcome(title: str, job: Job, progress: Progress) -> Any:
     except (UserError, Cancelled) as error:
         return error
     except Exception as error:
-        return UserError(f"{title} failed: {plain(error)}")
+        return UserError(f"{title} failed: {error_log.note(error)}")

@@ -100,6 +100,7 @@ class Scene:
             actor.SetVisibility(opacity > 0 and self._tissues.surfaces is not None)
             actor.GetProperty().SetColor(*colour)
             actor.GetProperty().SetOpacity(opacity)
+            actor.GetProperty().SetBackfaceCulling(opacity == 1)
         point = self._tissues.geometry.points[self._tissues.bscan, request.ascan]
         ends = self._space.place(point, np.array(self._rows) + np.array([-0.25, 0]) / self._space.row_mm)
         self._cursor.GetMapper().SetInputData(_polygons(ends, np.array([[0, 1]])))

@@ -181,7 +181,7 @@ def _comparison(old: Any, new: Any, checks: list[Check], kept: int, patients: in
     truth, *answers = map(np.hstack, columns)
     rows = {}
     for surface, title in enumerate(BOUNDARIES.values()):
-        errors = np.abs(np.array(answers)[:, surface] - truth[surface])
+        errors = np.abs(np.array(answers, float)[:, surface] - truth[surface])
         errors = errors[:, np.isfinite(errors).all(axis=0)]
         if errors.size and not (surface and np.array_equal(truth[surface], truth[surface - 1], equal_nan=True)):
             rows[f"{title}, mean error in {'µm' if scaled else 'pixels'}"] = (

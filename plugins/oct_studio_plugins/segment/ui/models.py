@@ -65,7 +65,9 @@ class Models(QWidget):
         self._cards = dict(reversed(cards.all_models(TASK).items()))
         for folder, card in self._cards.items():
             shipped = folder in cards.shipped_models()
-            QListWidgetItem(card.name + "  ·  shipped" * shipped + "  ·  in use" * (folder == default), self.list).setSizeHint(QSize(0, 26))
+            QListWidgetItem(
+                card.name + "  ·  shipped" * shipped + "  ·  in use" * (folder == default), self.list
+            ).setSizeHint(QSize(0, 26))
         folders = list(self._cards)
         self.list.setCurrentRow(next((folders.index(folder) for folder in (chosen, default) if folder in folders), 0))
         self._changed()
