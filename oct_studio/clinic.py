@@ -4,8 +4,17 @@ from functools import partial
 
 from oct_studio.core.exam import Exam
 
-_VISITS = 6
-TITLES = ("Healthy eye", "Wedge defect, with a blink", *(f"Progressing eye, visit {n + 1}" for n in range(_VISITS)))
+VISITS = 6
+TITLES = ("Healthy eye", "Wedge defect, with a blink", *(f"Progressing eye, visit {n + 1}" for n in range(VISITS)))
+#: The progressing eye's record: date, field MD, pressure and treatment.
+NOTES = (
+    ("2020-01-15", None, 23.0, ""),
+    ("2021-01-14", None, 24.0, "Latanoprost"),
+    ("2022-01-14", None, 19.0, ""),
+    ("2023-01-15", None, 21.0, ""),
+    ("2024-01-15", None, 22.0, "Timolol added"),
+    ("2025-01-14", None, 18.0, ""),
+)
 #: A sitting in which the blink crosses the circle and misses the disc.
 _BLINK_OFF_DISC = 7
 
@@ -25,7 +34,7 @@ def make_exam(title: str) -> Exam:
         )
     early = inferior_wedge(19, side="OD", age=68, axial_length_mm=24.0, severity=0.2)
     series = follow(
-        early, "local", _VISITS, 5, loss_um_per_year=11, ageing_um_per_year=0.4, defect="arcuate", hemisphere="superior"
+        early, "local", VISITS, 5, loss_um_per_year=11, ageing_um_per_year=0.4, defect="arcuate", hemisphere="superior"
     )
     number = TITLES.index(title) - 2
     return Sitting(series[number], "DEMO-3", number).scan_exam()

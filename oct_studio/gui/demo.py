@@ -15,6 +15,11 @@ def paths() -> list[Path]:
     return [folder() / f"{title}.h5" for title in clinic.TITLES]
 
 
+def series() -> list[Path]:
+    """The visits of the progressing eye."""
+    return paths()[-clinic.VISITS :]
+
+
 def make_if_missing(path: Path) -> None:
     if not path.exists() and path in paths():
         replace_exam(clinic.make_exam(path.stem), path)

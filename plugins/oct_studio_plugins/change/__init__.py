@@ -1,0 +1,1 @@
+"""Find where an eye is getting worse, from a series of its exams."""

@@ -1,0 +1,181 @@
+"""Build the auto-encoder and the healthy reference from series of stable eyes."""
+
+import copy
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from oct_studio.commands.sources import Sources
+from oct_studio.core.errors import UserError
+from oct_studio.core.facts import Facts
+from oct_studio.core.progress import Progress, share_of
+from oct_studio.formats import manifest
+from oct_studio.formats.manifest import Row
+from oct_studio.learn import public_sets
+from oct_studio.learn.cards import Card
+from oct_studio.learn.device import choose_device, device_of
+from oct_studio.learn.weights import save_model
+from oct_studio.measure.registration import read_at
+from oct_studio.measure.rigid import centres_mm
+from oct_studio.measure.trends import MIN_VISITS, mean_known, slopes
+from oct_studio.plugin.contract import Training
+from oct_studio_plugins.change import verdict
+from oct_studio_plugins.change.aligning import assemble
+from oct_studio_plugins.change.choices import Choices
+from oct_studio_plugins.change.cohort import choices_for
+from oct_studio_plugins.change.eyes import Eye, Who, prepared
+from oct_studio_plugins.change.network import REFERENCE_SIDE, TASK, AutoEncoder
+from oct_studio_plugins.change.regions import pair_differences
+from oct_studio_plugins.change.result import ALPHA
+from oct_studio_plugins.change.series import CELL_MM, Series
+
+#: The paper's batch and learning rate.
+_BATCH, _LEARNING_RATE = 50, 1e-3
+_STEPS, _CHECK_EVERY = 3000, 100
+#: A fifth percentile needs at least this many eyes. A slope needs this many years to be a rate of ageing.
+_LEAST_HEALTHY, _LEAST_YEARS = 20, 1.0
+
+
+def train(training: Training, progress: Progress) -> Card:
+    if training.data:
+        raise UserError("No public set has follow-up. Give series of stable eyes, such as oct-studio simulate writes.")
+    if training.model or training.architecture or training.width:
+        raise UserError("The change model is always built anew: it takes no --model, --architecture or --width.")
+    device = choose_device(training.device)
+    stable, healthy, unused = _read(training, share_of(progress, 0, 2))
+    stacks = {series: verdict.split(series.stack) for series in stable}
+    rates = {series: slopes(series.years, stacks[series].stack, 3) for series in healthy}
+    ageing_um = -float(np.nanmean([mean_known(rate[series.annulus]) for series, rate in rates.items()]))
+    shape = {"healthy": len(healthy), "ageing_um": round(ageing_um, 3)}
+    torch.manual_seed(0)
+    network = AutoEncoder(len(healthy), shape["ageing_um"])
+    reference = torch.from_numpy(np.array([_about_disc(series, rate) for series, rate in rates.items()]))
+    network.healthy_slopes[:], network.healthy_measured[:] = reference.nan_to_num(), reference.isfinite()
+
+    checking = set(list(dict.fromkeys(series.baseline.details.patient for series in stable))[::5])
+    pairs: dict[bool, list[np.ndarray]] = {False: [], True: []}
+    for series, parts in stacks.items():
+        pairs[series.baseline.details.patient in checking].extend(pair_differences(parts.stack)[0])
+    before, after = _fit(network.to(device), pairs[False], pairs[True], training, share_of(progress, 1, 2))
+    verdicts = [verdict.judge(series, stacks[series], max(ageing_um, verdict.AGEING_UM)) for series in healthy]
+    alarms = sum(min(found.p_local, found.p_diffuse) < ALPHA for found in verdicts)
+    figures = {
+        "RMS difference and error in the people that chose the weights, µm": f"{before:.2f}, {after:.2f}",
+        "Healthy eyes' mean loss in the annulus, µm a year": f"{ageing_um:.2f}",
+        "Healthy eyes that are called progressing": f"{alarms} of {len(healthy)}",
+        "Eyes not used, as too short or not RNFL maps of the disc": str(unused),
+    }
+    card = _card(training, stable, healthy, shape, figures)
+    save_model(network, card, training.output)
+    return card
+
+
+def train_on_manifest(path: Path, facts: Facts, output: Path, device: str, progress: Progress) -> Card:
+    """For the window."""
+    exams = Sources(manifest.read(path), facts)
+    return train(Training(output, exams=exams, rows=exams.rows, device=device), progress)
+
+
+def _read(training: Training, progress: Progress) -> tuple[list[Series], list[Series], int]:
+    """All stable eyes; those of them that make the reference; and how many others there were."""
+    eyes: dict[Who, Eye] = {}
+    rows = training.rows or [Row(f"Exam {number + 1}", Path()) for number in range(len(training.exams))]
+    for number, row in enumerate(rows):
+        progress(number / len(rows), f"Reading {number + 1} of {len(rows)}")
+        exam = training.exams[number]
+        try:
+            visit = prepared(exam, row.name, None, training.device)
+        except UserError as error:
+            raise UserError(f"{row.name}: {error}") from error
+        who = exam.details.patient, exam.details.eye
+        if None in who:
+            raise UserError(f"{row.name}: Its patient and eye must be known.")
+        eyes.setdefault(who, Eye(who)).rows.append(row)
+        eyes[who].visits.append(visit)
+    stable, healthy = [], []
+    for number, eye in enumerate(eyes.values()):
+        progress(1, f"Aligning eye {number + 1} of {len(eyes)}")
+        if eye.group not in ("", "healthy", "stable"):
+            raise UserError(f"{eye.first.name} is in the group {eye.group}. The groups are healthy and stable.")
+        series = assemble(eye.visits, choices_for(eye, Choices()))
+        if len(series.used) > 1 and series.baseline.kind == "rnfl" and series.polar:
+            stable.append(series)
+            if eye.group != "stable" and len(series.used) >= MIN_VISITS and series.years[-1] >= _LEAST_YEARS:
+                healthy.append(series)
+    if len(healthy) < _LEAST_HEALTHY:
+        raise UserError(
+            f"It takes {_LEAST_HEALTHY} healthy eyes with {MIN_VISITS} RNFL maps of the disc over a year or more, "
+            f"and there are {len(healthy)}."
+        )
+    return stable, healthy, len(eyes) - len(stable)
+
+
+def _about_disc(series: Series, cells: np.ndarray) -> np.ndarray:
+    points = centres_mm((REFERENCE_SIDE, REFERENCE_SIDE), CELL_MM) * (
+        -1 if series.baseline.details.eye == "OS" else 1,
+        1,
+    )
+    return read_at(cells, points + series.disc_mm, CELL_MM)
+
+
+def _patches(differences: list[np.ndarray], count: int, network: AutoEncoder, rng: np.random.Generator) -> torch.Tensor:
+    side = network.patch
+    patches = np.full((count, side, side), np.nan, np.float32)
+    for patch, number in zip(patches, rng.integers(len(differences), size=count), strict=True):
+        whole = differences[number][:, :: rng.choice((-1, 1))]
+        top, left = (rng.integers(max(length - side, 0) + 1) for length in whole.shape)
+        patch[: len(whole), : whole.shape[1]] = whole[top : top + side, left : left + side]
+    return torch.from_numpy(patches).to(device_of(network))
+
+
+def _fit(
+    network: AutoEncoder, learning: list[np.ndarray], checking: list[np.ndarray], training: Training, progress: Progress
+) -> tuple[float, float]:
+    """Adam on the squared error, keeping the best weights. Returns the RMS of the checked input and its error."""
+
+    def loss_on(patches: torch.Tensor) -> torch.Tensor:
+        return (network(patches.nan_to_num()) - patches)[patches.isfinite()].square().mean()
+
+    rng, optimizer = np.random.default_rng(0), torch.optim.Adam(network.parameters(), _LEARNING_RATE)
+    checked, best, weights = _patches(checking, 1000, network, rng), np.inf, network.state_dict()
+    steps, step, done, started = training.steps or (10**8 if training.minutes else _STEPS), 0, 0.0, time.monotonic()
+    while done < 1:
+        optimizer.zero_grad()
+        loss_on(_patches(learning, _BATCH, network, rng)).backward()
+        optimizer.step()
+        step += 1
+        done = max(step / steps, (time.monotonic() - started) / 60 / (training.minutes or np.inf))
+        if step % _CHECK_EVERY == 0 or done >= 1:
+            if (loss := loss_on(checked).item()) < best:
+                best, weights = loss, copy.deepcopy(network.state_dict())
+            progress(min(done, 1), f"Step {step}, error {loss**0.5:.2f} µm")
+    network.load_state_dict(weights)
+    return float(checked.square().nanmean().sqrt()), float(best**0.5)
+
+
+def _card(
+    training: Training, stable: list[Series], healthy: list[Series], shape: dict, figures: dict[str, str]
+) -> Card:
+    simulated = [series.baseline.details.simulated for series in stable]
+    use = f"{len(stable)} stable series for the auto-encoder, of which {len(healthy)} are the healthy reference"
+    own = {"name": "this site's eyes", "use": use, "credit": "Their owner", "terms": "The owner's"}
+    years = np.median([series.years[-1] for series in healthy])
+    return Card(
+        name="Change auto-encoder" + ("" if all(simulated) else f" ({training.output.name})"),
+        task=TASK,
+        network=shape,
+        command=f"oct-studio train change SERIES {training.length_flags(training.steps or _STEPS)} -o MODEL",
+        data=[own] * (not all(simulated)) + public_sets.credits({"simulated eyes": use}) * any(simulated),
+        terms="As the code."
+        if all(simulated)
+        else "It holds each healthy eye's map of slopes: share it as you would those.",
+        learned_from_simulation=any(simulated),
+        limits=[
+            f"The healthy slopes are of {years:.1f} years of follow-up. Over less, slopes spread more.",
+            "They cover the RNFL within 2.9 mm of the disc, and no other layer.",
+            "It gives the region and the healthy limits. The verdict takes from it only a faster rate of ageing.",
+        ],
+        figures=[{"what": what, "value": value} for what, value in figures.items()],
+    )

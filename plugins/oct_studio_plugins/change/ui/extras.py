@@ -1,0 +1,86 @@
+"""The panel's other jobs: the report, the comparison of groups, and learning from a site's stable eyes."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QFileDialog, QWidget
+
+from oct_studio import exports
+from oct_studio.core.facts import Facts, facts_of
+from oct_studio.gui.sheets import show_text
+from oct_studio.gui.widgets import button, column
+from oct_studio.learn.cards import Card, new_model_folder
+from oct_studio_plugins.change.question import in_worker
+from oct_studio_plugins.change.result import Change
+from oct_studio_plugins.change.ui.panel import Panel
+
+if TYPE_CHECKING:
+    from oct_studio.gui.window import Window
+
+_REPORT = "change report"
+_KINDS = {"pdf": "Progression report", "npy": "Change map in µm", "csv": "Change map as a table"}
+
+
+class Extras(QWidget):
+    #: The user wants to type pressures and treatments.
+    noting = Signal()
+
+    def __init__(self, host: "Window", panel: Panel) -> None:
+        super().__init__()
+        self._host, self._panel = host, panel
+        self._change: Change | None = None
+        self.notes_button = button("Pressure and treatment…", self.noting.emit)
+        self.report_button = button("Save the report…", self._save)
+        self.setLayout(column(self.notes_button, self.report_button))
+        self.compare_button = button("Compare groups of eyes…", self._compare)
+        self.compare_button.setToolTip("Rates by group, from a manifest with a group column")
+        self.learn_button = button("Learn from my stable eyes…", self._learn)
+        self.learn_button.setToolTip("Rebuild the model and the healthy reference, from a manifest")
+        for part in (self.compare_button, self.learn_button):
+            panel.form.addRow(part)
+
+    def show_change(self, change: Change | None) -> None:
+        self._change = change
+        self.setVisible(change is not None)
+
+    def _save(self) -> None:
+        def write(change: Change, path: Path) -> None:
+            if exports.format_of(path) != "pdf":
+                exports.write_map(change.map_um, path)
+            else:
+                jobs, job = self._host.jobs, partial(in_worker, "report:write", change, path)
+                run = jobs.run_warm if jobs.can_start(_REPORT) else jobs.run_apart
+                run(_REPORT, "The report", job, lambda _: "")
+
+        if self._change:
+            self._host.files.ask_where("Save the report", "Progression", _KINDS, partial(write, self._change))
+
+    def _manifest(self, title: str) -> tuple[Path, Facts] | None:
+        """Bare maps in it are taken to be of the open map's size."""
+        name, _ = QFileDialog.getOpenFileName(self, title, "", "Manifests (*.csv *.tsv *.txt)")
+        exam = self._host.session.exam
+        return (Path(name), Facts(size_mm=facts_of(exam).size_mm if exam else None)) if name else None
+
+    def _compare(self) -> None:
+        def show(text: str) -> str:
+            show_text(self._host, "Rates by group", text)
+            return "The groups were compared."
+
+        if chosen := self._manifest("Choose a manifest with a group column"):
+            job = partial(in_worker, "cohort:compare_manifest", *chosen, self._panel.values)
+            self._host.jobs.run_apart("change", "The comparison", job, show)
+
+    def _learn(self) -> None:
+        folder = new_model_folder("change")
+
+        def adopt(card: Card) -> str:
+            self._panel.choose_model(str(folder))
+            self._panel.asked.emit()
+            show_text(self._host, "Model card", card.as_text())
+            return "The new model is chosen."
+
+        if chosen := self._manifest("Choose a manifest of stable eyes"):
+            job = partial(in_worker, "recipe:train_on_manifest", *chosen, folder, self._panel.values["device"])
+            self._host.jobs.run_apart("change", "Learning", job, adopt)
