@@ -50,7 +50,7 @@ class Artifacts:
 def find_artifacts(thickness_map: ThicknessMap) -> Artifacts:
     """Pixels with no data, and patches that drop or rise behind a sharp step. Tissue that is merely thin is left."""
     um = thickness_map.measured_um
-    steps = stepped(um)
+    steps = stepped(um, thickness_map.unit_um)
     inner = np.pad(steps[1:-1, 1:-1], 1)
     frame = steps & ~ndimage.maximum_filter(inner, 3)
     spared, centre, fovea = _anatomy(thickness_map, np.where(steps, np.nan, um))

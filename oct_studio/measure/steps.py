@@ -9,9 +9,13 @@ import numpy as np
 from scipy import ndimage, sparse
 from scipy.sparse.linalg import splu
 
+from oct_studio.core.geometry import Point
+
 #: Offsets are in the logarithm of the thickness plus this, since thin tissue is measured no more exactly than thick.
 _FLOOR_UM = 10.0
 _LEAST_STEP_UM, _LEAST_STEP_SHARE, _LEAST_STEP_SDS = 3.0, 0.04, 7.0
+#: Between pixels that are further apart than this, tissue itself may seem to step.
+_FINE_UM = 46
 #: Steps are capped, since one artifact's step varies along its outline.
 _LEAST_OFFSET, _CAP = 0.17, 0.3
 #: A patch of fewer pixels counts only if it has a gross step.
@@ -23,13 +27,13 @@ _STEP_WEIGHT = 0.6
 _USUAL_UM = 45.0
 
 
-def stepped(um: np.ndarray) -> np.ndarray:
+def stepped(um: np.ndarray, pixel_um: Point) -> np.ndarray:
     """The mask of those parts, in a map that is NaN where it has no value."""
     level = np.log(um + _FLOOR_UM)
-    down, across = _steps(um, level), _steps(um.T, level.T).T
+    down, across = _steps(um, level, pixel_um[1]), _steps(um.T, level.T, pixel_um[0]).T
     if np.count_nonzero(down) + np.count_nonzero(across) < 4:
         return np.zeros(um.shape, bool)
-    noisy = _noisy(down != 0, across != 0) & np.isfinite(um)
+    noisy = _noisy(np.abs(down) > _LEAST_OFFSET, np.abs(across) > _LEAST_OFFSET) & np.isfinite(um)
     pieces, count = _pieces(np.isfinite(um) & ~noisy, down, across)
     # Where a step parts the map in two, the side that is larger and more like an eye is the sound one.
     likeness = np.nan_to_num(np.exp(-((level - np.log(_USUAL_UM + _FLOOR_UM)) ** 2) / 0.6)) + 0.4
@@ -41,7 +45,7 @@ def stepped(um: np.ndarray) -> np.ndarray:
     return np.asarray(found & kept[patches])
 
 
-def _steps(um: np.ndarray, level: np.ndarray) -> np.ndarray:
+def _steps(um: np.ndarray, level: np.ndarray, pitch_um: float) -> np.ndarray:
     """From each row to the next: the jump in level where it is far more than the slope on both sides; else 0."""
     slope = np.diff(um, axis=0)
     padded = np.pad(slope, ((1, 1), (0, 0)), constant_values=np.nan)
@@ -50,7 +54,8 @@ def _steps(um: np.ndarray, level: np.ndarray) -> np.ndarray:
     bends = np.abs(after - slope)[::2, ::3]
     bends = bends[np.isfinite(bends)]
     noise_um = np.median(bends) / 1.65 if bends.size else 0
-    least = np.maximum(_LEAST_STEP_SHARE * np.minimum(um[1:], um[:-1]), max(_LEAST_STEP_UM, _LEAST_STEP_SDS * noise_um))
+    least = np.maximum(_LEAST_STEP_SHARE * np.minimum(um[1:], um[:-1]), _LEAST_STEP_UM) * max(1, pitch_um / _FINE_UM) ** 1.5
+    least = np.maximum(least, _LEAST_STEP_SDS * noise_um)
     is_step = (np.abs(excess) > least) & (np.abs(excess) > 0.6 * np.abs(slope)) & (excess * slope > 0)
     return np.where(is_step, np.diff(level, axis=0), 0)
 
@@ -59,7 +64,7 @@ def _noisy(down: np.ndarray, across: np.ndarray) -> np.ndarray:
     """Patches that are full of steps in both directions, in which a pixel is right only by chance."""
     vertical, horizontal = np.pad(down, ((1, 1), (0, 0))), np.pad(across, ((0, 0), (1, 1)))
     sides = np.stack([vertical[1:] | vertical[:-1], horizontal[:, 1:] | horizontal[:, :-1]])
-    core = (ndimage.uniform_filter(sides.astype(np.float32), (1, 7, 7)) > 0.5).all(axis=0)
+    core = (ndimage.uniform_filter(sides.astype(np.float32), (1, 7, 7)) > 0.45).all(axis=0)
     if not core.any():
         return core
     # The sound pixels round a patch have a step on one side too.
@@ -71,8 +76,8 @@ def _pieces(known: np.ndarray, down: np.ndarray, across: np.ndarray) -> tuple[np
     """The measured pixels, numbered by piece from 1, after cutting at each step and along a grid."""
     joined = np.zeros(2 * np.array(known.shape) - 1, bool)
     joined[::2, ::2], joined[1::2, ::2], joined[::2, 1::2] = known, down == 0, across == 0
-    block = 2 * max(4, round(np.sqrt(known.size) / _BLOCKS))
-    joined[block - 1 :: block] = joined[:, block - 1 :: block] = False
+    tall, wide = (2 * max(2, round(side / _BLOCKS)) for side in known.shape)
+    joined[tall - 1 :: tall] = joined[:, wide - 1 :: wide] = False
     joined[1::2, ::2] &= known[1:]
     joined[::2, 1::2] &= known[:, 1:]
     pieces, count = ndimage.label(joined)
