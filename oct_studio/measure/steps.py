@@ -54,7 +54,9 @@ def _steps(um: np.ndarray, level: np.ndarray, pitch_um: float) -> np.ndarray:
     bends = np.abs(after - slope)[::2, ::3]
     bends = bends[np.isfinite(bends)]
     noise_um = np.median(bends) / 1.65 if bends.size else 0
-    least = np.maximum(_LEAST_STEP_SHARE * np.minimum(um[1:], um[:-1]), _LEAST_STEP_UM) * max(1, pitch_um / _FINE_UM) ** 1.5
+    least = (
+        np.maximum(_LEAST_STEP_SHARE * np.minimum(um[1:], um[:-1]), _LEAST_STEP_UM) * max(1, pitch_um / _FINE_UM) ** 1.5
+    )
     least = np.maximum(least, _LEAST_STEP_SDS * noise_um)
     is_step = (np.abs(excess) > least) & (np.abs(excess) > 0.6 * np.abs(slope)) & (excess * slope > 0)
     return np.where(is_step, np.diff(level, axis=0), 0)

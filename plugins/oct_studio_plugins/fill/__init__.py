@@ -1,0 +1,1 @@
+"""Find the artifacts of a thickness map, and fill them."""

@@ -1,0 +1,131 @@
+"""Find one map's artifacts and fill them."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from oct_studio.core.errors import UserError
+from oct_studio.core.exam import ThicknessMap
+from oct_studio.core.geometry import as_point
+from oct_studio.learn.cards import WEIGHTS, Card, model_folder
+from oct_studio.learn.device import choose_device, inferring
+from oct_studio.learn.weights import load_network
+from oct_studio.measure.artifacts import FLOOR_UM, Artifacts, find_artifacts
+from oct_studio_plugins.fill.inpaint import inpaint
+from oct_studio_plugins.fill.kept import overruled
+from oct_studio_plugins.fill.network import Finder, RNFLTCorrect
+from oct_studio_plugins.fill.parameters import Rule
+from oct_studio_plugins.fill.sheet import Sheet
+
+TASK = "fill"
+#: Past this artifact ratio nothing is filled. The paper's worst example has 0.628.
+MOST_RATIO = 0.65
+_SIDES = (8, 2048)
+#: The median of any map in µm lies between these.
+_MEDIAN_UM = (1, 400)
+#: The finder's patches are outlined at the first log odds, and count if enough of them passes the second.
+_SUSPECT, _SURE, _LEAST_SURE_MM2 = 0.0, 2.0, 0.03
+#: A blurred artifact fades out over about this much more, which is kept as it is but not filled from.
+_FRINGE_MM = 0.06
+
+
+@dataclass(frozen=True, eq=False)
+class Filled:
+    """`values` is the map with the codes it came with. `half_width_um` is half of each filled pixel's 90% interval,
+    and NaN elsewhere. If it `declined`, nothing is filled."""
+
+    values: np.ndarray
+    artifacts: Artifacts
+    half_width_um: np.ndarray
+    declined: bool
+
+
+def load_model(model: str | Path = "", device: str = "auto") -> tuple[RNFLTCorrect, Card]:
+    """The shipped model, or the one in this folder. It is kept for the next call, so do not train it."""
+    weights = model_folder(TASK, model) / WEIGHTS
+    return _load(model, device, (weights.resolve(), weights.stat().st_mtime_ns) if weights.is_file() else None)
+
+
+@lru_cache(1)
+def _load(model: str | Path, device: str, stamp: object) -> tuple[RNFLTCorrect, Card]:
+    network, card = load_network(TASK, model, RNFLTCorrect)
+    return network.to(choose_device(device)), card
+
+
+def fill_map(
+    thickness_map: ThicknessMap,
+    eye: str | None = None,
+    *,
+    artifacts: Rule = "failures",
+    painted: np.ndarray | None = None,
+    network: RNFLTCorrect | None = None,
+) -> Filled:
+    """`painted` overrules the finder: above 0 is an artifact, and below 0 is sound. `eye` is guessed if it is None."""
+    check_map(thickness_map)
+    um, network = thickness_map.measured_um, network or load_model()[0]
+    found = find_artifacts(thickness_map)
+    whole, mirror = sheet_of(thickness_map, found, eye)
+    blurred = np.zeros(um.shape, bool)
+    if artifacts == "failures":
+        blurred = _blurred_artifacts(network.finder, whole, found.mask[mirror], found.spared[mirror])[mirror]
+    masks = {"failures": found.mask | blurred, "no-data": np.isnan(um), "under-50": ~(um >= FLOOR_UM)}
+    if artifacts not in masks:
+        raise UserError(f"The artifacts must be {' or '.join(masks)}, not {artifacts!r}.")
+    mask = overruled(masks[artifacts], painted, thickness_map)
+    # A step in the disc or the fovea is left as it is, but nothing is filled from it.
+    unread = (found.stepped & found.spared) | found.frame | mask
+    found = found.with_mask(mask)
+
+    values = thickness_map.values.astype(np.result_type(thickness_map.values, np.float32))
+    half_width = np.full(um.shape, np.nan, np.float32)
+    if (blurred := blurred & found.mask).any():
+        unread |= ndimage.maximum_filter(blurred, 2 * np.rint(_FRINGE_MM / whole.pitch_mm).astype(int) + 1)
+    declined = found.ratio > MOST_RATIO or unread.mean() > 0.9
+    if found.mask.any() and not declined:
+        sheet = replace(whole, um=np.where(unread[mirror], np.nan, whole.um))
+        gaps = (unread & ~found.spared & ~found.frame | found.mask)[mirror].copy()
+        estimate, half = (picture[mirror][found.mask] for picture in inpaint(network.filler, sheet, gaps))
+        values[found.mask], half_width[found.mask] = estimate, half
+    return Filled(values, found, half_width, bool(declined))
+
+
+def check_map(thickness_map: ThicknessMap) -> None:
+    rows, columns = shape = thickness_map.values.shape
+    if min(shape) < _SIDES[0] or max(shape) > _SIDES[1]:
+        raise UserError(f"The map is {rows} x {columns} pixels. Filling takes {_SIDES[0]} to {_SIDES[1]:,} a side.")
+    um = thickness_map.measured_um
+    if len(um := um[um > 0.05]) and not _MEDIAN_UM[0] <= (median := np.median(um)) <= _MEDIAN_UM[1]:
+        raise UserError(f"The map's median is {median:.3g}, so it does not seem to be a thickness in µm.")
+
+
+def sheet_of(thickness_map: ThicknessMap, found: Artifacts, eye: str | None) -> tuple[Sheet, tuple[slice, slice]]:
+    """The map laid out as a right eye, and the index that turns a picture to that layout and back."""
+    um, (width, _) = np.where(found.frame, np.nan, thickness_map.measured_um), thickness_map.size_mm
+    disc_mm = found.disc and as_point(np.multiply(found.disc, thickness_map.unit_um) / 1000)
+    sheet = Sheet(um, thickness_map.size_mm, disc_mm if thickness_map.layer == "rnfl" else None)
+    if found.disc and found.fovea:
+        is_left = found.fovea[0] > found.disc[0]
+    else:
+        is_left = eye == "OS" if eye else replace(sheet, um=np.where(found.mask, np.nan, um)).looks_left()
+    if not is_left:
+        return sheet, np.s_[:, :]
+    mirrored = sheet.disc_mm and (width - sheet.disc_mm[0], sheet.disc_mm[1])
+    return Sheet(um[:, ::-1].copy(), sheet.size_mm, mirrored), np.s_[:, ::-1]
+
+
+def _blurred_artifacts(finder: Finder, sheet: Sheet, known: np.ndarray, spared: np.ndarray) -> np.ndarray:
+    """What the finder adds to the artifacts that are `known`. Their outlines are exact, so it may not widen them."""
+    with inferring():
+        odds = finder([sheet])[0].cpu().numpy()
+    odds[known | spared | np.isnan(sheet.um)] = -np.inf
+    sure = odds > _SURE
+    if not sure.any():
+        return sure
+    sure &= ~ndimage.maximum_filter(known, 2 * np.ceil(_FRINGE_MM / sheet.pitch_mm).astype(int) + 1)
+    patches, count = ndimage.label(odds > _SUSPECT)
+    return np.asarray(
+        (np.bincount(patches[sure], minlength=count + 1) * sheet.pitch_mm.prod() > _LEAST_SURE_MM2)[patches]
+    )
