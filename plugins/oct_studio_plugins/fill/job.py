@@ -43,7 +43,7 @@ def run(exam: Exam, parameters: Parameters, progress: Progress) -> Result:
     written = {"filled": filled.values, "mask": found.mask.astype(np.uint8), "uncertainty": half_width}
     return Result(
         values=values,
-        message=f"{values['note']} {card.name}. {card.summary}",
+        message=_note(filled, parameters),
         findings={kept.RESULT: finding},
         map=written[parameters.write],
     )
