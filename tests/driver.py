@@ -72,7 +72,7 @@ class Driver:
             assert isinstance(dialog, QFileDialog)
             entry = dialog.findChild(QLineEdit, "fileNameEdit")
             entry.setText(str(path))
-            QTest.keyClick(entry, Qt.Key.Key_Return)
+            dialog.accept()
 
         self.when_modal(type_it)
 

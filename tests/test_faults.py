@@ -145,7 +145,10 @@ def odd_exams(folder):
     np.save(folder / "blank.npy", np.zeros((2, 20, 30), np.float32))
     blanks = [api.load(folder / "blank.npy", facts) for facts in (Facts(), Facts(3, pattern="radial"))]
     kinds = (("map", "wide"), ("map", "macula"), ("scan", "radial-circles"))
-    eyes = [next(simulate.simulate_exams(kind, "glaucoma", 1, 1, name, "spectralis"))[1] for kind, name in kinds]
+    eyes = [
+        next(simulate.simulate_exams(kind, "glaucoma", 1, 1, pattern=name, look="spectralis"))[1]
+        for kind, name in kinds
+    ]
     for number, exam in enumerate([small_exam(), several, *blanks, *eyes]):
         api.save(exam, folder / f"{number}.h5")
         yield folder / f"{number}.h5"
