@@ -47,7 +47,7 @@ def exam_of(eye, pattern, layers, gain=None):
 def calibration(make):
     """The gain by angle that brings simulated eyes' mean in each sector to the published one."""
     diameter_mm, scheme, axis = TARGETS[make]
-    target = reference.shipped_file(f"{make}-published")[f"rnfl/{diameter_mm}/{scheme}/{axis}"]
+    target = reference.shipped_file(f"{make}-published")[f"rnfl/3.5/{scheme}/{axis}"]
     eyes = [healthy(FIT_SEED + i, make) for i in range(PILOT_EYES)]
     rings = [Workup(exam_of(eye, "disc", ["rnfl"])).circle(diameter_mm) for eye in eyes]
     wanted = np.mean([target.limits(eye.age).mean for eye in eyes], axis=0)

@@ -8,7 +8,7 @@ from oct_studio.measure import landmarks, rim
 from oct_studio.measure.rim import Rim
 from oct_studio.measure.survey import Survey
 
-#: A circle scan that starts further than this from the horizontal was not started on the axis.
+#: Radials that are turned further than this were not laid out from the axis.
 _STEEPEST_AXIS_DEG = 25
 
 
@@ -31,10 +31,11 @@ class Anatomy:
             on_one_localizer = all(survey.scan and survey.geometry.placed for survey in (found, main))
             if (found is main or on_one_localizer) and found.fovea:
                 return main.axis_deg(centre, found.fovea), "placed" if found.geometry.fovea else "found"
-        if circle and main.geometry.placed:
-            start_deg = main.axis_deg(centre, as_point(circle.points(1)[0]))
-            if 0.05 < abs(start_deg) < _STEEPEST_AXIS_DEG:
-                return start_deg, "scanned"
+        if circle and main.geometry.placed and main.geometry.pattern == "radial":
+            # Spectralis lays its first radial at right angles to the axis.
+            start, end = map(as_point, main.geometry.line_ends[0])
+            if 0.05 < abs(turn_deg := main.axis_deg(start, end) % 180 - 90) < _STEEPEST_AXIS_DEG:
+                return turn_deg, "scanned"
         return landmarks.FOVEA_DEG, "assumed"
 
     @cached_property

@@ -22,7 +22,7 @@ from oct_studio.measure.tables import Judge
 FRAMES_MM = {"disc": (-3.2, -3.2, 3.2, 3.2), "macula": (-3.0, -3.0, 3.0, 3.0), "wide": (-9.4, -4.8, 3.6, 4.8)}
 _FRAME_STEP_MM = 0.1
 _USUAL_FOVEA_MM = -cmath.rect(landmarks.FOVEA_MM, math.radians(landmarks.FOVEA_DEG))
-_SMOOTHING_UM = 70
+_SMOOTHING_UM, _UM_PER_DEG = 70, 288
 #: Healthy tissue thinner than this, as at the fovea, is too thin to show a loss.
 _THINNEST_UM = 12.0
 
@@ -50,6 +50,25 @@ class LayerMap:
     @property
     def fovea(self) -> Point | None:
         return self.survey.fovea and as_point(self.survey.grid.to_pixels(self.survey.fovea))
+
+    @property
+    def fixation(self) -> Point | None:
+        """The fovea or, in a map of the disc alone, its usual place. None where the directions are unknown."""
+        if not (self.survey.knows_superior and self.survey.knows_temporal):
+            return None
+        usual = landmarks.usual_offsets(self.survey.eye, self.pixel_um)[0]
+        return self.fovea or (self.disc and as_point(self.disc + usual))
+
+    @property
+    def pixel_deg(self) -> np.ndarray:
+        """A pixel's size in the visual field. Down the retina is up in the field."""
+        return np.divide(self.pixel_um, _UM_PER_DEG)
+
+    def z_at(self, field_deg: np.ndarray) -> np.ndarray:
+        """`z` at places `(..., 2)` of the field as this eye sees it."""
+        if self.z is None or self.fixation is None:
+            return np.full(field_deg.shape[:-1], np.nan)
+        return _read(self.z, (field_deg / self.pixel_deg + self.fixation) @ (1, 1j))
 
     @cached_property
     def _smoothed_um(self) -> np.ndarray:
@@ -90,7 +109,7 @@ class LayerMap:
         """Each pixel's standard score among healthy eyes of this age, after a slight blur; negative is thin."""
         return self.limits.z(self._smoothed_um).astype(np.float32) if self.limits else None
 
-    @property
+    @cached_property
     def percentile(self) -> np.ndarray | None:
         """`z` as a probability in percent."""
         from scipy.special import ndtr

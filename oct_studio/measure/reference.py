@@ -1,7 +1,7 @@
 """Reference limits: what healthy eyes measure, by age. See docs/workup.md.
 
 A reference is a stack of files, of which the first that has a measure gives its limits. A measure's key is like
-`rnfl/3.46/quadrants/level`, `mrw/global` or `gcc/map/macula`.
+`rnfl/3.5/quadrants/level`, `mrw/global` or `gcc/map/macula`.
 """
 
 import json
@@ -62,7 +62,10 @@ class Limits:
 
 @dataclass(frozen=True, eq=False)
 class Norm:
-    """One measure in healthy eyes: arrays of its shape, on the scale of `power`."""
+    """One measure in healthy eyes: arrays of its shape, on the scale of `power`.
+
+    `scale` allows for values that were taken on a circle a little unlike that of their key.
+    """
 
     source: Source
     mean: np.ndarray
@@ -70,6 +73,7 @@ class Norm:
     per_year: np.ndarray
     per_mm2: np.ndarray | None = None
     power: float = 1.0
+    scale: float = 1.0
 
     def limits(self, age: float | None, bmo_area_mm2: float | None = None, scale: float = 1.0) -> Limits | None:
         """None without an age, or outside the ages of the eyes that it comes from."""
@@ -78,7 +82,7 @@ class Norm:
         mean = self.mean + self.per_year * (age - USUAL_AGE)
         if self.per_mm2 is not None and bmo_area_mm2:
             mean = mean + self.per_mm2 * (bmo_area_mm2 - USUAL_BMO_MM2)
-        return Limits(mean, self.sd, self.power, self.source, scale)
+        return Limits(mean, self.sd, self.power, self.source, scale * self.scale)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +92,11 @@ class Reference:
     name: str
     source: Source
     norms: dict[str, Norm]
+
+
+def circle_scale(diameter_mm: float, other_mm: float) -> float:
+    """The healthy RNFL on one circle over that on another, as on the three circles of the Spectralis table."""
+    return float((diameter_mm / other_mm) ** -0.9)
 
 
 def percentile_of(z: float) -> float | None:
@@ -112,7 +121,7 @@ def load(name: str) -> Reference:
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise ValueError("it is too large")
         norms = _norms(path)
-        return Reference(_source_of(norms).name, _source_of(norms), norms)
+        return Reference(source_of(norms).name, source_of(norms), norms)
     except (OSError, ValueError, LookupError, TypeError, AttributeError, StopIteration) as error:
         raise UserError(f"{path.name} is not a reference made by `oct-studio reference` ({plain(error)}).") from error
 
@@ -120,10 +129,10 @@ def load(name: str) -> Reference:
 @cache
 def shipped(name: str) -> Reference:
     files = [shipped_file(file) for file in SHIPPED[name]]
-    return Reference(name, _source_of(files[0]), {key: norm for file in files[::-1] for key, norm in file.items()})
+    return Reference(name, source_of(files[0]), {key: norm for file in files[::-1] for key, norm in file.items()})
 
 
-def _source_of(norms: dict[str, Norm]) -> Source:
+def source_of(norms: dict[str, Norm]) -> Source:
     return next(iter(norms.values())).source
 
 
@@ -140,8 +149,11 @@ def _norms(path: Path) -> dict[str, Norm]:
     source = Source(**{**record["source"], "ages": (youngest, oldest)})
     norms = {}
     for key, parts in record["norms"].items():
-        power = float(parts.pop("power", 1))
-        norms[key] = Norm(source, **{name: np.array(part, np.float32) for name, part in parts.items()}, power=power)
+        power, own_mm = float(parts.pop("power", 1)), parts.pop("circle_mm", None)
+        scale = circle_scale(float(key.split("/")[1]), own_mm) if own_mm else 1.0
+        norms[key] = Norm(
+            source, **{name: np.array(part, np.float32) for name, part in parts.items()}, power=power, scale=scale
+        )
     return norms
 
 
@@ -153,6 +165,6 @@ def as_text(norms: dict[str, Norm]) -> str:
         rounded = {name: array.astype(float).round(4 if "per" in name else 3) for name, array in arrays.items()}
         return {"power": norm.power, **{name: np.where(np.isnan(a), None, a).tolist() for name, a in rounded.items()}}  # type: ignore[call-overload]
 
-    source = asdict(_source_of(norms))
+    source = asdict(source_of(norms))
     whole = {"version": _VERSION, "source": source, "norms": {key: record(norm) for key, norm in norms.items()}}
     return json.dumps(whole, separators=(",", ":")) + "\n"

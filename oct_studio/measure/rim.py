@@ -22,7 +22,7 @@ _LEAST_MEASURED = 0.7
 #: A cube is cut into 24 radials, and the ILM is searched this far inside and outside the BMO.
 _SPOKES_DEG = (np.arange(48) + 0.5) * 7.5
 _REACH_UM = np.arange(-1000, 400, 10.0)
-_HARMONICS = 4
+_HARMONICS = 8
 
 
 @dataclass(frozen=True, eq=False)

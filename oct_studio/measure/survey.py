@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -169,8 +170,11 @@ def of_maps(stored: list[ThicknessMap], eye: str | None, magnification: float = 
     return surveys
 
 
-def with_landmark(exam: Exam, survey: Survey, name: str, point: Point | None) -> Exam:
-    """A copy of the exam with its `disc_centre` or `fovea` put there. None goes back to finding it."""
-    change: dict = {name: point}
-    scans = [replace(s, geometry=replace(s.geometry, **change)) if s is survey.scan else s for s in exam.scans]
-    return replace(exam, scans=scans, maps=[replace(m, **change) if m in survey.maps else m for m in exam.maps])
+def with_landmarks(exam: Exam, survey: Survey | None, **points: Any) -> Exam:
+    """A copy of the exam in which one survey, or else each, has this `disc_centre` or `fovea`. None is to be found."""
+    scans = [
+        replace(scan, geometry=replace(scan.geometry, **points)) if not survey or scan is survey.scan else scan
+        for scan in exam.scans
+    ]
+    stored = [replace(one, **points) if not survey or one in survey.maps else one for one in exam.maps]
+    return replace(exam, scans=scans, maps=stored)

@@ -32,6 +32,10 @@ class Symmetry:
         return None if self.rnfl_um is None else not low <= self.rnfl_um <= high
 
     @property
+    def colour(self) -> str | None:
+        return None if self.is_unusual is None else "yellow" if self.is_unusual else "green"
+
+    @property
     def values(self) -> dict[str, Any]:
         differences = {f"{name}_um": table.get("G", table) for name, table in self.differences_um.items()}
         return {**differences, "profile_correlation": self.correlation, "outside_limits": self.is_unusual}

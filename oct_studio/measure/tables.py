@@ -9,7 +9,7 @@ import numpy as np
 from oct_studio.core.geometry import Point, as_point
 from oct_studio.measure.anatomy import Anatomy
 from oct_studio.measure.profile import SCHEMES, Profile
-from oct_studio.measure.reference import Limits, colour_of, percentile_of
+from oct_studio.measure.reference import Limits, circle_scale, colour_of, percentile_of
 from oct_studio.measure.survey import Survey
 
 #: The limits of a measure's key at a scale, if there are any for this eye.
@@ -18,8 +18,8 @@ Judge = Callable[[str, float], Limits | None]
 Sector = tuple[float | None, np.ndarray, np.ndarray]
 
 CIRCLES_MM = (3.4, 3.46, 3.5, 4.1, 4.7)
-#: A circle is judged by the limits of a standard one this near, scaled: the RNFL thins as this power of the distance.
-_NEAR_MM, _FALLOFF = 0.31, -0.9
+#: The circles that have limits. Any other is judged by those of one that is this near, scaled.
+_JUDGED_MM, _NEAR_MM = (3.5, 4.1, 4.7), 0.35
 #: Where a profile's limits are given.
 LIMITS_DEG = np.arange(1.5, 360, 3)
 
@@ -39,6 +39,17 @@ class Reading:
     def colour(self) -> str | None:
         """`green`, `yellow` (below the 5th percentile) or `red` (below the 1st); None without limits."""
         return colour_of(self.percentile)
+
+    def as_text(self) -> str:
+        parts = ["no value" if self.um is None else f"{self.um:.1f} µm"]
+        if self.percentile is not None:
+            parts.append("below the 1st percentile" if self.percentile < 1 else f"percentile {int(self.percentile)}")
+        parts += [f"{percent(self.corrected)} corrected by hand", f"{percent(self.missing)} ungradable or not scanned"]
+        return " · ".join(parts)
+
+
+def percent(share: float) -> str:
+    return "under 1%" if 0 < share < 0.005 else f"{share:.0%}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,13 +115,13 @@ class Ring:
     def standard_mm(self) -> float | None:
         """The standard circle whose limits it is judged by."""
         own = self.level.diameter_mm or 0
-        nearest = min(CIRCLES_MM, key=lambda standard: abs(standard - own))
+        nearest = min(_JUDGED_MM, key=lambda standard: abs(standard - own))
         return nearest if abs(nearest - own) < _NEAR_MM else None
 
     @property
     def _scale(self) -> float:
         own, standard = self.level.diameter_mm, self.standard_mm
-        return (own / standard) ** _FALLOFF if own and standard and self.name == "rnfl" else 1.0
+        return circle_scale(own, standard) if own and standard and self.name == "rnfl" else 1.0
 
     def _laid_out(self, scheme: str) -> tuple[str, Profile]:
         """The key of a scheme's limits, and the profile that it is read from."""

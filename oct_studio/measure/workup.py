@@ -3,17 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam
+from oct_studio.core.field import FieldPattern
 from oct_studio.core.limits import check_range
 from oct_studio.measure import profile as profiles
 from oct_studio.measure import reference, rim
 from oct_studio.measure.anatomy import Anatomy
 from oct_studio.measure.macula import Macula
+from oct_studio.measure.perimetry import field_for
 from oct_studio.measure.probability import LayerMap
 from oct_studio.measure.profile import NoProfile, Profile
 from oct_studio.measure.reference import Limits, Reference, Source
@@ -42,8 +44,15 @@ class Choices:
         check_range("circle's diameter in mm", self.circle_mm, 2, 8)
         if self.axis not in _TURNED:
             raise UserError(f"The axis must be {' or '.join(_TURNED)}, not {self.axis!r}.")
-        if self.reference != "auto":
-            reference.load(self.reference)
+        _ = self._chosen  # A file that cannot be read is refused before any scan is segmented.
+
+    @cached_property
+    def _chosen(self) -> Reference | None:
+        return None if self.reference == "auto" else reference.load(self.reference)
+
+    def reference_for(self, device: str) -> Reference:
+        """The chosen one, which is read only once, or else this device's."""
+        return self._chosen or reference.shipped(device)
 
 
 def _limits(chosen: Reference, age: float | None, anatomy: Anatomy, key: str, scale: float) -> Limits | None:
@@ -65,11 +74,9 @@ class Workup(Measurements):
     ) -> None:
         self.choices = choices or Choices()
         super().__init__(exam, label_set, self.choices.circle_mm, self.choices.magnify, bscan)
-        self.fields = list(exam.fields)
-        name, device = self.choices.reference, device_of(exam.details)
-        if name == "auto":
-            name = device if device in reference.SHIPPED else "spectralis" if self.main.geometry.circles else "cirrus"
-        self.reference = reference.load(name)
+        self.fields = [test for pattern in get_args(FieldPattern) if (test := field_for(exam, pattern))]
+        device, likest = device_of(exam.details), "spectralis" if self.main.geometry.circles else "cirrus"
+        self.reference = self.choices.reference_for(device if device in ("cirrus", "spectralis") else likest)
         self._anatomy = Anatomy(self.surveys, self.main)
         self._judge = partial(_limits, self.reference, self.details.age, self._anatomy)
         self._rings: dict[tuple[str, float], Ring | None] = {}

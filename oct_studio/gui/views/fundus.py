@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QMenu
 from oct_studio.core.geometry import Circle, Point, ScanPath
 from oct_studio.core.labels import LOW_CONFIDENCE
 from oct_studio.core.tissues import NAMES, Tissue
+from oct_studio.figures.limits import FULL_SCALE_UM
 from oct_studio.gui import theme
 from oct_studio.gui.analysis import Analysis
 from oct_studio.gui.session import Session
@@ -19,10 +20,9 @@ from oct_studio.gui.views import marks
 from oct_studio.gui.views.canvas import Canvas, as_argb, as_image
 from oct_studio.measure.sampling import nearest_ascan
 
-#: The top of each map's colour scale. It is fixed, so that one colour means one thickness in every eye.
 _FULL_SCALE_UM = {
-    Tissue.RNFL: 250,
-    Tissue.GCC: 150,
+    Tissue.RNFL: FULL_SCALE_UM["rnfl"],
+    Tissue.GCC: FULL_SCALE_UM["gcc"],
     Tissue.RETINA: 300,
     Tissue.RPE: 100,
     Tissue.CHOROID: 500,

@@ -1,4 +1,4 @@
-"""The RNFL around the disc, with its mean and quadrants."""
+"""The RNFL around the disc, with its mean and quadrants, against the reference limits."""
 
 from typing import Any
 
@@ -7,15 +7,17 @@ import pyqtgraph
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QGridLayout, QWidget
 
-from oct_studio.core.tissues import COLOURS, Tissue
+from oct_studio.figures.limits import BANDS, INKS, MARKS, SCREEN_FILLS
 from oct_studio.gui import theme
 from oct_studio.gui.analysis import Analysis
 from oct_studio.gui.session import Session
 from oct_studio.gui.widgets import column, label
 from oct_studio.measure.profile import QUADRANTS_DEG, Profile
 from oct_studio.measure.sampling import nearest_ascan
+from oct_studio.measure.tables import LIMITS_DEG, Reading, Ring
 
 _TITLES = {"mean": "Mean", "T": "Temp.", "S": "Sup.", "N": "Nasal", "I": "Inf."}
+_BAND_FILLS = {"green": SCREEN_FILLS["green"], "yellow": "#a8902a", "red": "#5e1c1a"}
 
 
 class ProfileView(QWidget):
@@ -32,34 +34,67 @@ class ProfileView(QWidget):
         self.plot.getPlotItem().layout.setContentsMargins(0, 8, 10, 0)
         for side in ("left", "bottom"):
             self.plot.getAxis(side).setTextPen(theme.MUTED)
-        self._curve = self.plot.plot(
-            pen=pyqtgraph.mkPen(COLOURS[Tissue.RNFL], width=1.6), connect="finite", antialias=True
-        )
+        # Each band reaches down to zero, and the lower ones are drawn over the higher.
+        self.bands = {
+            colour: self.plot.plot(pen=None, fillLevel=0, brush=_BAND_FILLS[colour], antialias=True)
+            for colour in reversed(BANDS)
+        }
+        self.plot.getAxis("left").setZValue(1)
+        self._curve = self.plot.plot(pen=pyqtgraph.mkPen(theme.TEXT, width=1.6), connect="finite", antialias=True)
         self._cursor = self.plot.addLine(x=0, pen=theme.CURSOR)
         self._cursor.hide()
         self.plot.scene().sigMouseClicked.connect(self._clicked)
 
         self.numbers = {name: label("–", "number") for name in _TITLES}
+        self._titles = {name: label(title, "muted") for name, title in _TITLES.items()}
         table = QGridLayout()
         table.setContentsMargins(4, 2, 4, 4)
         table.setSpacing(0)
-        for place, (name, title) in enumerate(_TITLES.items()):
-            table.addWidget(label(title, "muted"), 0, place, Qt.AlignmentFlag.AlignCenter)
+        for place, name in enumerate(_TITLES):
+            table.addWidget(self._titles[name], 0, place, Qt.AlignmentFlag.AlignCenter)
             table.addWidget(self.numbers[name], 1, place, Qt.AlignmentFlag.AlignCenter)
-        self.note.setContentsMargins(8, 0, 8, 4)
-        self.setLayout(column(self.plot, table, self.note, spacing=0))
+        self.source = label(style="muted", wrap=True)
+        self.source.setStyleSheet("font-size: 10px")
+        for words in (self.source, self.note):
+            words.setContentsMargins(8, 0, 8, 2)
+        self.setLayout(column(self.plot, table, self.source, self.note, spacing=0))
         analysis.updated.connect(self._refresh)
         session.moved.connect(self._show_cursor)
 
     @property
     def _profile(self) -> Profile | None:
-        return self._analysis.measurements.profile if self._analysis.measurements else None
+        return self._ring.profile if self._ring else None
+
+    @property
+    def _ring(self) -> Ring | None:
+        return self._analysis.measurements.rnfl if self._analysis.measurements else None
+
+    def _show_number(self, name: str, reading: Reading | None) -> None:
+        colour, number = reading and reading.colour, self.numbers[name]
+        number.setText("–" if reading is None or reading.um is None else f"{reading.um:.0f}")
+        number.setToolTip(reading.as_text() if reading else "")
+        self._titles[name].setText(_TITLES[name] + MARKS.get(colour or "", ""))
+        tint = f"background: {SCREEN_FILLS[colour]}; color: {INKS.get(colour, theme.TEXT)};" if colour else ""
+        if (look := f"QLabel {{ border-radius: 4px; padding: 0 5px; {tint} }}") != number.styleSheet():
+            number.setStyleSheet(look)
+
+    def _show_limits(self) -> None:
+        found, limits = self._analysis.measurements, self._ring.limits if self._ring else None
+        for colour, band in self.bands.items():
+            band.setData(*((LIMITS_DEG, limits.um_at(BANDS[colour][1])) if limits else ([], [])))
+        judged = [self._ring.mean.limits, self._ring.quadrants.limits, limits] if self._ring else []
+        sources = dict.fromkeys(found.cite(one.source) for one in judged if one and found)
+        said = f"Limits: {'; '.join(sources)}" if sources else found.reference_note if found and self._ring else ""
+        self.source.setText(said or "")
+        self.source.setVisible(bool(said))
 
     def _refresh(self) -> None:
         found, profile = self._analysis.measurements, self._profile
-        values = {"mean": found.rnfl_global_um, **found.rnfl_quadrants_um} if found else {}
-        for name, number in self.numbers.items():
-            number.setText("–" if (value := values.get(name)) is None else f"{value:.0f}")
+        ring = self._ring
+        readings = {"mean": ring.mean.readings["G"], **ring.quadrants.readings} if ring else {}
+        for name in _TITLES:
+            self._show_number(name, readings.get(name))
+        self._show_limits()
         exam = self._session.exam
         notes = ["Simulated." if exam and exam.details.simulated else None, found.note if found else None]
         self.note.setText(" ".join(filter(None, notes)))

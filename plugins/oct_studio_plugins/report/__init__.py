@@ -1,0 +1,1 @@
+"""The glaucoma work-up on paper and on screen."""

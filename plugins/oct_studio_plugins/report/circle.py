@@ -1,0 +1,82 @@
+"""The circle round the disc, unrolled: its B-scan, and its RNFL against the limits."""
+
+import numpy as np
+
+from oct_studio.core.geometry import as_point
+from oct_studio.core.tissues import COLOURS, Tissue, top_of
+from oct_studio.figures.limits import BANDS
+from oct_studio.measure import pictures
+from oct_studio.measure.profile import QUADRANTS_DEG, Order, is_named, unrolled_deg
+from oct_studio.measure.tables import LIMITS_DEG, Ring
+from oct_studio_plugins.report import words
+from oct_studio_plugins.report.sheet import Box, Finder, Sheet, Spot
+
+_ALONG_DEG = np.linspace(0, 360, 721)
+#: Room for the numbers left of a plot, in sizes of the type.
+_GUTTER = 2.6
+_ALPHAS = {"green": 1.0, "yellow": 0.85, "red": 0.6}
+
+
+def size_of(ring: Ring) -> str:
+    diameter_mm = ring.level.diameter_mm
+    return f"{diameter_mm:.2f} mm circle" if diameter_mm else "circle of unknown size"
+
+
+def _finder(ring: Ring, order: Order) -> Finder:
+    def find(x: float, _: float) -> Spot:
+        profile = ring.profile
+        at = np.abs((profile.angles_deg - unrolled_deg(np.array(x), order) + 180) % 360 - 180).argmin()
+        um = float(profile.thickness_um[at])
+        said = f"RNFL at {profile.angles_deg[at]:.0f}°: " + ("no value" if np.isnan(um) else f"{um:.0f} µm")
+        return Spot(ring.survey, as_point(profile.points[at]), said, profile.bscan)
+
+    return find
+
+
+def draw_bscan(sheet: Sheet, box: Box, ring: Ring, order: Order) -> None:
+    """Of a ring that comes from a scan."""
+    section = pictures.section(ring.survey, ring.profile)
+    assert section is not None
+    origin = "resampled" if ring.level.bscan is None else f"B-scan {ring.level.bscan + 1}"
+    box = sheet.titled(box, "Circle B-scan", f"{size_of(ring)}, {origin}, flattened").inset(left=_GUTTER * sheet.size)
+    axes = sheet.axes(box, f"B-scan {ring.survey.eye}", _finder(ring, order))
+    along = unrolled_deg(section.angles_deg, order)
+    columns, depth = np.argsort(along), len(section.grey)
+    low, high = np.percentile(section.grey[::4, ::4], (8, 99.8))
+    look = {"vmin": low, "vmax": max(high, low + 1), "aspect": "auto", "interpolation": "none"}
+    axes.imshow(section.grey[:, columns], "gray", extent=(0, 360, depth, 0), **look)
+    for tissue in (Tissue.RNFL, Tissue.GCC):
+        axes.plot(along[columns], section.surfaces[top_of(tissue), columns], color=COLOURS[tissue], linewidth=0.6)
+    axes.plot([3, 3], [depth * 0.96, depth * 0.96 - 100 / section.axial_um], color="white", linewidth=1)
+    axes.text(5, depth * 0.96, "100 µm", color="white", fontsize=0.75 * sheet.size)
+    axes.set(xlim=(0, 360), ylim=(depth, 0))
+
+
+def draw_profile(sheet: Sheet, box: Box, rings: list[Ring], order: Order) -> None:
+    """Against the limits of the first. A second ring, of the other eye, is dashed."""
+    first, style = rings[0], sheet.style
+    detail = f"µm, {size_of(first)}" + (", OD solid, OS dashed" if len(rings) > 1 else "")
+    box = sheet.titled(box, "RNFL thickness", detail).inset(left=_GUTTER * sheet.size, bottom=1.4 * sheet.size)
+    axes = sheet.axes(box, "profile", _finder(first, order))
+    angles = unrolled_deg(_ALONG_DEG, order)
+    curves = [ring.profile.at(angles) for ring in rings]
+    top = max(250, 50 * np.ceil(np.nan_to_num(curves).max() / 50))
+    if limits := first.limits:
+        for colour, band in BANDS.items():
+            low, high = (np.interp(angles, LIMITS_DEG, limits.um_at(p), period=360) if p else 0 for p in band)
+            axes.fill_between(_ALONG_DEG, low, high, color=sheet.fills[colour], alpha=_ALPHAS[colour], linewidth=0)
+    levels = np.arange(0, top + 1, 50 if box.height > 7 * sheet.size * top / 250 else 100)
+    axes.hlines(levels, 0, 360, color=style.muted, linewidth=0.4, alpha=0.35)
+    axes.vlines([45, 135, 225, 315], 0, top, color=style.muted, linewidth=0.4, alpha=0.35)
+    for curve, dashes in zip(curves, ("solid", (0, (3, 1.5))), strict=False):
+        axes.plot(_ALONG_DEG, curve, color=style.text, linewidth=1.1, linestyle=dashes)
+    axes.set(xlim=(0, 360), ylim=(0, top))
+    for um in levels:
+        y = box.bottom - box.height * um / top
+        sheet.text(box.x - 3, y, words.number(um), 0.85, ha="right", color=style.muted)
+    names = {angle: name for name, angle in QUADRANTS_DEG.items()}
+    for x in range(0, 361, 90):
+        angle = int(unrolled_deg(np.array(x), order))
+        name = names[angle] if is_named(angle, first.level.knows_superior, first.level.knows_temporal) else f"{angle}°"
+        anchor = {0: "left", 360: "right"}.get(x, "center")
+        sheet.text(box.x + box.width * x / 360, box.bottom + 0.9 * sheet.size, name, 0.9, ha=anchor, color=style.muted)

@@ -1,0 +1,270 @@
+"""Pictures from above, in degrees from the fovea. Retina view has superior up, and field view is its mirror image."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oct_studio.core.field import SCORED, FieldPattern
+from oct_studio.core.geometry import as_point
+from oct_studio.figures.limits import FULL_SCALE_UM
+from oct_studio.measure import agreement, landmarks, pictures
+from oct_studio.measure.macula import ELLIPSE_MM, INNER_SHARE
+from oct_studio.measure.probability import LayerMap
+from oct_studio.measure.workup import Workup
+from oct_studio_plugins.report.sheet import Box, Sheet, Spot
+from oct_studio_plugins.report.words import Eye
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+NAMES = {"rnfl": "RNFL", "gcc": "GCL+IPL"}
+PATTERNS: dict[str, FieldPattern] = {"rnfl": "24-2", "gcc": "10-2"}
+#: A right eye's field: left, right, and how far up and down.
+_FIELDS_DEG = {"24-2": (-30, 27, 24), "10-2": (-11.5, 11.5, 11.5)}
+_MACULA_DEG, _SLAB_BLUR_UM = 10.4, 18
+_SIDES = ((0.04, 0.5), (0.96, 0.5), (0.5, 0.95), (0.5, 0.05))
+_DEEPEST = "#6e0f14"
+#: Each kind of point: its marker, whether it is filled, and its size.
+MARKERS = {
+    "both": ("D", True, 1.0),
+    "field_only": ("o", True, 0.8),
+    "retina_only": ("D", False, 0.7),
+    "neither": ("o", False, 0.45),
+}
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Something to draw, and the width over height that it would like."""
+
+    aspect: float
+    draw: Callable[[Sheet, Box], None]
+
+
+def draw_row(sheet: Sheet, box: Box, panels: list[Panel]) -> None:
+    """Side by side at one height, as large as fits, with the spare room between them."""
+    if not panels:
+        return
+    extra, gap, total = 3.6 * sheet.size, 1.4 * sheet.size, sum(panel.aspect for panel in panels)
+    height = max(min(box.height - extra, (box.width - gap * (len(panels) - 1)) / total), 1)
+    gap = min((box.width - height * total) / max(len(panels) - 1, 1), 5 * sheet.size)
+    width = height * total + gap * (len(panels) - 1)
+    row = Box(box.x + (box.width - width) / 2, box.y, width, height + extra)
+    for panel, place in zip(panels, row.columns([panel.aspect for panel in panels], gap), strict=True):
+        panel.draw(sheet, place)
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """A part of a layer's map. `whole_field` widens it to every point of the layer's field test."""
+
+    found: Workup
+    layer_map: LayerMap
+    as_field: bool = False
+    whole_field: bool = False
+
+    def degrees(self, pixels: Any) -> np.ndarray:
+        return np.asarray(np.subtract(pixels, self._origin) * self.layer_map.pixel_deg)
+
+    @property
+    def _origin(self) -> Any:
+        return self.layer_map.fixation or (0, 0)
+
+    @property
+    def extent(self) -> tuple[float, float, float, float]:
+        (left, top), (right, bottom) = self.degrees([(0, 0), self.layer_map.thickness_um.shape[::-1]]).tolist()
+        return left, right, bottom, top
+
+    @property
+    def bounds(self) -> tuple[float, float, float, float]:
+        """Left, right, and the lower and higher y."""
+        layer_map, (left, right, high, low) = self.layer_map, self.extent
+        if self.whole_field:
+            left, right, reach = _FIELDS_DEG[PATTERNS[layer_map.layer]]
+            return (-right, -left, -reach, reach) if layer_map.survey.eye == "OS" else (left, right, -reach, reach)
+        if layer_map.layer == "gcc" and layer_map.fovea:
+            x, y = self.degrees(layer_map.fovea).tolist()
+            return x - _MACULA_DEG, x + _MACULA_DEG, y - _MACULA_DEG, y + _MACULA_DEG
+        return left, right, low, high
+
+    def panel(self, draw: Callable[["View", Sheet, Box], None]) -> Panel:
+        left, right, low, high = self.bounds
+        return Panel(min(max((right - left) / (high - low), 0.6), 2), partial(draw, self))
+
+    def begin(self, sheet: Sheet, box: Box, title: str) -> tuple["Axes", Box]:
+        """The picture's axes, and the room under it."""
+        left, right, low, high = self.bounds
+        survey, layer_map = self.layer_map.survey, self.layer_map
+        view = "field view" if self.as_field else "retina view" if survey.knows_superior else "up unknown"
+        frame = sheet.titled(box, title, view).inset(bottom=2 * sheet.size).fitted((right - left) / (high - low))
+        sheet.fill(frame, sheet.fills[None] if not self.whole_field else sheet.style.background, sheet.style.rule)
+        axes = sheet.axes(frame, f"{title} {view} {survey.eye}", self._spot)
+        axes.set(xlim=(left, right), ylim=(low, high) if self.as_field else (high, low), autoscale_on=False)
+        tags = [] if sheet.fits(box, title, view) else [(view, 0.02, 0.95, "left")]
+        if layer_map.fixation and not self.whole_field:
+            names = ("NT" if survey.eye == "OS" else "TN") + ("IS" if self.as_field else "SI")
+            tags += [(name, *place, "center") for name, place in zip(names, _SIDES, strict=True)]
+        plate = {"facecolor": "black", "alpha": 0.45, "pad": 1, "linewidth": 0}
+        for tag, x, y, anchor in tags:
+            look: dict[str, Any] = {"ha": anchor, "va": "center", "color": "white", "fontsize": 0.75 * sheet.size}
+            axes.text(x, y, tag, transform=axes.transAxes, bbox=plate, **look)
+        return axes, Box(frame.x, frame.bottom + 0.35 * sheet.size, frame.width, 1.6 * sheet.size)
+
+    def show(self, axes: "Axes", picture: np.ndarray, **look: Any) -> None:
+        axes.imshow(picture, extent=self.extent, aspect="auto", interpolation="none", **look)
+
+    def _spot(self, x: float, y: float) -> Spot:
+        layer_map = self.layer_map
+        pixel = np.array([x, y]) / layer_map.pixel_deg + self._origin
+        (column, row), (rows, columns) = np.floor(pixel).astype(int), layer_map.thickness_um.shape
+        said = "no value"
+        if 0 <= row < rows and 0 <= column < columns and np.isfinite(um := layer_map.thickness_um[row, column]):
+            rank = np.nan if layer_map.percentile is None else layer_map.percentile[row, column]
+            said = f"{um:.0f} µm" + ("" if np.isnan(rank) else f" · percentile {rank:.1f}")
+        point = as_point(layer_map.survey.grid.to_fundus(pixel))
+        return Spot(layer_map.survey, point, f"{NAMES[layer_map.layer]}: {said}", on_map=True)
+
+
+def _scale(sheet: Sheet, box: Box, colours: np.ndarray, labels: dict[float, str]) -> None:
+    """A bar of colours, with labels at shares of its length."""
+    bar = Box(box.x, box.y, box.width, 0.45 * sheet.size)
+    sheet.axes(bar).imshow(colours[None], aspect="auto", interpolation="none")
+    for share, label in labels.items():
+        anchor = {0: "left", 1: "right"}.get(share, "center")  # type: ignore[call-overload]
+        y = bar.bottom + 0.65 * sheet.size
+        sheet.text(bar.x + share * bar.width, y, label, 0.8, ha=anchor, color=sheet.style.muted)
+
+
+def _landmarks(view: View, axes: "Axes", colour: str) -> None:
+    """The circle, the BMO, the macula's ellipses and the two centres."""
+    found, layer_map = view.found, view.layer_map
+    survey, line = layer_map.survey, dict[str, Any](color=colour, linewidth=0.6)
+    for ring, dashes in ((found.rnfl, (0, (4, 2))), (found.mrw, "solid")):
+        if ring and ring.survey is survey and layer_map.layer == "rnfl":
+            axes.plot(*view.degrees(survey.grid.to_pixels(ring.level.points)).T, linestyle=dashes, **line)
+    if layer_map.layer == "gcc" and layer_map.fovea:
+        turn = np.linspace(0, 2 * np.pi, 90)
+        ellipse = 1000 * np.column_stack([np.cos(turn), np.sin(turn)]) * ELLIPSE_MM / layer_map.pixel_um
+        for share in (INNER_SHARE, 1):
+            axes.plot(*view.degrees(layer_map.fovea + share * ellipse).T, linestyle=(0, (4, 2)), **line)
+    for centre in filter(None, (layer_map.disc, layer_map.fovea)):
+        axes.plot(*view.degrees(centre), "+", color=colour, markersize=5, markeredgewidth=0.8)
+
+
+def draw_slab(view: View, sheet: Sheet, box: Box) -> None:
+    axes, under = view.begin(sheet, box, "En face slab")
+    slab = pictures.slab(view.layer_map.survey)
+    if slab is not None and np.isfinite(slab).any():
+        slab = landmarks.smooth(slab, _SLAB_BLUR_UM / np.array(view.layer_map.pixel_um[::-1]))
+        low, high = np.nanpercentile(slab, (1, 99.7))
+        view.show(axes, slab, cmap="gray", vmin=low, vmax=max(high, low + 1))
+    sheet.text(
+        under.x, under.y + 0.6 * sheet.size, f"{pictures.SLAB_UM} µm under the ILM", 0.8, color=sheet.style.muted
+    )
+
+
+def draw_thickness(view: View, sheet: Sheet, box: Box) -> None:
+    from matplotlib import colormaps
+
+    layer = view.layer_map.layer
+    axes, under = view.begin(sheet, box, f"{NAMES[layer]} thickness")
+    top = FULL_SCALE_UM[layer]
+    view.show(axes, view.layer_map.thickness_um, cmap="turbo", vmin=0, vmax=top)
+    _landmarks(view, axes, "white" if layer == "rnfl" else "black")
+    _scale(sheet, under, colormaps["turbo"](np.linspace(0, 1, 128)), {0: "0", 0.5: f"{top // 2}", 1: f"{top} µm"})
+
+
+def draw_probability(view: View, sheet: Sheet, box: Box, points: bool = True) -> None:
+    from matplotlib.colors import to_rgba_array
+
+    layer_map, pattern = view.layer_map, PATTERNS[view.layer_map.layer]
+    axes, under = view.begin(sheet, box, NAMES[layer_map.layer] + (f" p, {pattern}" if points else " probability"))
+    colours = to_rgba_array([_DEEPEST, *(sheet.fills[name] for name in ("red", "yellow", "green")), "none"])
+    if (percentile := layer_map.percentile) is not None:
+        view.show(axes, colours[np.where(np.isnan(percentile), 4, np.searchsorted([0.1, 1, 5], percentile))])
+        _scale(sheet, under, colours[3::-1], {0.125: "≥ 5%", 0.375: "< 5%", 0.625: "< 1%", 0.875: "< 0.1%"})
+    if (shade := pictures.vessels(layer_map.survey)) is not None:
+        view.show(axes, np.dstack([np.full((*shade.shape, 3), 0.45), 0.85 * shade]))
+    if points:
+        draw_points(sheet, axes, view.found, pattern)
+    else:
+        _landmarks(view, axes, sheet.style.text)
+
+
+def marker(sheet: Sheet, kind: str) -> dict[str, Any]:
+    """Filled where the field is low, and a diamond where the retina is thin."""
+    shape, filled, size = MARKERS[kind]
+    face, edge = (sheet.style.text, sheet.style.background)[:: 1 if filled else -1]
+    look = {"markerfacecolor": face, "markeredgecolor": edge, "markeredgewidth": 0.5}
+    return {"marker": shape, "markersize": 0.68 * size * sheet.size, "linestyle": "none", **look}
+
+
+def draw_points(sheet: Sheet, axes: "Axes", found: Workup, pattern: FieldPattern) -> None:
+    """The field's points where their ganglion cells lie. Without a field, only their places."""
+    places, agreed = agreement.cells_deg(pattern, found.details.eye), agreement.of_fields(found).get(pattern)
+    axes.axhline(0, color=sheet.style.muted, linewidth=0.3)
+    axes.axvline(0, color=sheet.style.muted, linewidth=0.3)
+    if agreed is None:
+        axes.plot(*places[SCORED[pattern]].T, "+", color=sheet.style.text, markersize=2.5, markeredgewidth=0.5)
+        return
+    low, thin, known = agreed.field_is_low, agreed.retina_is_thin, np.isfinite(agreed.analysis.total_p)
+    for kind, chosen in zip(MARKERS, (low & thin, low & ~thin, thin & ~low, known & ~low & ~thin), strict=True):
+        axes.plot(*places[chosen].T, **marker(sheet, kind))
+
+
+def _draw_bare_field(found: Workup, sheet: Sheet, box: Box) -> None:
+    """For a scan that has a circle and no map."""
+    left, right, reach = _FIELDS_DEG["24-2"]
+    frame = sheet.titled(box, "24-2 and circle", "field view").inset(bottom=2 * sheet.size)
+    sheet.fill(frame, sheet.fills[None], sheet.style.rule)
+    axes = sheet.axes(frame)
+    axes.set(xlim=(-right, -left) if found.details.eye == "OS" else (left, right), ylim=(-reach, reach))
+    draw_points(sheet, axes, found, "24-2")
+
+
+def _draw_localizer(eye: Eye, sheet: Sheet, box: Box) -> None:
+    assert eye.localizer is not None
+    found, (rows, columns) = eye.found, eye.localizer.shape
+    frame = sheet.titled(box, "Fundus").inset(bottom=2 * sheet.size).fitted(columns / rows)
+    axes = sheet.axes(frame, f"fundus {found.details.eye}", lambda x, y: Spot(found.main, (x, y), "", on_map=True))
+    step = max(1, max(rows, columns) // 600)
+    axes.imshow(
+        eye.localizer[::step, ::step], "gray", extent=(0, columns, rows, 0), aspect="auto", interpolation="none"
+    )
+    axes.set_autoscale_on(False)
+    geometry = found.main.geometry
+    outlines = [found.profile.points] if found.profile else list(geometry.points[[0, -1]])
+    for points in outlines + ([found.rim.width.points] if found.rim else []):
+        axes.plot(*points.T, color="#5df2a6", linewidth=0.7)
+    if geometry.fovea:
+        axes.plot(*geometry.fovea, "+", color="#5df2a6")
+
+
+def _shown(found: Workup) -> list[LayerMap]:
+    """The GCL+IPL is left out of a scan of the disc alone."""
+    layer_maps = filter(None, map(found.layer_map, NAMES))
+    return [m for m in layer_maps if m.layer == "rnfl" or m.survey.shows_fovea or not found.layer_map("rnfl")]
+
+
+def structure_panels(eye: Eye, as_field: bool = False) -> list[Panel]:
+    """The fundus where there is no slab to stand for it, the slab, and the thickness maps."""
+    found = eye.found
+    views = [View(found, m, as_field and m.fixation is not None) for m in _shown(found)]
+    panels = []
+    if eye.localizer is not None and found.main.geometry.placed and found.main.geometry.pattern != "raster":
+        panels.append(Panel(eye.localizer.shape[1] / eye.localizer.shape[0], partial(_draw_localizer, eye)))
+    if views and views[0].layer_map.survey.scan:
+        panels.append(views[0].panel(draw_slab))
+    return panels + [view.panel(draw_thickness) for view in views]
+
+
+def probability_panels(found: Workup, as_field: bool, points: bool) -> list[Panel]:
+    """With `points`, each is widened to its whole field test."""
+    judged = [m for m in _shown(found) if m.z is not None]
+    panels = [View(found, m, as_field, points).panel(partial(draw_probability, points=points)) for m in judged]
+    if points and not any(m.layer == "rnfl" for m in judged) and "24-2" in agreement.of_fields(found):
+        panels.insert(0, Panel(57 / 48, partial(_draw_bare_field, found)))
+    return panels

@@ -1,0 +1,131 @@
+"""The table of main values, the key to the colours, and the count of points at which field and retina agree."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from oct_studio.core.field import VisualField
+from oct_studio.figures.field import draw_grey_scale
+from oct_studio.measure import agreement, rim
+from oct_studio.measure.tables import Table
+from oct_studio.measure.workup import Workup
+from oct_studio_plugins.report import maps, words
+from oct_studio_plugins.report.sheet import Box, Sheet, Spot
+
+RNFL_MEAN = "RNFL mean, µm"
+_KINDS = {"both": "Both low", "field_only": "Field only", "retina_only": "Retina only", "neither": "Neither"}
+
+
+class Row(NamedTuple):
+    title: str
+    value: float | None
+    digits: int = 0
+    table: Table | None = None
+
+    @property
+    def colour(self) -> str | None:
+        return self.table.readings["G"].colour if self.table else None
+
+
+def rows_of(found: Workup) -> list[Row]:
+    """Each value that the exam has, and the mean of an ungradable circle too."""
+
+    def mean(title: str, table: Table | None) -> Row:
+        return Row(title, table.um["G"] if table else None, 0, table)
+
+    tables = found.tables
+    own_bscan = found.profile.bscan if found.profile else None
+    others = [ring for ring in found.standard_circles() if ring.level.bscan not in (None, own_bscan)]
+    rows = [
+        *(mean(f"RNFL at {ring.level.diameter_mm or 0:.1f} mm, µm", ring.mean) for ring in others if ring.standard_mm),
+        mean("BMO-MRW, µm", tables.get("mrw_global")),
+        mean("Macular GCL+IPL, µm", tables.get("gcc_global")),
+        Row("BMO area, mm²", found.bmo_area_mm2, 2),
+        Row("Cup/disc, mean", found.cup_disc_ratios[0], 2),
+        Row("Cup/disc, vertical", found.cup_disc_ratios[1], 2),
+        Row("Lamina depth, µm", found.lamina_depth_um),
+    ]
+    rows = [row for row in rows if row.value is not None]
+    return [mean(RNFL_MEAN, tables.get("rnfl_global")), *rows] if found.rnfl or not rows else rows
+
+
+def planes(found: Workup) -> str:
+    cup = found.cup_plane and f"Cup plane: {found.cup_plane}."
+    lamina = None if found.lamina_depth_um is None else f"Lamina: below the {rim.LAMINA_PLANE}."
+    return " ".join(filter(None, [cup, lamina]))
+
+
+def draw_table(sheet: Sheet, box: Box, found: Workup) -> Box:
+    """Returns the room under it."""
+    box, step = sheet.titled(box, "Summary"), 1.75 * sheet.size
+    for row in rows_of(found):
+        line = Box(box.x, box.y, box.width, step)
+        sheet.rule(line, line.y)
+        sheet.text(line.x, line.y + step / 2, row.title)
+        sheet.chip(
+            line.inset(line.width - 4.6 * sheet.size, 1.5, 0, 1), words.number(row.value, row.digits), row.colour
+        )
+        if table := row.table:
+            reading = table.readings["G"]
+            spot = Spot(table.survey, reading.point, f"{row.title.split(',')[0]}: {reading.as_text()}", table.bscan)
+            sheet.axes(line, row.title, lambda x, y, spot=spot: spot)  # type: ignore[misc]
+        box = box.inset(top=step)
+    sheet.rule(box, box.y)
+    return sheet.paragraph(box.inset(top=2), planes(found), 0.8, color=sheet.style.muted)
+
+
+def draw_key(sheet: Sheet, box: Box) -> Box:
+    """What the colours and the arcs mean. Returns the room under it."""
+    size = sheet.size
+    line = Box(box.x, box.y, box.width, 1.4 * size)
+    for cell, (colour, text) in zip(
+        line.columns([1] * 3, 2), {"green": "≥ 5%", "yellow": "< 5% *", "red": "< 1% **"}.items(), strict=True
+    ):
+        sheet.fill(cell, sheet.fills[colour])
+        sheet.text(cell.x + cell.width / 2, cell.y + cell.height / 2, text, 0.85, ha="center", color=sheet.ink(colour))
+    arcs = {"corrected": sheet.style.accent, "ungradable": sheet.style.muted}
+    for cell, (text, ink) in zip(box.columns([1, 1]), arcs.items(), strict=True):
+        sheet.fill(Box(cell.x, box.y + 2.15 * size, 1.2 * size, 0.3 * size), ink)
+        sheet.text(cell.x + 1.6 * size, box.y + 2.3 * size, text, 0.85, color=sheet.style.muted)
+    return box.inset(top=3.2 * size)
+
+
+def grey_scale_panels(found: Workup) -> list[maps.Panel]:
+    """One, if the exam has a 24-2 with thresholds."""
+
+    def draw(test: VisualField, sheet: Sheet, box: Box) -> None:
+        axes = sheet.axes(sheet.titled(box, "24-2 thresholds").inset(bottom=2 * sheet.size))
+        draw_grey_scale(axes, test.pattern, test.threshold_db, found.details.eye, sheet.style)
+
+    tests = [test for test in found.fields if test.pattern == "24-2" and np.isfinite(test.threshold_db).any()]
+    return [maps.Panel(1.19, partial(draw, test)) for test in tests]
+
+
+def agreement_panels(found: Workup) -> list[maps.Panel]:
+    """One, if the exam has a field."""
+    fields = agreement.of_fields(found)
+
+    def draw(sheet: Sheet, box: Box) -> None:
+        size, muted = sheet.size, sheet.style.muted
+        box = sheet.titled(box, "Field and retina")
+        compared = {pattern: agreed.counts for pattern, agreed in fields.items() if any(agreed.counts.values())}
+        if compared:
+            table = Box(box.x, box.y, box.width, 6.6 * size)
+            axes = sheet.axes(Box(box.x, box.y, size, table.height))
+            axes.set(xlim=(-1, 1), ylim=(4.5, -0.5))
+            head, *lines = table.rows([1] * 5)
+            sheet.text(box.x, head.y + 0.6 * size, "Points", 0.9, color=muted)
+            for number, (line, (kind, name)) in enumerate(zip(lines, _KINDS.items(), strict=True), 1):
+                axes.plot(0, number, **maps.marker(sheet, kind))
+                sheet.text(box.x + 1.4 * size, line.y + line.height / 2, name, 0.9)
+            for column, (pattern, counts) in enumerate(reversed(compared.items())):
+                x = box.right - 2.8 * size * column
+                sheet.text(x, head.y + 0.6 * size, pattern, 0.9, ha="right", color=muted)
+                for line, kind in zip(lines, _KINDS, strict=True):
+                    sheet.text(x, line.y + line.height / 2, str(counts[kind]), 0.9, ha="right")
+            box = box.inset(top=table.height + 0.3 * size)
+        for pattern, agreed in fields.items():
+            box = sheet.paragraph(box, f"{pattern}: {words.field(agreed)}.", 0.85, color=muted)
+
+    return [maps.Panel(0.95, draw)] if fields else []

@@ -1,0 +1,137 @@
+"""Placing things on a figure, in points from its top left corner."""
+
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from oct_studio.core.geometry import Point
+from oct_studio.figures import limits
+from oct_studio.figures.style import PAPER, Style
+from oct_studio.measure.survey import Survey
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+#: The mean width of a letter, and the distance between lines, as shares of the type's size.
+LETTER, LINE = 0.53, 1.35
+
+
+@dataclass(frozen=True)
+class Box:
+    x: float
+    y: float
+    width: float
+    height: float
+
+    @property
+    def right(self) -> float:
+        return self.x + self.width
+
+    @property
+    def bottom(self) -> float:
+        return self.y + self.height
+
+    def inset(self, left: float = 0, top: float = 0, right: float = 0, bottom: float = 0) -> "Box":
+        width, height = max(self.width - left - right, 1), max(self.height - top - bottom, 1)
+        return Box(self.x + left, self.y + top, width, height)
+
+    def columns(self, shares: Sequence[float], gap: float = 0) -> list["Box"]:
+        return [replace(self, x=x, width=width) for x, width in _split(self.x, self.width, shares, gap)]
+
+    def rows(self, shares: Sequence[float], gap: float = 0) -> list["Box"]:
+        return [replace(self, y=y, height=height) for y, height in _split(self.y, self.height, shares, gap)]
+
+    def fitted(self, aspect: float) -> "Box":
+        """The largest box of this width over height, at the top and in the middle."""
+        width = min(self.width, self.height * aspect)
+        return Box(self.x + (self.width - width) / 2, self.y, width, width / aspect)
+
+
+def _split(start: float, length: float, shares: Sequence[float], gap: float) -> list[tuple[float, float]]:
+    unit = max(length - gap * (len(shares) - 1), 1) / (sum(shares) or 1)
+    return [(start + unit * sum(shares[:n]) + gap * n, unit * share) for n, share in enumerate(shares)]
+
+
+class Spot(NamedTuple):
+    """What lies under the mouse: a place on a survey's fundus, perhaps on one B-scan, and what to say of it."""
+
+    survey: Survey
+    point: Point
+    words: str
+    bscan: int | None = None
+    on_map: bool = False
+
+
+#: From the data coordinates of some axes to what lies there.
+Finder = Callable[[float, float], Spot | None]
+
+
+class Sheet:
+    """`finders` is filled with one for each axes that can be clicked, by the axes' label."""
+
+    def __init__(self, figure: "Figure", style: Style, finders: dict[str, Finder] | None = None) -> None:
+        self.figure, self.style, self.size = figure, style, style.font_size
+        self.box = Box(0, 0, *(72 * figure.get_size_inches()))
+        self.fills = limits.PAPER_FILLS if style is PAPER else limits.SCREEN_FILLS
+        self.finders = {} if finders is None else finders
+
+    def _shares(self, box: Box) -> tuple[float, float, float, float]:
+        whole = self.box
+        return box.x / whole.width, 1 - box.bottom / whole.height, box.width / whole.width, box.height / whole.height
+
+    def axes(self, box: Box, label: str = "", finder: Finder | None = None) -> "Axes":
+        """Without frame or ticks."""
+        axes = self.figure.add_axes(self._shares(box), label=label)
+        axes.set_axis_off()
+        if finder:
+            self.finders[label] = finder
+        return axes
+
+    def fill(self, box: Box, colour: str, edge: str = "none") -> None:
+        from matplotlib.patches import Rectangle
+
+        x, y, width, height = self._shares(box)
+        self.figure.add_artist(Rectangle((x, y), width, height, facecolor=colour, edgecolor=edge, lw=0.5, zorder=-1))
+
+    def rule(self, box: Box, y: float) -> None:
+        self.fill(Box(box.x, y, box.width, 0.5), self.style.rule)
+
+    def text(self, x: float, y: float, words: str, scale: float = 1.0, **look: Any) -> None:
+        """`y` is the middle of the line."""
+        look = {"va": "center_baseline", **look}
+        self.figure.text(x / self.box.width, 1 - y / self.box.height, words, fontsize=scale * self.size, **look)
+
+    def wrapped(self, words: str, width: float, scale: float = 1.0, most: int | None = None) -> list[str]:
+        letters = max(int(width / (LETTER * scale * self.size)), 8)
+        return textwrap.wrap(words, letters, max_lines=most, placeholder=" …")
+
+    def paragraph(self, box: Box, words: str, scale: float = 1.0, **look: Any) -> Box:
+        """As much as fits. Returns the room that is left below."""
+        step = LINE * scale * self.size
+        lines = self.wrapped(words, box.width, scale, int(box.height // step)) if box.height >= step else []
+        for number, line in enumerate(lines):
+            self.text(box.x, box.y + (number + 0.5) * step, line, scale, **look)
+        return box.inset(top=len(lines) * step)
+
+    def fits(self, box: Box, title: str, detail: str) -> bool:
+        return (1.2 * len(title) + 0.95 * len(detail)) * LETTER * self.size < box.width
+
+    def titled(self, box: Box, title: str, detail: str = "") -> Box:
+        """A heading, with its detail at the right if that fits. Returns the room under it."""
+        middle = box.y + 0.6 * self.size
+        self.text(box.x, middle, title, weight="bold")
+        if self.fits(box, title, detail):
+            self.text(box.right, middle, detail, 0.9, ha="right", color=self.style.muted)
+        return box.inset(top=1.6 * self.size)
+
+    def chip(self, box: Box, words: str, colour: str | None) -> None:
+        """A number on the colour of its limits."""
+        if colour:
+            self.fill(box, self.fills[colour])
+        x, y = box.x + box.width / 2, box.y + box.height / 2
+        self.text(x, y, words + limits.MARKS.get(colour or "", ""), ha="center", weight="bold", color=self.ink(colour))
+
+    def ink(self, colour: str | None) -> str:
+        return limits.INKS.get(colour or "", self.style.text)

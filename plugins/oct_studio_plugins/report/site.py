@@ -1,0 +1,46 @@
+"""A site's own reference limits, from its healthy exams."""
+
+from collections import Counter
+
+from oct_studio.core.errors import UserError
+from oct_studio.core.exam import Exam
+from oct_studio.measure.norm_fit import FEWEST_EYES, Fit
+from oct_studio.measure.reference import Norm
+from oct_studio.measure.survey import device_of
+from oct_studio.measure.workup import Workup
+
+
+class Site:
+    """Add healthy exams one by one. An eye counts once for each measure, however often it was examined."""
+
+    def __init__(self) -> None:
+        self.exams, self._simulated = 0, False
+        self._fit, self._devices = Fit(), Counter[str | None]()
+        self._seen: set[tuple[object, ...]] = set()
+
+    def add(self, exam: Exam) -> None:
+        """Of an exam that has labels. One that cannot serve raises `UserError`."""
+        details = exam.details
+        if details.age is None:
+            raise UserError("Its age is unknown.")
+        found = Workup(exam)
+        if not found.gradable:
+            raise UserError(f"It is not gradable. {found.note or ''}".strip())
+        eye = (details.patient.casefold(), details.eye) if details.patient else (self.exams,)
+        samples = {key: um for key, um in found.samples() if (*eye, key) not in self._seen}
+        if not samples:
+            raise UserError(found.note or "This eye has been counted already.")
+        for key, um in samples.items():
+            self._seen.add((*eye, key))
+            self._fit.add(key, um, details.age, found.bmo_area_mm2 if key.startswith("mrw") else None)
+        self.exams += 1
+        self._simulated |= details.simulated
+        self._devices[device_of(details)] += 1
+
+    def norms(self, name: str) -> dict[str, Norm]:
+        if len(devices := sorted(filter(None, self._devices))) > 1:
+            raise UserError(f"A reference is for one device, but these exams are from: {', '.join(devices)}.")
+        title = f"{name} ({self.exams} {'simulated ' * self._simulated}exams)"
+        if not (norms := self._fit.norms(title, devices[0] if devices else None, self._simulated)):
+            raise UserError(f"A reference needs {FEWEST_EYES} eyes of one kind of scan. {self.exams} could be used.")
+        return norms

@@ -1,0 +1,1 @@
+"""The Work-up and Report pages, and the panel that saves a report."""

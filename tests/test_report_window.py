@@ -1,0 +1,83 @@
+from dataclasses import replace
+
+import pytest
+from pypdf import PdfReader
+from PySide6.QtCore import QPoint, Qt
+from PySide6.QtTest import QTest
+
+from driver import LEFT, PLAIN
+from oct_studio import api
+from oct_studio.core.exam import Details, Exam
+from oct_studio.simulate import make_eye, map_eye, scan_eye
+
+
+def drawn(app, title):
+    page = app.window.pages.turn_to(title)
+    app.qtbot.wait(20)
+    app.wait(lambda: page.figure.is_current and page.figure.figure is not None)
+    return page
+
+
+def place_of(page, label, point):
+    """Where a point of some axes is in the widget."""
+    figure = page.figure.figure
+    axes = next(axes for axes in figure.axes if axes.get_label().startswith(label))
+    x, y = figure.transFigure.inverted().transform(axes.transData.transform(point))
+    return QPoint(round(x * page.figure.width()), round((1 - y) * page.figure.height()))
+
+
+def choose(box, text):
+    box.setCurrentText(text)
+    box.activated.emit(box.currentIndex())
+
+
+def test_a_sector_leads_to_its_bscan_and_the_disc_can_be_moved(app, tmp_path):
+    scan = scan_eye(make_eye(2, side="OD", axial_length_mm=24), "disc", "spectralis", size=(60, 96))
+    api.save(Exam([scan], Details("OD", age=50, device="Cirrus")), tmp_path / "a.h5")
+    app.open(tmp_path / "a.h5")
+    profile, usual_mean = app.views.profile, app.mean
+    assert len(profile.bands["green"].getData()[0]) and "Cirrus, published" in profile.source.text()
+
+    page = drawn(app, "Work-up")
+    QTest.mouseMove(page.figure, place_of(page, "RNFL quadrants", (0, 0.7)))
+    app.wait(lambda: "RNFL quadrants, I" in app.window.hint.text())
+    assert "0% corrected by hand" in app.window.hint.text()
+    QTest.mouseClick(page.figure, LEFT, PLAIN, place_of(page, "RNFL quadrants", (0, 0.7)))
+    assert app.window.pages.title == "Scan" and app.session.bscan == pytest.approx(30 + 17, abs=1)
+
+    page = drawn(app, "Work-up")
+    before = page.eye.found.main.disc
+    page.move_button.menu().actions()[0].trigger()
+    QTest.mouseClick(page.figure, LEFT, PLAIN, place_of(page, "RNFL thickness retina", (15.9, -1.9 + 2)))
+    app.wait(lambda: page.eye.found.main.disc != before)
+    moved_um = (page.eye.found.main.disc[1] - before[1]) * scan.geometry.unit_um[1]
+    assert moved_um == pytest.approx(2 * 288, abs=60)
+    app.keys("Ctrl+Z")
+    assert app.session.scan.geometry.disc_centre is None
+
+    choose(page.circle, "4.7 mm")
+    app.settle()
+    assert int(app.mean) < int(usual_mean) - 10 and "4.70 mm" in profile.caption.text()
+    assert drawn(app, "Work-up").eye.found.profile.diameter_mm == 4.7
+
+
+def test_the_report_is_saved_with_the_other_eye_from_the_worklist(app, tmp_path):
+    for side in ("OD", "OS"):
+        exam = Exam(details=Details(side, "P-1", 50, "2024-01-02"), maps=[map_eye(make_eye(2, side=side)).measured])
+        api.save(exam, tmp_path / f"clinic/{side}.h5")
+    api.save(replace(exam, details=replace(exam.details, date="2020-01-02")), tmp_path / "clinic/earlier.h5")
+    app.open(tmp_path / "clinic")
+    app.wait(lambda: len(app.window.cohort.model.entries) == 3 and not app.window.cohort.model.unread)
+    app.open(tmp_path / "clinic/OD.h5")
+    panel = app.window.plugin_panels["report"]
+    drawn(app, "Report")
+    QTest.keyClick(panel.both, Qt.Key.Key_Space)
+    app.wait(lambda: panel.fellow)
+    assert panel.fellow_name.text() == "With OS.h5" and "fellow" not in panel.values
+    assert "Both eyes" in [text.get_text() for text in drawn(app, "Report").figure.figure.texts]
+    app.will_choose(tmp_path / "both.pdf")
+    app.run("report")
+    assert "OD − OS" in PdfReader(tmp_path / "both.pdf").pages[0].extract_text()
+    app.open(tmp_path / "clinic/earlier.h5")
+    assert panel.fellow is None and not panel.both.isChecked()
+    assert "OS · left eye" in [text.get_text() for text in drawn(app, "Report").figure.figure.texts]
