@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from oct_studio.core.field import POINTS_DEG, FieldPattern
-from oct_studio.figures.style import Style
+from oct_studio.core.field import BLIND_SPOT, POINTS_DEG, FieldPattern
+from oct_studio.figures.style import PAPER, Style
 from oct_studio.measure.field_normals import LEVELS, NORMAL
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ _GRID_DEG = {"24-2": (6, 30), "10-2": (2, 10)}
 #: Each level's square: its side as a share of the distance between points, and its opacity.
 _SYMBOLS = {5.0: (0.42, 0.3), 2.0: (0.54, 0.5), 1.0: (0.66, 0.72), 0.5: (0.8, 1.0)}
 _BRIGHTEST_DB = 35
+_CARD = "#dcdcdc"
 
 
 def seen_deg(pattern: FieldPattern, eye: str | None) -> np.ndarray:
@@ -27,7 +28,8 @@ def seen_deg(pattern: FieldPattern, eye: str | None) -> np.ndarray:
     return POINTS_DEG[pattern] * (-1 if eye == "OS" else 1, 1)
 
 
-def _frame(axes: "Axes", pattern: FieldPattern, colour: str) -> None:
+def draw_frame(axes: "Axes", pattern: FieldPattern, colour: str) -> None:
+    """The two meridians, on axes that just hold the pattern."""
     reach = _GRID_DEG[pattern][1]
     height = 0.84 * reach if pattern == "24-2" else reach
     axes.plot([-reach, reach, np.nan, 0, 0], [0, 0, np.nan, -height, height], color=colour, linewidth=0.6, zorder=3)
@@ -42,6 +44,12 @@ def draw_grey_scale(
     step, reach = _GRID_DEG[pattern]
     known = np.isfinite(threshold_db)
     if known.any():
+        if pattern == "24-2":  # Where the blind spot was left out, it is drawn as it usually is.
+            threshold_db = threshold_db.copy()
+            threshold_db[BLIND_SPOT] = np.where(
+                known[BLIND_SPOT], threshold_db[BLIND_SPOT], (np.nanmedian(threshold_db), 0)
+            )
+            known[BLIND_SPOT] = True
         line = (np.arange(120) + 0.5) / 60 * reach - reach
         across, up = ((line[:, None] - centres) / step for centres in seen_deg(pattern, eye)[known].T)
         weights_x, weights_y = np.exp(-((across / 0.62) ** 2)), np.exp(-((up / 0.62) ** 2))
@@ -50,7 +58,7 @@ def draw_grey_scale(
         greys = np.where(tested, 2.5 * np.ceil(smooth / 2.5), np.nan)
         extent = (-reach, reach, -reach, reach)
         axes.imshow(greys, "gray", vmin=-2, vmax=_BRIGHTEST_DB + 2, origin="lower", extent=extent, interpolation="none")
-    _frame(axes, pattern, style.muted)
+    draw_frame(axes, pattern, style.muted)
 
 
 def draw_numbers(
@@ -67,7 +75,7 @@ def draw_numbers(
         if np.isfinite(value):
             text = "<0" if thresholds and value < 0 else str(round(float(value)))
             axes.text(x, y, text, ha="center", va="center_baseline", fontsize=size or 0.8 * style.font_size)
-    _frame(axes, pattern, style.rule)
+    draw_frame(axes, pattern, style.rule)
 
 
 def _symbols(axes: "Axes", points: np.ndarray, levels: np.ndarray, step: float, style: Style) -> None:
@@ -75,9 +83,12 @@ def _symbols(axes: "Axes", points: np.ndarray, levels: np.ndarray, step: float, 
     from matplotlib.colors import to_rgba
 
     corners = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * step / 2
+    if style is not PAPER:  # Darker is worse on any background, as on a printout.
+        cells = list(points[:, None] + corners)
+        axes.add_collection(PolyCollection(cells, facecolors=_CARD, edgecolors=_CARD, linewidths=0.5))
     for level, (side, opacity) in {**_SYMBOLS, NORMAL: (0.1, 0.8)}.items():
         squares = list(points[levels == level, None] + side * corners)
-        axes.add_collection(PolyCollection(squares, facecolors=[to_rgba(style.text, opacity)], linewidths=0))
+        axes.add_collection(PolyCollection(squares, facecolors=[to_rgba(PAPER.text, opacity)], linewidths=0))
 
 
 def draw_probabilities(
@@ -96,8 +107,8 @@ def draw_probabilities(
     _symbols(axes, points, levels, step, style)
     if ringed is not None:
         boxes = [Rectangle(corner, 0.94 * step, 0.94 * step) for corner in points[ringed] - 0.47 * step]
-        axes.add_collection(PatchCollection(boxes, facecolors="none", edgecolors=style.warning, linewidths=0.6))
-    _frame(axes, pattern, style.rule)
+        axes.add_collection(PatchCollection(boxes, facecolors="none", edgecolors=PAPER.warning, linewidths=0.7))
+    draw_frame(axes, pattern, style.rule)
 
 
 def draw_key(axes: "Axes", style: Style) -> None:

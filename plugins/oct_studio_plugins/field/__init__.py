@@ -1,0 +1,1 @@
+"""Visual fields: measured ones, and those predicted from the RNFL (Shi et al. 2023)."""

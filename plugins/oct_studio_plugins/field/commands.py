@@ -1,0 +1,173 @@
+"""`oct-studio fields`: the commands on measured fields, sector tables and cohorts. See docs/fields.md."""
+
+import argparse
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from oct_studio import api
+from oct_studio.commands import arguments as flags
+from oct_studio.commands.console import print_record
+from oct_studio.commands.jobs import Record, failure
+from oct_studio.commands.output import Destination
+from oct_studio.core.errors import UserError
+from oct_studio.core.exam import Details
+from oct_studio.core.facts import parse_fact
+from oct_studio.core.field import VisualField
+from oct_studio.formats import document, reading
+from oct_studio.formats.fields import fields_of, read_fields, with_fields
+from oct_studio.measure.perimetry import RELIABLE_UP_TO, analyse, is_reliable
+from oct_studio_plugins.field import study_commands
+from oct_studio_plugins.field.parameters import TASK
+from oct_studio_plugins.field.progression import dated_fields, progression_of
+from oct_studio_plugins.field.study_commands import add_point_order, add_shortest
+
+Arguments = argparse.Namespace
+
+
+def add_commands(parser: argparse.ArgumentParser) -> flags.Run:
+    commands = parser.add_subparsers(metavar="ACTION", required=True)
+
+    def add(name: str, act: flags.Run) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=act.__doc__, description=act.__doc__)
+        command.add_argument("--json", action="store_true", help="print JSON lines")
+        command.set_defaults(act=act)
+        return command
+
+    show, attach, follow = add("show", _show), add("attach", _attach), add("progression", _progression)
+    attach.add_argument("exam", type=Path, metavar="EXAM", help="an exam, scan or map")
+    for command in (show, attach, follow):
+        command.add_argument("files", nargs="+", type=Path, metavar="FILE", help="a table, a DICOM or an exam file")
+        add_point_order(command)
+    for command in (show, follow):
+        command.add_argument("--eye", default="", metavar="OD|OS", help="of tests that name none")
+        command.add_argument("--age", default="", help="in years, for tests that give none")
+    attach.add_argument("--test", type=int, nargs="+", metavar="N", help="attach these, as show numbers them")
+    flags.add_output(attach, required=True)
+    flags.add_facts(attach)
+    add_shortest(follow)
+    follow.add_argument("--years-apart", type=float, metavar="YEARS", help="for undated tests, in the file's order")
+    predict = add("predict", _predict)
+    predict.add_argument("table", type=Path, metavar="CSV", help="with columns T, TS, NS, N, NI and TI in µm")
+    predict.set_defaults(options=flags.add_parameters(predict, TASK))
+    study_commands.add_commands(add)
+    return lambda arguments: arguments.act(arguments)
+
+
+def _print(records: Iterator[Record], arguments: Arguments) -> bool:
+    went_well = True
+    for record in records:
+        print_record(record, arguments.json)
+        went_well &= not record["error"]
+    return went_well
+
+
+def _attempt(name: str, work: Callable[..., Record], *given: Any) -> Record:
+    try:
+        return {"input": name, "error": None, **work(*given)}
+    except UserError as error:
+        return failure(name, error)
+
+
+def _read(path: Path, eye: Any, order: Any) -> list[VisualField]:
+    if not (path.is_file() and reading.is_hdf5(path)):
+        return read_fields(path, eye, order)
+    if found := dated_fields(api.load(path)):
+        return found
+    raise UserError("This exam has no visual field.")
+
+
+def _each_file(arguments: Arguments) -> Iterator[tuple[Path, list[VisualField] | UserError]]:
+    facts = api.Facts(eye=parse_fact("eye", arguments.eye), age=parse_fact("age", arguments.age))
+    Details(age=facts.age)  # Refuses an impossible age.
+    for path in arguments.files:
+        try:
+            fields = _read(path, facts.eye, arguments.point_order)
+        except UserError as error:
+            yield path, error
+        else:
+            yield path, [replace(field, age=facts.age) if field.age is None else field for field in fields]
+
+
+def _indices(number: int, field: VisualField) -> Record:
+    analysis = analyse(field)
+    if analysis is None:
+        raise UserError(f"Test {number} needs an age (--age) or total deviations, and nine tenths of its points.")
+    about = {name: getattr(field, name) for name in ("patient", "eye", "date", "age", "pattern", *RELIABLE_UP_TO)}
+    return {"test": number, **about, "reliable": is_reliable(field), "printed": field.printed, **analysis.values}
+
+
+def _show(arguments: Arguments) -> bool:
+    """Give each test's deviations, indices, criteria and reliability."""
+
+    def records() -> Iterator[Record]:
+        for path, fields in _each_file(arguments):
+            if isinstance(fields, UserError):
+                yield failure(str(path), fields)
+            else:
+                yield from (_attempt(str(path), _indices, *test) for test in enumerate(fields, 1))
+
+    return _print(records(), arguments)
+
+
+def _progression(arguments: Arguments) -> bool:
+    """Label each eye's series by the four progression criteria."""
+
+    def label(fields: list[VisualField]) -> Record:
+        if arguments.years_apart:
+            if any(field.date or field.day is not None for field in fields):
+                raise UserError("These tests have times of their own, so --years-apart does not apply.")
+            fields = [replace(field, day=365.25 * arguments.years_apart * i) for i, field in enumerate(fields)]
+        return progression_of(fields, arguments.min_fields, arguments.min_years).values
+
+    def records() -> Iterator[Record]:
+        eyes: dict[tuple, tuple[Path, list[VisualField]]] = {}
+        for path, fields in _each_file(arguments):
+            if isinstance(fields, UserError):
+                yield failure(str(path), fields)
+                continue
+            for field in fields:  # Tests without a patient's code are one person's only within one file.
+                eyes.setdefault((field.patient, field.eye, field.patient or path), (path, []))[1].append(field)
+        for (patient, eye, _), (path, series) in eyes.items():
+            record = _attempt(str(path), label, series)
+            whose = ", ".join(filter(None, (patient, eye)))
+            yield {**record, "error": record["error"] and f"{whose}: {record['error']}", "patient": patient, "eye": eye}
+
+    return _print(records(), arguments)
+
+
+def _attach(arguments: Arguments) -> bool:
+    """Add the tests of an exam's own patient and eye to it."""
+
+    def attach() -> Record:
+        exam = api.load(arguments.exam, flags.facts_from(arguments))
+        destination = Destination(arguments.output, "h5", arguments.force, [arguments.exam])
+        target = destination.name_for(arguments.exam)
+        destination.check(arguments.exam, target)
+        if target.resolve() in {path.resolve() for path in arguments.files}:
+            raise UserError(f"{target} is an input, and source files are never written.")
+        fields = [field for path in arguments.files for field in _read(path, exam.details.eye, arguments.point_order)]
+        if any(not 1 <= number <= len(fields) for number in arguments.test or ()):
+            raise UserError(f"The tests are numbered 1 to {len(fields)}.")
+        chosen = [fields[number - 1] for number in arguments.test] if arguments.test else fields_of(exam, fields)
+        revised = with_fields(exam, chosen)
+        document.replace_exam(revised, target, updates=target.resolve() == arguments.exam.resolve())
+        return {"attached": len(revised.fields) - len(exam.fields), "output": str(target)}
+
+    return _print(iter([_attempt(str(arguments.exam), attach)]), arguments)
+
+
+def _predict(arguments: Arguments) -> bool:
+    """Predict a field for each row of a table of six RNFL sectors."""
+    from oct_studio_plugins.field.job import sector_predictor
+    from oct_studio_plugins.field.sector_table import read_rows, sectors_um
+
+    predict = sector_predictor(**{name: getattr(arguments, name) for name in arguments.options})
+
+    def values(row: dict[str, str]) -> Record:
+        named: Record = {name: row[name] for name in ("patient", "person", "id", "eye", "date", "visit") if name in row}
+        return {**named, **predict(sectors_um(row))}
+
+    rows = enumerate(read_rows(arguments.table), 1)
+    return _print((_attempt(f"{arguments.table}#{number}", values, row) for number, row in rows), arguments)

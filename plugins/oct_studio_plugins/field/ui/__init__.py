@@ -1,0 +1,1 @@
+"""The Field page and its panel."""
