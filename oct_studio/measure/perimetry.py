@@ -117,10 +117,22 @@ def field_for(exam: Exam, pattern: FieldPattern = "24-2") -> VisualField | None:
     return min((field for field in reversed(exam.fields) if field.pattern == pattern), key=distance, default=None)
 
 
-def days_apart(field: VisualField, exam: Exam) -> int | None:
+def age_at(field: VisualField, exam: Exam) -> float | None:
+    """The test's own age, else the exam's, moved by the time between them."""
+    about = exam.details
+    if field.age is not None or about.age is None:
+        return field.age
+    return about.age + (_days_after(field, exam) or 0) / 365.25
+
+
+def _days_after(field: VisualField, exam: Exam) -> int | None:
     if not field.date or not exam.details.date:
         return None
-    return abs(datetime.date.fromisoformat(field.date) - datetime.date.fromisoformat(exam.details.date)).days
+    return (datetime.date.fromisoformat(field.date) - datetime.date.fromisoformat(exam.details.date)).days
+
+
+def days_apart(field: VisualField, exam: Exam) -> int | None:
+    return None if (days := _days_after(field, exam)) is None else abs(days)
 
 
 def general_height_db(total_db: np.ndarray) -> float:

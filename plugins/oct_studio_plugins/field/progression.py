@@ -1,6 +1,5 @@
 """The four progression criteria of Shi et al. 2023, on one eye's series of 24-2 fields."""
 
-import datetime
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam
 from oct_studio.core.field import VisualField
-from oct_studio.measure.perimetry import analyse, is_reliable
+from oct_studio.measure.perimetry import age_at, analyse, is_reliable
 from oct_studio.measure.trends import MIN_VISITS, Trend
 
 CRITERIA = {
@@ -61,15 +60,17 @@ class Progression:
 
 def dated_fields(exam: Exam) -> list[VisualField]:
     """The exam's tests, each with its own date and age or else with those that the exam implies."""
-    about, dated = exam.details, []
-    for field in exam.fields:
-        date, age = field.date or (about.date if field.day is None else None), about.age
-        if age is not None and date and about.date:
-            age += (datetime.date.fromisoformat(date) - datetime.date.fromisoformat(about.date)).days / 365.25
-        known: dict[str, Any] = {"date": date, "age": age, "eye": about.eye}
-        known = {name: value for name, value in known.items() if getattr(field, name) is None}
-        dated.append(replace(field, **known, patient=about.patient or field.patient))
-    return dated
+    about = exam.details
+    return [
+        replace(
+            field,
+            date=field.date or (about.date if field.day is None else None),
+            age=age_at(field, exam),
+            eye=field.eye or about.eye,
+            patient=about.patient or field.patient,
+        )
+        for field in exam.fields
+    ]
 
 
 def _years(fields: Sequence[VisualField]) -> np.ndarray:

@@ -52,8 +52,8 @@ def add_commands(add: Callable[[str, flags.Run], Parser]) -> None:
 def _cohort(arguments: argparse.Namespace) -> tuple[Sources, list[VisualField], tuple[int, float]]:
     check_range("number of steps", arguments.steps, 1, 1e8)
     table = [field for path in arguments.fields for field in read_fields(path, None, arguments.point_order)]
-    if any(field.patient is None or field.eye is None for field in table):
-        raise UserError("Each test of --fields needs a patient and an eye.")
+    if any(None in (field.patient, field.eye, field.date) for field in table):
+        raise UserError("Each test of --fields needs a patient, an eye and a date.")
     exams = Sources(flags.rows_from(arguments), flags.facts_from(arguments))
     return exams, table, (arguments.min_fields, arguments.min_years)
 

@@ -13,7 +13,7 @@ from oct_studio.figures.style import Drawing
 from oct_studio.gui.pages import Page
 from oct_studio.gui.views.figure import FigureView
 from oct_studio.gui.widgets import button, column, row
-from oct_studio.measure.perimetry import field_for
+from oct_studio.measure.perimetry import age_at, field_for
 from oct_studio_plugins.field import printout, words
 from oct_studio_plugins.field.parameters import TASK
 from oct_studio_plugins.field.progression import dated_fields
@@ -67,7 +67,8 @@ class FieldPage(Page):
         is_stale = values is not None and values["scans_basis"] != words.scans_basis(exam)
         if values and (note := values["note"]):
             values, hints = None, hints if is_stale else (hints[0], f"No field can be predicted. {note}")
-        return printout.Printout(exam.details, self._chosen, values, is_stale, hints)
+        chosen = self._chosen and replace(self._chosen, age=age_at(self._chosen, exam))
+        return printout.Printout(exam.details, chosen, values, is_stale, hints)
 
     def _show(self) -> None:
         if exam := self.session.exam:
