@@ -84,10 +84,7 @@ def test_white_registration_wedges_change_little(data):
     assert api.measure(wedged).rnfl_global_um == pytest.approx(api.measure(exam).rnfl_global_um, abs=1)
 
 
-KNOWN_SHORTFALL = pytest.mark.xfail(reason="In the Topcon look, an end-stage RNFL reads too thin. See the card.")
-
-
-@pytest.mark.parametrize("look", ["spectralis", "cirrus", "rtvue", pytest.param("topcon", marks=KNOWN_SHORTFALL)])
+@pytest.mark.parametrize("look", ["spectralis", "cirrus", "rtvue", "topcon"])
 def test_a_very_thin_rnfl_and_its_gcc_keep_their_thickness(look):
     exam, truth = simulated("circle", look, make_eye(SEED, "glaucoma", severity=1, defect="diffuse"))
     found, scan = api.segment(exam), exam.scans[0]

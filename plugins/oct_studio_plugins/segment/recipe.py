@@ -26,7 +26,7 @@ from oct_studio_plugins.segment.job import ONH_NET, TASK, build
 from oct_studio_plugins.segment.network import LayerNet
 from oct_studio_plugins.segment.onh_net import recipe as onh_net
 from oct_studio_plugins.segment.retrain import retrain
-from oct_studio_plugins.segment.training import train_network
+from oct_studio_plugins.segment.training import calibrate, train_network
 
 STEPS = 17_000
 #: From this share of the training on, the network also learns from its own labels of other devices' scans.
@@ -36,7 +36,6 @@ _STEPS_PER_SIMULATED_EYE = 20
 _LIMITS = [
     "No real glaucoma eye with labels was available: a thin RNFL was learned from simulated and thinned scans.",
     "On real scans whose RNFL was artificially thinned to about four pixels, it reads the RNFL too thick.",
-    "In simulated end-stage eyes with Topcon's low contrast, it gives 4 to 12 µm of the RNFL to the GCL+IPL.",
     "The lamina was learned from simulated eyes and model-labelled traces, and is unchecked against people's labels.",
     "Cirrus and Optovue scans were learned without labels made by people, and have no measured accuracy on real eyes.",
     "It is least accurate in pathological myopia, schisis and gross oedema, and at the floor of the choroid.",
@@ -103,7 +102,8 @@ def train(training: Training, progress: Progress) -> Card:
     if start and not isinstance(start, LayerNet):
         raise UserError("Only a LayerNet that was made from the public data can have a second stage.")
     try:
-        pools = labelled_pools(data, public_data.peripapillary(data / "peripapillary" / "train"), steps)
+        around_disc = public_data.peripapillary(data / "peripapillary" / "train")
+        pools = labelled_pools(data, around_disc, steps)
         unlabelled = public_data.unlabelled(data)
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -118,6 +118,7 @@ def train(training: Training, progress: Progress) -> Card:
 
     checkpoint = folder / f"checkpoint-{steps}.safetensors"
     network = train_network(pools_at, steps, device, progress, checkpoint, training.minutes, start)
+    calibrate(network, around_disc)
     command = f"oct-studio train {TASK} --data DATA {training.length_flags(steps)} -o MODEL"
     if start:
         command = f"{read_card(model_folder(TASK, training.model)).command}; {command} --model MODEL --force"

@@ -8,9 +8,11 @@ import torch
 from torch.nn import functional
 
 from oct_studio.core.progress import Progress, quiet
+from oct_studio.core.tissues import Tissue
+from oct_studio.learn.device import device_of, inferring
 from oct_studio.learn.loop import fit
 from oct_studio_plugins.segment.augment import crop
-from oct_studio_plugins.segment.examples import ANY, Pool
+from oct_studio_plugins.segment.examples import ANY, Example, Pool, bits
 from oct_studio_plugins.segment.network import TISSUES, Design, LayerNet
 
 BATCH = 8
@@ -46,6 +48,11 @@ def batch_of(pools: list[Pool], design: Design, rng: np.random.Generator, device
     return [images[:, None].contiguous(memory_format=torch.channels_last), allowed, flags]
 
 
+def _drawn(pools: list[Pool], count: int, rng: np.random.Generator) -> list[Pool]:
+    weights = np.array([pool.weight for pool in pools])
+    return [pools[i] for i in rng.choice(len(pools), count, p=weights / weights.sum())]
+
+
 def train_network(
     pools_at: Callable[[LayerNet, float], list[Pool]],
     steps: int,
@@ -62,10 +69,7 @@ def train_network(
 
     def loss_at(step: int, done: float) -> torch.Tensor:
         rng = np.random.default_rng([seed, step])
-        pools = pools_at(network, done)
-        weights = np.array([pool.weight for pool in pools])
-        chosen = rng.choice(len(pools), BATCH, p=weights / weights.sum())
-        images, allowed, flags = batch_of([pools[i] for i in chosen], network.design, rng, device)
+        images, allowed, flags = batch_of(_drawn(pools_at(network, done), BATCH, rng), network.design, rng, device)
         logits, found = network.train()(images)
         known = flags.isfinite().float()
         flag_loss = functional.binary_cross_entropy_with_logits(found, flags.nan_to_num(), known)
@@ -73,3 +77,26 @@ def train_network(
 
     fit(network, loss_at, steps, progress, checkpoint, (1.5e-3, 1.5e-3) if start else (4e-3, 4e-3), minutes)
     return network
+
+
+def calibrate(network: LayerNet, examples: list[Example]) -> None:
+    """Lean the network's scores so that, on these examples as they really look, the RNFL has its labelled size.
+
+    The crops that it learned from are distorted and weighted, which leaves the RNFL's floor a little out.
+    """
+    design, device = network.design, device_of(network)
+    margins, labelled = [], 0
+    for one in examples:
+        size = np.multiply(one.image.shape, (one.axial_um / design.axial_um, one.lateral_um / design.lateral_um))
+        size = (size / design.stride).round().clip(1).astype(int) * design.stride
+        image = torch.from_numpy(one.image).float()[None, None].to(device)
+        with inferring():
+            logits = network.eval()(functional.interpolate(image, size.tolist(), mode="bilinear", antialias=True))[0]
+            margin = functional.interpolate(logits[:, 1:2] - logits[:, 2:3], one.image.shape, mode="bilinear")
+        rnfl, gcc = (one.allowed == bits(tissue) for tissue in (Tissue.RNFL, Tissue.GCC))
+        scored = (rnfl | gcc) & gcc.any(axis=0)
+        margins.append(margin[0, 0].cpu().numpy()[scored])
+        labelled += int(rnfl[scored].sum())
+    found = np.concatenate(margins)
+    with torch.no_grad():
+        network.tissue.bias.view(TISSUES, -1)[: Tissue.RNFL] -= float(np.quantile(found, 1 - labelled / len(found)))  # type: ignore[union-attr]
