@@ -1,0 +1,83 @@
+"""The paper's six input pictures, in the frame of a right eye."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from oct_studio.measure.pictures import slab
+from oct_studio_plugins.classify.layout import Layout
+from oct_studio_plugins.classify.parameters import PICTURES, Inputs
+from oct_studio_plugins.classify.placed import FOVEA_MM, MACULA_MM, in_macula
+from oct_studio_plugins.classify.verdict import NotAssessable
+
+#: Each area's middle, in mm from the disc towards the fovea, and its width and height.
+_AREAS_MM = {"wide": (3.0, 12.0, 9.0), "disc": (0.0, 6.0, 6.0), "macula": (FOVEA_MM, 2 * MACULA_MM, 2 * MACULA_MM)}
+_MOST_UM = {"rnfl": 200.0, "gcc": 120.0}
+#: Green down to the 10th percentile, yellow at the 5th, red at the 1st and dark red at the 0.1th.
+_Z_STOPS, _Z_COLOURS = (-3.09, -2.33, -1.64, -1.28), np.array([(0.45, 0, 0), (1, 0, 0), (1, 1, 0), (0, 0.7, 0)])
+_LEAST_COVERED = 0.45
+
+
+@dataclass(frozen=True)
+class Window:
+    """The rectangle of the common frame that a picture shows."""
+
+    middle_mm: float
+    width_mm: float
+    height_mm: float
+
+    @classmethod
+    def of(cls, inputs: Inputs) -> "Window":
+        return cls(*_AREAS_MM["macula" if inputs.name.startswith("gcc") else inputs.area])
+
+    def points(self, side: int) -> np.ndarray:
+        """The middles of `(side, side)` pixels, with the temporal edge on the left."""
+        steps = 0.5 - (np.arange(side) + 0.5) / side
+        return np.stack(np.meshgrid(self.middle_mm + self.width_mm * steps, self.height_mm * steps), axis=-1)
+
+    def to_pixels(self, points_mm: np.ndarray, side: int) -> np.ndarray:
+        """The inverse of `points`, as rows and columns `(2, ...)`."""
+        along, above = np.moveaxis(points_mm, -1, 0)
+        return np.stack([0.5 - above / self.height_mm, 0.5 - (along - self.middle_mm) / self.width_mm]) * side - 0.5
+
+
+def layers_of(inputs: Inputs) -> tuple[str, ...]:
+    return ("rnfl", "gcc") if inputs.name == "combined" else ("gcc",) if inputs.name.startswith("gcc") else ("rnfl",)
+
+
+def picture(layout: Layout, inputs: Inputs, side: int) -> np.ndarray:
+    """RGB `(side, side, 3)` from 0 to 1. It is black where nothing was measured."""
+    from matplotlib import colormaps
+
+    points, title = Window.of(inputs).points(side), PICTURES[inputs.name]
+
+    def read(layer: str, what: str) -> np.ndarray:
+        if layer not in layout.layers:
+            raise NotAssessable(f"The {title} needs a map of the {'RNFL' if layer == 'rnfl' else 'macular GCL+IPL'}.")
+        placed, found = layout.layers[layer]
+        values = found.z if what == "probability" else slab(found.survey) if what == "slab" else found.thickness_um
+        if values is None:
+            needs = "B-scans" if what == "slab" else "the eye, its directions, and an age within the reference's"
+            raise NotAssessable(f"The {title} needs {needs}.")
+        values = placed.read(values, points)
+        return np.where(in_macula(points), values, np.nan) if layer == "gcc" else values
+
+    layer, _, what = inputs.name.partition("-")
+    if inputs.name == "combined":
+        from scipy.special import ndtr
+
+        values = read("rnfl", "thickness")
+        chances = [ndtr(read(name, "probability")) for name in ("rnfl", "gcc")]
+        colours = np.stack([*chances, values / _MOST_UM["rnfl"]], axis=-1)
+    elif inputs.name == "en-face":
+        values = read("rnfl", "slab")
+        colours = np.stack([values / 255] * 3, axis=-1)
+    elif what == "probability":
+        values = read(layer, what)
+        colours = np.stack([np.interp(values, _Z_STOPS, channel) for channel in _Z_COLOURS.T], axis=-1)
+    else:
+        values = read(layer, what)
+        colours = colormaps["jet"](values / _MOST_UM[layer])[..., :3]
+    if np.isfinite(values).mean() < _LEAST_COVERED:
+        raise NotAssessable(f"The scan covers too little of the {inputs.area} area that the {title} shows.")
+    return np.nan_to_num(colours).clip(0, 1).astype(np.float32)
