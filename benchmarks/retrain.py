@@ -3,13 +3,14 @@
     python benchmarks/retrain.py DATA [--minutes 2] [CASE...]
 
 `convention` moves the RNFL's floor 3 pixels down in `macula_layers`; five of its people are trained on and five
-are scored. `device` gives `peripapillary` another device's look; it trains on `train` and scores on `val`.
+are scored. `linear` and `noisy` give `peripapillary` another device's look; they train on `train` and score on `val`.
 """
 
 import argparse
 import itertools
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -47,8 +48,13 @@ def convention(data):
     return [reviewed(scan, fill_partial(lines, scan.shape[1])) for scan, lines in chosen], error
 
 
-def unfamiliar(scan):
-    """Coarse, streaky speckle on a washed-out picture, whose signal fades with depth."""
+def linear(scan):
+    """Brightness on a linear scale, not a logarithmic one, as some devices export it. Little is lost."""
+    return replace(scan, pixels=(scan.pixels / np.float32(255)) ** 4)
+
+
+def noisy(scan):
+    """Coarse, streaky speckle on a washed-out picture, whose signal fades with depth. Much is lost for good."""
     grey = scan.pixels[0] / 255
     grain = ndimage.gaussian_filter(np.random.default_rng(int(scan.pixels.sum())).normal(size=grey.shape), (1.5, 5))
     faded = grey * np.exp(-0.012 * np.cumsum((grey - np.median(grey)).clip(0), axis=0))
@@ -60,7 +66,7 @@ def mean_dice(model, folder, change=lambda scan: scan):
     return np.mean([dice(label_with(model, change(scan)).volume[0], truth, disc) for scan, truth, disc in scans])
 
 
-def device(data):
+def device(unfamiliar, data):
     exams = []
     for scan, labels, disc in itertools.islice(peripapillary_scans(data / "peripapillary/train"), 0, 60, 3):
         volume = with_surroundings(labels) * ~disc.any(axis=0)
@@ -68,14 +74,17 @@ def device(data):
     return exams, lambda model: f"Dice in that look {mean_dice(model, data / 'peripapillary/val', unfamiliar):.3f}"
 
 
+CASES = {"convention": convention, "linear": partial(device, linear), "noisy": partial(device, noisy)}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
-    parser.add_argument("cases", nargs="*", default=["convention", "device"])
+    parser.add_argument("cases", nargs="*", default=list(CASES))
     parser.add_argument("--minutes", type=float, default=2)
     options = parser.parse_args()
     for name in options.cases:
-        exams, error = {"convention": convention, "device": device}[name](options.data)
+        exams, error = CASES[name](options.data)
         with tempfile.TemporaryDirectory() as folder:
             find("segment").train(Training(Path(folder), None, exams, "segment", minutes=options.minutes), quiet)
             for title, chosen in {"before": "segment", "after": folder}.items():

@@ -19,7 +19,7 @@ from oct_studio.learn.loop import fit
 _REACH, _JITTER, _SAMPLE_UM = 28, 10, 3.9
 _NEIGHBOURS = (-1, 0, 1)
 _WIDTH, _BATCH, _CROP = 16, 8, 64
-_STEPS = (120, 500)
+_STEPS = (120, 1000)
 _FLATTENING = 12.0
 _MOST_MOTION = 40
 
@@ -65,7 +65,7 @@ def _learn(bands: torch.Tensor, rows: torch.Tensor, progress: Progress) -> nn.Mo
     torch.manual_seed(0)
     layers: list[nn.Module] = [nn.Conv2d(len(_NEIGHBOURS), _WIDTH, (7, 3), padding=(3, 1)), nn.ReLU()]
     for dilation in (1, 2, 4, 1):
-        layers += [nn.Conv2d(_WIDTH, _WIDTH, 3, padding=dilation, dilation=dilation), nn.ReLU()]
+        layers += [nn.Conv2d(_WIDTH, _WIDTH, 3, padding=dilation, dilation=dilation), nn.BatchNorm2d(_WIDTH), nn.ReLU()]
     network = nn.Sequential(*layers, nn.Conv2d(_WIDTH, 1, 1)).to(bands.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     count, _, _, width = bands.shape
     height, crop = 2 * (_REACH - _JITTER), min(_CROP, width)
@@ -86,11 +86,11 @@ def _learn(bands: torch.Tensor, rows: torch.Tensor, progress: Progress) -> nn.Mo
             image = image + other * rng.normal(0, 0.2)
             images.append(image * rng.lognormal(0, 0.1) + rng.normal(0, 0.1))
             wanted.append((line.flip(0) if 2 in flips else line) - top)
-        target = (-((down - torch.stack(wanted)[:, None]) ** 2) / 2).softmax(dim=1)
+        target = (-((down - torch.stack(wanted)[:, None]) ** 2)).softmax(dim=1)
         scores = network(torch.stack(images).contiguous(memory_format=torch.channels_last))[:, 0]
         return nn.functional.cross_entropy(scores, target)
 
-    fit(network, loss_at, int(np.clip(count * width / 8, *_STEPS)), progress, learning_rates=(4e-3, 4e-3))
+    fit(network, loss_at, int(np.clip(count * width / 7, *_STEPS)), progress, learning_rates=(4e-3, 4e-3))
     return network
 
 
