@@ -11,6 +11,7 @@ from makers import small_exam
 from oct_studio import api, cli
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Details, Exam, ThicknessMap
+from oct_studio.core.facts import facts_of, revise
 from oct_studio.core.header import is_stale
 from oct_studio.learn.cards import read_card
 from oct_studio.simulate import make_eye, map_eye, scan_eye
@@ -144,10 +145,11 @@ def test_painting_overrules_the_finder_but_not_the_disc_or_missing_data():
     clean = eye_map()
     dropped, lost, marked = patch(clean), patch(clean, 0.8, 0.85), patch(clean, 0.4, 0.6, 0.4, 0.9)
     painted = np.where(dropped | lost, -1, marked | np.isnan(clean.values))
-    exam = Exam(maps=[spoilt(spoilt(clean, dropped, 0.25), lost)], findings=kept.as_painted(painted))
+    exam = Exam(maps=[spoilt(spoilt(clean, dropped, 0.25), lost)])
+    exam.findings |= kept.as_painted(exam, painted)
     assert np.array_equal(api.run("fill", exam, write="mask").map, lost | marked)
     assert not kept.is_outdated(exam.findings["fill"], exam)
-    exam.findings |= kept.as_painted(None)
+    exam.findings |= kept.as_painted(exam, None)
     assert kept.is_outdated(exam.findings["fill"], exam)
 
 
@@ -194,12 +196,20 @@ def test_a_scans_ungradable_ascans_are_filled_and_an_edit_outdates_the_result():
     assert is_stale(exam.findings["fill"], exam)
 
 
+def test_painting_stays_on_its_bscan_when_the_scans_direction_is_corrected():
+    exam = small_exam()
+    exam = revise(exam, replace(facts_of(exam), first_bscan="superior"))
+    exam.findings |= kept.as_painted(exam, np.eye(5, 70))
+    turned = revise(exam, replace(facts_of(exam), first_bscan="inferior"))
+    assert np.array_equal(kept.painted_on(turned), np.eye(5, 70)[::-1])
+
+
 @pytest.mark.parametrize(
     "exam, words",
     [
         (lambda: Exam(maps=[ThicknessMap(np.full((4, 50), 80), (6, 6))]), "4 x 50"),
         (lambda: Exam(maps=[ThicknessMap(np.full((50, 50), 0.08), (6, 6))]), "µm"),
-        (lambda: Exam(maps=[eye_map()], findings=kept.as_painted(np.ones((9, 9)))), "painted mask"),
+        (lambda: Exam(maps=[eye_map()], findings=kept.as_painted(small_exam(), np.ones((9, 9)))), "painted mask"),
         (lambda: small_exam((1, 96, 70)), "raster"),
     ],
 )

@@ -57,7 +57,7 @@ def find_artifacts(thickness_map: ThicknessMap) -> Artifacts:
     return Artifacts(((steps & ~frame) | np.isnan(um)) & ~spared, spared, steps, frame, centre, fovea)
 
 
-def _distance_mm(thickness_map: ThicknessMap, point: Point) -> np.ndarray:
+def distance_mm(thickness_map: ThicknessMap, point: Point) -> np.ndarray:
     (rows, columns), (x_um, y_um) = thickness_map.values.shape, thickness_map.unit_um
     x, y = (np.arange(columns) + 0.5 - point[0]) * x_um, (np.arange(rows)[:, None] + 0.5 - point[1]) * y_um
     return np.sqrt(x * x + y * y) / 1000
@@ -105,7 +105,7 @@ def _anatomy(thickness_map: ThicknessMap, um: np.ndarray) -> tuple[np.ndarray, P
             fovea = fovea or landmarks.fovea(closed, layer, unit_um, places) or as_point(places[0])
         for point, radii_mm in ((centre if island is None else None, _DISC_MM), (fovea, _FOVEA_MM)):
             if point:
-                spared |= _hollow(values == 0, faded, _distance_mm(thickness_map, point), *radii_mm)
+                spared |= _hollow(values == 0, faded, distance_mm(thickness_map, point), *radii_mm)
     return spared | _nan_disc(thickness_map, centre), centre, fovea
 
 
@@ -115,11 +115,9 @@ def _usual_foveas(thickness_map: ThicknessMap, centre: Point | None) -> np.ndarr
     return np.asarray(places[((places > 0) & (places < thickness_map.values.shape[::-1])).all(axis=1)])
 
 
-def _hollow(
-    zeros: np.ndarray, faded: np.ndarray, distance_mm: np.ndarray, core_mm: float, reach_mm: float
-) -> np.ndarray:
+def _hollow(zeros: np.ndarray, faded: np.ndarray, away_mm: np.ndarray, core_mm: float, reach_mm: float) -> np.ndarray:
     """The core of a cup or a pit, and the zeros round it that are its own."""
-    core, near = distance_mm < core_mm, distance_mm < reach_mm
+    core, near = away_mm < core_mm, away_mm < reach_mm
     islands = _contained(zeros, ~near)
     return np.asarray(core | (islands & ~_contained(islands, core)) | (faded & near))
 
@@ -129,5 +127,5 @@ def _nan_disc(thickness_map: ThicknessMap, centre: Point | None) -> np.ndarray:
     nan = np.isnan(thickness_map.values)
     if centre is None or not nan.any():
         return nan
-    distance = _distance_mm(thickness_map, centre)
+    distance = distance_mm(thickness_map, centre)
     return _contained(nan, distance > _MARKED_MM) | (nan & (distance < _MARKED_MM / 2))

@@ -5,18 +5,18 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
 
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import ThicknessMap
 from oct_studio.core.geometry import as_point
 from oct_studio.learn.cards import WEIGHTS, Card, model_folder
-from oct_studio.learn.device import choose_device, inferring
+from oct_studio.learn.device import choose_device
 from oct_studio.learn.weights import load_network
-from oct_studio.measure.artifacts import FLOOR_UM, Artifacts, find_artifacts
+from oct_studio.measure.artifacts import FLOOR_UM, Artifacts, distance_mm, find_artifacts
+from oct_studio_plugins.fill.blurred import blurred_artifacts, with_fringe
 from oct_studio_plugins.fill.inpaint import inpaint
 from oct_studio_plugins.fill.kept import overruled
-from oct_studio_plugins.fill.network import Finder, RNFLTCorrect
+from oct_studio_plugins.fill.network import RNFLTCorrect
 from oct_studio_plugins.fill.parameters import Rule
 from oct_studio_plugins.fill.sheet import Sheet
 
@@ -26,10 +26,8 @@ MOST_RATIO = 0.65
 _SIDES = (8, 2048)
 #: The median of any map in µm lies between these.
 _MEDIAN_UM = (1, 400)
-#: The finder's patches are outlined at the first log odds, and count if enough of them passes the second.
-_SUSPECT, _SURE, _LEAST_SURE_MM2 = 0.0, 2.0, 0.03
-#: A blurred artifact fades out over about this much more, which is kept as it is but not filled from.
-_FRINGE_MM = 0.06
+#: Within this of the fovea, the wall of its pit looks like the edge of a shadow.
+_PIT_MM = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,19 +68,18 @@ def fill_map(
     whole, mirror = sheet_of(thickness_map, found, eye)
     blurred = np.zeros(um.shape, bool)
     if artifacts == "failures":
-        blurred = _blurred_artifacts(network.finder, whole, found.mask[mirror], found.spared[mirror])[mirror]
+        exempt = found.spared | (distance_mm(thickness_map, found.fovea) < _PIT_MM) if found.fovea else found.spared
+        blurred = blurred_artifacts(network.finder, whole, found.mask[mirror], exempt[mirror])[mirror]
     masks = {"failures": found.mask | blurred, "no-data": np.isnan(um), "under-50": ~(um >= FLOOR_UM)}
     if artifacts not in masks:
         raise UserError(f"The artifacts must be {' or '.join(masks)}, not {artifacts!r}.")
     mask = overruled(masks[artifacts], painted, thickness_map)
     # A step in the disc or the fovea is left as it is, but nothing is filled from it.
-    unread = (found.stepped & found.spared) | found.frame | mask
+    unread = (found.stepped & found.spared) | found.frame | mask | with_fringe(blurred & mask, whole)
     found = found.with_mask(mask)
 
     values = thickness_map.values.astype(np.result_type(thickness_map.values, np.float32))
     half_width = np.full(um.shape, np.nan, np.float32)
-    if (blurred := blurred & found.mask).any():
-        unread |= ndimage.maximum_filter(blurred, 2 * np.rint(_FRINGE_MM / whole.pitch_mm).astype(int) + 1)
     declined = found.ratio > MOST_RATIO or unread.mean() > 0.9
     if found.mask.any() and not declined:
         sheet = replace(whole, um=np.where(unread[mirror], np.nan, whole.um))
@@ -114,18 +111,3 @@ def sheet_of(thickness_map: ThicknessMap, found: Artifacts, eye: str | None) -> 
         return sheet, np.s_[:, :]
     mirrored = sheet.disc_mm and (width - sheet.disc_mm[0], sheet.disc_mm[1])
     return Sheet(um[:, ::-1].copy(), sheet.size_mm, mirrored), np.s_[:, ::-1]
-
-
-def _blurred_artifacts(finder: Finder, sheet: Sheet, known: np.ndarray, spared: np.ndarray) -> np.ndarray:
-    """What the finder adds to the artifacts that are `known`. Their outlines are exact, so it may not widen them."""
-    with inferring():
-        odds = finder([sheet])[0].cpu().numpy()
-    odds[known | spared | np.isnan(sheet.um)] = -np.inf
-    sure = odds > _SURE
-    if not sure.any():
-        return sure
-    sure &= ~ndimage.maximum_filter(known, 2 * np.ceil(_FRINGE_MM / sheet.pitch_mm).astype(int) + 1)
-    patches, count = ndimage.label(odds > _SUSPECT)
-    return np.asarray(
-        (np.bincount(patches[sure], minlength=count + 1) * sheet.pitch_mm.prod() > _LEAST_SURE_MM2)[patches]
-    )

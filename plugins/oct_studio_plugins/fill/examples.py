@@ -1,6 +1,5 @@
 """Clean maps to learn from, and fresh views of them."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
@@ -10,9 +9,7 @@ import torch
 from scipy import ndimage
 from torch.nn import functional
 
-from oct_studio.core.exam import Layer, ThicknessMap
-from oct_studio.learn.public_maps import CIRRUS, TOPCON_WIDE, PublicEye
-from oct_studio.measure import disc
+from oct_studio.core.exam import Layer
 from oct_studio.measure.disc import as_point
 from oct_studio.simulate import MapNoise, make_eye, map_eye
 from oct_studio.simulate.maps import MapPattern
@@ -27,9 +24,9 @@ _PATTERNS: dict[Kind, tuple[MapPattern, Layer]] = {
     "macula": ("macula", "rnfl"),
     "gcc": ("macula", "gcc"),
 }
-#: The paper's clean maps have an artifact ratio below the first, and those that it borrows from, above the second.
-CLEAN_RATIO, POOR_RATIO = 0.02, 0.05
-_DISC_MM, _WIDE_MM = 0.9, 8
+_DISC_MM = 0.9
+#: A map with a longer side holds both the disc and the fovea.
+WIDE_MM = 8
 
 
 def simulated(seed: int, kind: Kind) -> Sheet:
@@ -76,7 +73,7 @@ def remixed(pool: Sequence[Sheet], rng: np.random.Generator) -> Sheet:
         return _read(source, at_x + radius * np.cos(turned), at_y + upright * radius * np.sin(turned))
 
     um = twisted(like, 1)
-    if max(like.size_mm) < _WIDE_MM:
+    if max(like.size_mm) < WIDE_MM:
         other = twisted(one_of(pool, rng), rng.choice((1, 1, -1)).item())
         share = smoothstep(0.5 + 0.6 * noise(rng, np.cos(angle), np.sin(angle), 0.6))
         um = np.where(share < 0.02, um, np.where(share > 0.98, other, um + share * (other - um)))
@@ -133,7 +130,7 @@ def view(sheet: Sheet, rng: np.random.Generator, like: Sheet, relight: np.random
     disc_mm = None
     if sheet.disc_mm and relight.random() > 0.03:
         found = np.linalg.solve(matrix, sheet.disc_mm - middle) + np.divide(like.size_mm, 2)
-        disc_mm = as_point(found + rng.normal(0, 0.05 if max(like.size_mm) < _WIDE_MM else 0.15, 2))
+        disc_mm = as_point(found + rng.normal(0, 0.05 if max(like.size_mm) < WIDE_MM else 0.15, 2))
     return Sheet(np.maximum(um, 0.5).astype(np.float32), like.size_mm, disc_mm)
 
 
@@ -148,59 +145,3 @@ def with_rim(sheet: Sheet, rng: np.random.Generator) -> Sheet:
     nearness = np.exp(-ndimage.distance_transform_edt(~marked, sheet.pitch_mm) / rng.uniform(0.05, 0.2))
     rim_um = rng.uniform(40, 300) * np.exp(0.3 * noise(rng, x, y, 0.5))
     return replace(sheet, um=(sheet.um + nearness * rim_um).astype(np.float32))
-
-
-class Library:
-    """Pools of maps that are alike in size, each with the odds that a batch is drawn from it."""
-
-    def __init__(self, pools: Sequence[tuple[float, Sequence[Sheet]]], donors: Sequence[np.ndarray] = ()) -> None:
-        self.pools, self.donors = [(odds, pool) for odds, pool in pools if pool], donors
-
-    def batch(self, rng: np.random.Generator, area_mm2: float, views: int) -> list[Sheet]:
-        """Maps of one shape that cover about this area together, in runs of `views` of the same map."""
-        odds = np.array([odds for odds, _ in self.pools])
-        pool = self.pools[rng.choice(len(odds), p=odds / odds.sum())][1]
-        like = one_of(pool, rng)
-        count = min(max(1, round(area_mm2 / views / np.prod(like.size_mm))), len(pool))
-        return [
-            view(pool[index], rng, like, np.random.default_rng(seed))
-            for index, seed in zip(
-                rng.choice(len(pool), count, replace=False), rng.integers(2**32, size=count), strict=True
-            )
-            for _ in range(views)
-        ]
-
-
-def public_library(eyes: Sequence[PublicEye], size: int) -> Library:
-    """The real eyes, and about `size` simulated and as many remixed maps. Topcon's dropouts are the donors."""
-    rng = np.random.default_rng(0)
-    cirrus, wide = (
-        [public_sheet(eye.rnfl) for eye in eyes if eye.source == source] for source in (CIRRUS, TOPCON_WIDE)
-    )
-    donors = [mask for sheet in wide if (mask := np.isnan(sheet.um[:, 1:])).mean() > POOR_RATIO]
-    gcc = [public_sheet(eye.exam.maps[1]) for eye in eyes if eye.source == TOPCON_WIDE]
-
-    def real(pool: list[Sheet], share: float) -> list[Sheet]:
-        count = math.ceil(share * size)
-        return [remixed(pool, rng) for _ in range(count)] + pool * (count // len(pool) // 2)
-
-    def drawn(kind: Kind, share: float) -> list[Sheet]:
-        return [simulated(seed, kind) for seed in rng.integers(10**6, 10**7, math.ceil(share * size)).tolist()]
-
-    pools = [
-        (0.37, real(cirrus, 0.65)),
-        (0.04, real([round_the_disc(sheet) for sheet in wide if sheet.disc_mm], 0.1)),
-        (0.22, real(wide, 0.2)),
-        (0.03, real(gcc, 0.05)),
-        (0.23, drawn("disc", 0.7)),
-        (0.08, drawn("wide", 0.2)),
-        (0.03, drawn("macula", 0.05) + drawn("gcc", 0.05)),
-    ]
-    return Library(pools, donors)
-
-
-def public_sheet(public: ThicknessMap) -> Sheet:
-    um, centre = public.measured_um, disc.in_map(public)
-    if public.size_mm[0] > _WIDE_MM:
-        um[:, 0] = np.nan  # The printout's frame.
-    return Sheet(um, public.size_mm, centre and as_point(np.multiply(centre, public.unit_um) / 1000))

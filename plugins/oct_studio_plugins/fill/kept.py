@@ -27,13 +27,23 @@ def directions_known(exam: Exam, thickness_map: ThicknessMap) -> tuple[bool, boo
     return True, eye is not None
 
 
+def _in_scan_order(exam: Exam, marks: np.ndarray) -> np.ndarray:
+    """To or from the order of the B-scans, so that marks stay on their tissue if the scan's direction is corrected."""
+    source = maps.source_of(exam) or maps.source_of(exam, "gcc")
+    ends = source.geometry.line_ends if isinstance(source, Scan) else None
+    return marks[::-1] if ends is not None and ends[-1, 0, 1] < ends[0, 0, 1] else marks
+
+
 def painted_on(exam: Exam) -> np.ndarray | None:
-    """int8: 1 where the user marked an artifact, and -1 where they marked the map as sound."""
-    return exam.findings[PAINTED].arrays.get("marks") if PAINTED in exam.findings else None
+    """int8, in the map's shape: 1 where the user marked an artifact, and -1 where they marked the map as sound."""
+    marks = exam.findings[PAINTED].arrays.get("marks") if PAINTED in exam.findings else None
+    return None if marks is None else _in_scan_order(exam, marks)
 
 
-def as_painted(marks: np.ndarray | None) -> dict[str, Finding]:
-    return {PAINTED: Finding(arrays={"marks": marks.astype(np.int8)} if marks is not None and marks.any() else {})}
+def as_painted(exam: Exam, marks: np.ndarray | None) -> dict[str, Finding]:
+    """The findings that keep these marks with the exam."""
+    arrays = {} if marks is None or not marks.any() else {"marks": _in_scan_order(exam, marks).astype(np.int8)}
+    return {PAINTED: Finding(arrays=arrays)}
 
 
 def overruled(mask: np.ndarray, painted: np.ndarray | None, thickness_map: ThicknessMap) -> np.ndarray:

@@ -8,8 +8,9 @@ import torch
 from torch.nn import functional
 
 from oct_studio.learn.device import device_of
-from oct_studio_plugins.fill.examples import Library, with_rim
+from oct_studio_plugins.fill.examples import with_rim
 from oct_studio_plugins.fill.inpaint import half_width_um, settled_um
+from oct_studio_plugins.fill.library import Library
 from oct_studio_plugins.fill.network import Filler, Finder
 from oct_studio_plugins.fill.pseudo import draw_gaps, spoil
 
@@ -28,14 +29,14 @@ class LossWeights:
     consistency: float = 0.1
 
 
-def filler_loss(network: Filler, library: Library, weights: LossWeights) -> LossAt:
+def filler_loss(network: Filler, library: Library, weights: LossWeights, seed: int = 0) -> LossAt:
     """Each map is seen twice, moved and under other gaps. The two views are the contrastive loss's positive pair."""
     device = device_of(network)
     others = torch.empty((0, 32), device=device)
 
     def loss_at(step: int, done: float) -> torch.Tensor:
         nonlocal others
-        rng = np.random.default_rng([0, step])
+        rng = np.random.default_rng([seed, step])
         clean = library.batch(rng, _BATCH_MM2, views=2)
         masks = [draw_gaps(sheet, rng, library.donors) for sheet in clean]
         sheets = [replace(s, um=np.where(gaps, np.nan, s.um)) for s, gaps in zip(clean, masks, strict=True)]
@@ -49,9 +50,8 @@ def filler_loss(network: Filler, library: Library, weights: LossWeights) -> Loss
             outside = errors.detach() - half_width_um(sheet, gaps, um.detach(), doubt)
             interval = torch.maximum(_COVERAGE * outside, (_COVERAGE - 1) * outside).mean()
             # Small gaps have small errors, and would otherwise teach nothing.
-            loss += (errors.mean() + weights.consistency * consistency + 0.5 * interval) / (
-                errors.mean().detach() + 1
-            ).sqrt()
+            scale = (errors.mean().detach() + 1).sqrt()
+            loss += (errors.mean() + weights.consistency * consistency + 0.5 * interval) / scale
         alike = codes @ torch.cat([codes, others]).T / _TEMPERATURE
         partners = torch.arange(len(codes), device=device) ^ 1
         contrast = functional.cross_entropy(alike - 1e4 * torch.eye(*alike.shape, device=device), partners)

@@ -1,7 +1,7 @@
 """RNFLTCorrect: one U-Net that fills gaps, and one that finds the artifacts which have no sharp edge.
 
-The filler does not paint the gap itself. It predicts what the map should look like and which points resemble
-which, and kriging from the measured pixels does the rest. So a defect on one side of a gap reaches the other.
+The filler does not paint the gap itself. It predicts the grain, stiffness and rest shape of a thin plate, which is
+then clamped to the measured pixels. So a defect on one side of a gap reaches the other.
 """
 
 import torch
@@ -10,6 +10,9 @@ from torch.nn import functional
 
 from oct_studio.learn.device import device_of
 from oct_studio_plugins.fill.sheet import CHANNELS, FIBRES, RIDGES, Sheet
+
+#: The plate's six weights before any training, and the scale of its six rest values.
+_WEIGHTS, _REST = (1.5, 1.7, 0.65, 0.75, 0.25, 0.05), (0.1, 0.1, 0.2, 0.1, 0.15, 1.0)
 
 
 def _convolution(before: int, after: int, stride: int = 1) -> nn.Sequential:
@@ -58,6 +61,7 @@ class Filler(nn.Module):
         pictures = _pictures(sheets, self)
         out, summaries = self.unet(pictures)
         weights, rest, trust, turn, doubt = out.split((6, 6, 2, 3, 2), 1)
+        # The grain is the usual fibres' direction, turned towards the ridges that this map shows.
         ridges = (pictures[:, RIDGES].unflatten(1, (2, 2)) * (trust[:, :, None] + 0.7)).sum(1)
         angle = torch.atan2(ridges[:, 1] + turn[:, 0], functional.softplus(ridges[:, 0] + turn[:, 1] + 0.7) + 0.1) / 2
         angle = angle + 0.3 * turn[:, 2]
@@ -66,9 +70,6 @@ class Filler(nn.Module):
         weights = (4 * torch.tanh(weights / 4)).exp() * out.new_tensor(_WEIGHTS)[:, None, None]
         rest = rest * out.new_tensor(_REST)[:, None, None]
         return torch.cat([grain, weights, rest], 1), doubt, functional.normalize(self.projection(summaries))
-
-
-_WEIGHTS, _REST = (1.5, 1.7, 0.65, 0.75, 0.25, 0.05), (0.1, 0.1, 0.2, 0.1, 0.15, 1.0)
 
 
 class Finder(nn.Module):

@@ -1,5 +1,6 @@
 """How the shipped RNFLTCorrect is made, and how it is retrained on a user's maps."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -20,13 +21,14 @@ from oct_studio.plugin.contract import Training
 from oct_studio_plugins.fill import kept
 from oct_studio_plugins.fill.correct import TASK, check_map, sheet_of
 from oct_studio_plugins.fill.evaluate import score
-from oct_studio_plugins.fill.examples import CLEAN_RATIO, POOR_RATIO, Library, public_library, public_sheet
 from oct_studio_plugins.fill.inpaint import at_working_pitch
+from oct_studio_plugins.fill.library import CLEAN_RATIO, POOR_RATIO, Library, public_library, public_sheet
 from oct_studio_plugins.fill.losses import LossWeights, filler_loss, finder_loss
 from oct_studio_plugins.fill.network import RNFLTCorrect
 from oct_studio_plugins.fill.sheet import Sheet
 
-STEPS, RATES = 6000, (3e-3, 5e-3)
+STEPS, RATES = 4000, (3e-3, 5e-3)
+_FINISH_SHARE, _FINISH_RATES, _FINISH_ODDS = 0.45, (1e-3, 1.5e-3), 0.3
 _ADAPT_STEPS, _ADAPT_RATES = 500, (3e-4, 5e-4)
 _LIBRARY_SIZE = 1000
 #: Of the public people, every fourth is kept out of training. Of a user's, the paper's share is.
@@ -61,8 +63,8 @@ def _fit_both(
     usual_steps: int,
     rates: tuple[float, float],
     progress: Progress,
-) -> str:
-    """Each network gets all the steps, or half the time. Returns the flags that ask for this."""
+) -> int:
+    """Each network gets all the steps, or half the time. Returns the limit on the steps."""
     steps = training.steps or (10**8 if training.minutes else usual_steps)
     network.to(choose_device(training.device))
     losses = {
@@ -71,7 +73,7 @@ def _fit_both(
     }
     for index, (part, loss) in enumerate(losses.items()):
         fit(part, loss, steps, share_of(progress, index, 2), None, rates, training.minutes and training.minutes / 2)
-    return training.length_flags(steps)
+    return steps
 
 
 def _figures(network: RNFLTCorrect, sheets: Sequence[Sheet], whose: str) -> list[dict[str, str]]:
@@ -87,15 +89,20 @@ def _figures(network: RNFLTCorrect, sheets: Sequence[Sheet], whose: str) -> list
 def _from_scratch(training: Training, data: Path, progress: Progress) -> tuple[RNFLTCorrect, Card]:
     learned, held_out = split_public(data)
     progress(0.0, "Making maps to learn from")
-    network, library = RNFLTCorrect(), public_library(learned, min(_LIBRARY_SIZE, 4 * (training.steps or STEPS)))
-    flags = _fit_both(network, library, training, STEPS, RATES, progress)
+    network, size = RNFLTCorrect(), min(_LIBRARY_SIZE, 4 * (training.steps or STEPS))
+    first = replace(training, minutes=training.minutes and training.minutes / (1 + _FINISH_SHARE / 2))
+    steps = _fit_both(network, public_library(learned, size), first, STEPS, RATES, share_of(progress, 0, 2))
+    # The filler finishes on maps that are nearly all real, whose bundles are less regular than simulated ones.
+    loss = filler_loss(network.filler, public_library(learned, size // 2, _FINISH_ODDS), LossWeights(), steps)
+    minutes = first.minutes and first.minutes * _FINISH_SHARE / 2
+    fit(network.filler, loss, math.ceil(_FINISH_SHARE * steps), share_of(progress, 1, 2), None, _FINISH_RATES, minutes)
     use = "The maps of three people in four, twisted and recombined"
     return network, Card(
         name="",
         task=TASK,
         network=network.design,
-        command=f"oct-studio train {TASK} --data DATA {flags} -o MODEL",
-        data=credits({CIRRUS: use, TOPCON_WIDE: use, "simulated eyes": "A third of the maps"}),
+        command=f"oct-studio train {TASK} --data DATA {training.length_flags(steps)} -o MODEL",
+        data=credits({CIRRUS: use, TOPCON_WIDE: use, "simulated eyes": "A third of the maps, and fewer at the end"}),
         terms=TERMS,
         learned_from_simulation=True,
         limits=_LIMITS,
@@ -142,11 +149,11 @@ def _adapt(training: Training, progress: Progress) -> tuple[RNFLTCorrect, Card]:
     whose = f"{len(checks)} of your maps, from people"
     before = _figures(network, checks, whose)[0] | {"what": f"The same, by {card.name}"}
     library = Library([(len(pool), pool) for pool in pools.values()], masks)
-    flags = _fit_both(network, library, training, _ADAPT_STEPS, _ADAPT_RATES, progress)
+    steps = _fit_both(network, library, training, _ADAPT_STEPS, _ADAPT_RATES, progress)
     use = f"{sum(map(len, pools.values()))} clean maps, and the artifacts of {len(masks)} poor ones"
     return network, replace(
         card,
-        command=f"oct-studio train {TASK} INPUT... {flags} -o MODEL, from {card.name}",
+        command=f"oct-studio train {TASK} INPUT... {training.length_flags(steps)} -o MODEL, from {card.name}",
         data=[*card.data, {"name": "your maps", "use": use, "credit": "Your own", "terms": "Your own terms"}],
         learned_from_simulation=card.learned_from_simulation or simulated,
         figures=[*_figures(network, checks, whose), before],

@@ -17,6 +17,7 @@ _FOVEA_DEG = 6.0
 _FLOOR_UM, _USUAL_UM = 25.0, 60.0
 #: Channels of `Sheet.picture`.
 CHANNELS = 4 * 4 + 15
+#: Those that hold the usual fibres' direction, and the two estimates of the ridges'.
 FIBRES, RIDGES = np.s_[-8:-6], np.s_[-4:]
 
 

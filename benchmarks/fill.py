@@ -1,0 +1,150 @@
+"""Finding and filling artifacts, on real people that the model did not learn from.
+
+python benchmarks/fill.py DATA [--model MODEL] [--only filling finding clean wedges speed]
+"""
+
+import argparse
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from fill_cases import SPOILERS, axes_mm, gap_cases, real_maps, shape, spoilt
+
+from oct_studio.core.exam import Details, Exam, ThicknessMap
+from oct_studio.core.progress import quiet
+from oct_studio.measure.artifacts import find_artifacts
+from oct_studio.plugin.registry import find
+from oct_studio.simulate import make_eye, map_eye
+from oct_studio_plugins.fill.correct import fill_map, load_model
+from oct_studio_plugins.fill.evaluate import biharmonic
+
+
+def from_disc_mm(clean, found):
+    x, y = axes_mm(clean)
+    return x - found.disc[0] * clean.unit_um[0] / 1000, y - found.disc[1] * clean.unit_um[1] / 1000
+
+
+def filling(data, network):
+    """Every second map is mirrored, and the eye is never given. A pixel left unfilled counts as 0 µm."""
+    rows = {}
+    for case, (device, clean, own, gap) in enumerate(gap_cases(data, 7)):
+        gapped, turn = np.where(gap, 0, clean.values), np.s_[:, :: (-1) ** case]
+        filled = fill_map(replace(clean, values=gapped[turn]), network=network)
+        ours, half_width = filled.values[turn], filled.half_width_um[turn]
+        plain, ratio = biharmonic(replace(clean, values=gapped).measured_um), gap.sum() / (~own.spared).sum()
+        circle = gap & (np.abs(np.hypot(*from_disc_mm(clean, own)) - 1.73) < clean.unit_um[0] / 2000)
+        for group in ["all", device, *(["<= 10%"] if ratio <= 0.1 else ["> 10%"]), *["> 20%"] * int(ratio > 0.2)]:
+            for place, where in (("map", gap), ("circle", circle)):
+                rows.setdefault((place, group), []).append([a[where] for a in (clean.values, ours, plain, half_width)])
+    print("where, artifact ratio: gaps, error, biharmonic's, their ratio, median ratio of a gap, r, coverage")
+    for (place, group), cases in sorted(rows.items()):
+        cases = [case for case in cases if len(case[0])]
+        errors = np.array([[np.abs(made - case[0]).mean() for made in case[1:3]] for case in cases])
+        truth, ours, _, half_width = np.concatenate(cases, axis=1)
+        mine, theirs = errors.mean(axis=0)
+        print(
+            f"{place}, {group}: {len(cases)}, {mine:.2f}, {theirs:.2f}, {mine / theirs:.3f}, "
+            f"{np.median(errors[:, 0] / errors[:, 1]):.3f}, {np.corrcoef(truth, ours)[0, 1]:.3f}, "
+            f"{np.mean(np.abs(ours - truth) <= half_width):.1%}"
+        )
+
+
+def finding(data, network):
+    rng, totals = np.random.default_rng(12), {}
+    maps = [(device, clean, fill_map(clean, network=network).artifacts) for device, clean in real_maps(data)]
+    for kind in SPOILERS:
+        for device, clean, own in maps * 3:
+            bad, wrong = spoilt(clean, kind, rng)
+            wrong &= ~(own.spared | own.frame | own.mask)
+            filled, by_rule = fill_map(bad, network=network), find_artifacts(bad).mask
+            found, sound = filled.artifacts.mask, (bad.values == clean.values) & ~own.mask
+            counts = [
+                wrong.sum(),
+                *((mask & wrong).sum() for mask in (found, by_rule)),
+                (found & sound).sum(),
+                sound.sum(),
+            ]
+            counts += [np.abs(values - clean.values)[wrong].sum() for values in (bad.values, filled.values)]
+            for group in (kind, device, "all"):
+                totals[group] = totals.get(group, 0) + np.array(counts)
+    print("kind: found, found by rule alone, sound pixels touched, error before and after")
+    for group, (wrong, found, by_rule, touched, sound, before, after) in totals.items():
+        print(
+            f"{group}: {found / wrong:.1%}, {by_rule / wrong:.1%}, {touched / sound:.2%}, "
+            f"{before / wrong:.1f}, {after / wrong:.1f}"
+        )
+
+
+def clean(data, network):
+    """The Topcon maps with zeros away from the disc and fovea, and the two last, have real artifacts."""
+    flawed = [
+        ("Cirrus, real artifacts", ThicknessMap(np.load(f), (6, 6)))
+        for f in sorted(data.glob("maps/cirrus_artifacts/*"))
+    ]
+    print("map: no data, other pixels touched, under 50 µm")
+    for device, one in real_maps(data) + flawed:
+        found = fill_map(one, network=network).artifacts
+        masks = (found.mask & (one.values == 0), found.mask & (one.values > 0), one.values < 50)
+        print(f"{device}:", ", ".join(f"{found.with_mask(mask).ratio:.2%}" for mask in masks))
+
+
+def wedges(data, network):
+    """The share of a wedge's loss that is still there after a gap across it is filled."""
+    rng, shares = np.random.default_rng(13), {"straight wedges cut into real maps": [], "simulated wedges": []}
+    pairs = []
+    for _, real in real_maps(data)[:4] * 8:
+        x, y = from_disc_mm(real, find_artifacts(real))
+        off_deg = np.degrees(np.arctan2(y * rng.choice((-1, 1)), -x)) - rng.uniform(40, 75)
+        lost = np.exp(-((off_deg / rng.uniform(6, 14)) ** 4)) * 0.85 * np.maximum(real.values - 25, 0)
+        pairs.append((real, replace(real, values=(real.values - lost).astype(np.float32))))
+    for seed in range(32):
+        diseased = make_eye(seed, "glaucoma", side="OD", defect="wedge", severity=rng.uniform(0.3, 0.7))
+        pairs.append((map_eye(make_eye(seed, side="OD")).measured, map_eye(diseased).measured))
+    for index, (healthy, diseased) in enumerate(pairs):
+        radius = np.hypot(*from_disc_mm(healthy, find_artifacts(healthy)))
+        wedge = (diseased.values < 0.7 * healthy.values) & (np.abs(radius - 2) < 0.3)
+        if wedge.sum() > 20:
+            (x, y), at = axes_mm(healthy), rng.choice(np.flatnonzero(wedge))
+            gap = (np.hypot(x - x.flat[at], y - y.flat[at]) < rng.uniform(0.4, 0.8)) & (healthy.values > 0)
+            gapped, under = (
+                replace(diseased, values=np.where(gap, 0, diseased.values)),
+                gap & (diseased.values < 0.7 * healthy.values),
+            )
+            made = fill_map(gapped, network=network).values, biharmonic(gapped.measured_um)
+            loss = (healthy.values - diseased.values)[under].sum()
+            touched = fill_map(diseased, network=network).artifacts.mask[diseased.values < 0.7 * healthy.values].mean()
+            list(shares.values())[index >= 32].append(
+                [*((healthy.values - um)[under].sum() / loss for um in made), touched]
+            )
+    for name, kept in shares.items():
+        (ours, theirs, touched), least = np.mean(kept, axis=0), np.min(kept, axis=0)
+        print(
+            f"{len(kept)} {name}: {ours:.0%} kept, at least {least[0]:.0%}; "
+            f"biharmonic {theirs:.0%}, at least {least[1]:.0%}"
+        )
+        print(f"  with no gap, {touched:.2%} of their pixels are taken for artifacts")
+
+
+def speed(data, network):
+    """The whole job, with its sectors, as the warm worker runs it with the shipped model."""
+    rng, times = np.random.default_rng(14), {}
+    for device, one in real_maps(data) * 5:
+        gapped = replace(one, values=np.where(shape(one, rng) & (one.values > 0), 0, one.values))
+        started = time.process_time()
+        find("fill").run(Exam([], Details("OD", age=60), maps=[gapped]), {}, quiet)
+        times.setdefault(device, []).append(1000 * (time.process_time() - started))
+    for device, taken in times.items():
+        print(f"{device}: median {np.median(taken):.0f} ms of CPU")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (filling, finding, clean, wedges, speed)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--model", default="")
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    arguments = parser.parse_args()
+    for name in arguments.only:
+        print(f"\n{name}")
+        parts[name](arguments.data, load_model(arguments.model, "cpu")[0])

@@ -1,0 +1,69 @@
+"""The artifacts that have no sharp step, from the finder network's odds."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from oct_studio.learn.device import inferring
+from oct_studio_plugins.fill.network import Finder
+from oct_studio_plugins.fill.sheet import Sheet
+
+#: Log odds. A patch is outlined at the first, or on a ramp at the second, and counts if enough of it passes the third.
+_SUSPECT, _SUSPECT_ON_RAMP, _SURE = 0.0, -3.0, 2.0
+_LEAST_SURE_MM2 = 0.03
+#: On a ramp the map changes, in a mm, by this many times its thickness plus a floor.
+_RAMP_PER_MM, _RAMP_FLOOR_UM = 3.0, 18
+_MOST_CUT_SHARE = 0.15
+#: A halo is a patch of which this share is ramp, with this many suspect pixels beside a known artifact.
+_LEAST_RAMP_SHARE, _LEAST_HALO = 0.4, 3
+#: A blurred artifact fades out over about this much more.
+_FRINGE_MM = 0.06
+
+
+def with_fringe(mask: np.ndarray, sheet: Sheet) -> np.ndarray:
+    size = 2 * np.ceil(_FRINGE_MM / sheet.pitch_mm - 0.3).astype(int) + 1
+    return ndimage.maximum_filter(mask, size) if mask.any() else mask
+
+
+def _ramps(um: np.ndarray, pitch_mm: np.ndarray) -> np.ndarray:
+    ramps = np.zeros(um.shape, bool)
+    for picture, marks, pitch in ((um, ramps, pitch_mm[0]), (um.T, ramps.T, pitch_mm[1])):
+        least_um = (np.minimum(picture[1:], picture[:-1]) + _RAMP_FLOOR_UM) * _RAMP_PER_MM * max(pitch, 0.03)
+        steep = np.abs(np.diff(picture, axis=0)) > least_um
+        marks[1:] |= steep
+        marks[:-1] |= steep
+    return ramps
+
+
+def _clean_cut(mask: np.ndarray, ramps: np.ndarray) -> np.ndarray:
+    """The patches of a mask that have hardly any ramp round them."""
+    if not mask.any():
+        return mask
+    patches, count = ndimage.label(mask)
+    around = ndimage.maximum_filter(patches, 3)
+    ramp, whole = (np.bincount(around[where], minlength=count + 1) for where in (ramps, ~mask))
+    return np.asarray(mask & (ramp < _MOST_CUT_SHARE * whole)[patches])
+
+
+def blurred_artifacts(finder: Finder, sheet: Sheet, known: np.ndarray, exempt: np.ndarray) -> np.ndarray:
+    """What the finder adds to the artifacts that are `known`. `exempt` pixels do not count towards a patch.
+
+    Its odds spill over a sharp outline, so right beside a known artifact they count only where the map ramps away.
+    """
+    ramps, beside = _ramps(np.where(known, np.nan, sheet.um), sheet.pitch_mm), with_fringe(known, sheet)
+    # An artifact that is wholly known is hidden, or the finder might take the sound side of its step for the wrong one.
+    shown = replace(sheet, um=np.where(_clean_cut(known & np.isfinite(sheet.um), ramps), np.nan, sheet.um))
+    with inferring():
+        odds = finder([shown])[0].cpu().numpy()
+    odds[known | np.isnan(sheet.um)] = -np.inf
+    if odds.max() <= _SUSPECT:
+        return np.zeros_like(known)
+    patches, count = ndimage.label(odds > np.where(ramps, _SUSPECT_ON_RAMP, _SUSPECT))
+
+    def pixels(where: np.ndarray) -> np.ndarray:
+        return np.bincount(patches[where & ~exempt & (patches > 0)], minlength=count + 1)
+
+    is_sure = pixels((odds > _SURE) & ~beside) * sheet.pitch_mm.prod() > _LEAST_SURE_MM2
+    is_halo = (pixels(ramps) > _LEAST_RAMP_SHARE * pixels(~known)) & (pixels(beside & (odds > _SUSPECT)) >= _LEAST_HALO)
+    return np.asarray((is_sure | is_halo)[patches])
