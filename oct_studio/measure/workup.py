@@ -202,8 +202,8 @@ class Workup(Measurements):
         if not youngest <= int(age) <= oldest:
             return f"The reference covers ages {youngest:g} to {oldest:g}, and gives no colours outside them."
         if self.rnfl and self.rnfl.standard_mm is None:
-            return "There are no limits for a circle of this size."
+            return "There are no limits for a circle of unknown or unusual size."
         if not self._is_own(source):
-            whose = "The device is unknown" if self.details.device is None else "These are not this device's limits"
-            return f"{whose}: devices differ by several µm."
+            whose = "may not be" if self.details.device is None else "are not"
+            return f"These limits {whose} this device's. Devices differ by several µm."
         return None

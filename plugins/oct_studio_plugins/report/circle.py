@@ -8,16 +8,18 @@ from oct_studio.figures.limits import BANDS
 from oct_studio.measure import pictures
 from oct_studio.measure.profile import QUADRANTS_DEG, Order, is_named, unrolled_deg
 from oct_studio.measure.tables import LIMITS_DEG, Ring
+from oct_studio.measure.workup import Workup
 from oct_studio_plugins.report import words
 from oct_studio_plugins.report.sheet import Box, Finder, Sheet, Spot
 
 _ALONG_DEG = np.linspace(0, 360, 721)
 #: Room for the numbers left of a plot, in sizes of the type.
 _GUTTER = 2.6
+_TOP_UM = (250, 600)
 _ALPHAS = {"green": 1.0, "yellow": 0.85, "red": 0.6}
 
 
-def size_of(ring: Ring) -> str:
+def _size_of(ring: Ring) -> str:
     diameter_mm = ring.level.diameter_mm
     return f"{diameter_mm:.2f} mm circle" if diameter_mm else "circle of unknown size"
 
@@ -33,12 +35,12 @@ def _finder(ring: Ring, order: Order) -> Finder:
     return find
 
 
-def draw_bscan(sheet: Sheet, box: Box, ring: Ring, order: Order) -> None:
+def _draw_bscan(sheet: Sheet, box: Box, ring: Ring, order: Order) -> None:
     """Of a ring that comes from a scan."""
     section = pictures.section(ring.survey, ring.profile)
     assert section is not None
     origin = "resampled" if ring.level.bscan is None else f"B-scan {ring.level.bscan + 1}"
-    box = sheet.titled(box, "Circle B-scan", f"{size_of(ring)}, {origin}, flattened").inset(left=_GUTTER * sheet.size)
+    box = sheet.titled(box, "Circle B-scan", f"{_size_of(ring)}, {origin}, flattened").inset(left=_GUTTER * sheet.size)
     axes = sheet.axes(box, f"B-scan {ring.survey.eye}", _finder(ring, order))
     along = unrolled_deg(section.angles_deg, order)
     columns, depth = np.argsort(along), len(section.grey)
@@ -55,12 +57,12 @@ def draw_bscan(sheet: Sheet, box: Box, ring: Ring, order: Order) -> None:
 def draw_profile(sheet: Sheet, box: Box, rings: list[Ring], order: Order) -> None:
     """Against the limits of the first. A second ring, of the other eye, is dashed."""
     first, style = rings[0], sheet.style
-    detail = f"µm, {size_of(first)}" + (", OD solid, OS dashed" if len(rings) > 1 else "")
+    detail = f"µm, {_size_of(first)}" + (", OD solid, OS dashed" if len(rings) > 1 else "")
     box = sheet.titled(box, "RNFL thickness", detail).inset(left=_GUTTER * sheet.size, bottom=1.4 * sheet.size)
     axes = sheet.axes(box, "profile", _finder(first, order))
     angles = unrolled_deg(_ALONG_DEG, order)
     curves = [ring.profile.at(angles) for ring in rings]
-    top = max(250, 50 * np.ceil(np.nan_to_num(curves).max() / 50))
+    top = np.clip(50 * np.ceil(np.nan_to_num(curves).max() / 50), *_TOP_UM)
     if limits := first.limits:
         for colour, band in BANDS.items():
             low, high = (np.interp(angles, LIMITS_DEG, limits.um_at(p), period=360) if p else 0 for p in band)
@@ -80,3 +82,12 @@ def draw_profile(sheet: Sheet, box: Box, rings: list[Ring], order: Order) -> Non
         name = names[angle] if is_named(angle, first.level.knows_superior, first.level.knows_temporal) else f"{angle}°"
         anchor = {0: "left", 360: "right"}.get(x, "center")
         sheet.text(box.x + box.width * x / 360, box.bottom + 0.9 * sheet.size, name, 0.9, ha=anchor, color=style.muted)
+
+
+def draw(sheet: Sheet, box: Box, found: Workup, order: Order) -> None:
+    """Of a work-up that has a"""
+    assert found.rnfl is not None
+    if found.rnfl.survey.scan:
+        above, box = box.rows([1, 1.05], 0.6 * sheet.size)
+        _draw_bscan(sheet, above, found.rnfl, order)
+    draw_profile(sheet, box, [found.rnfl], order)

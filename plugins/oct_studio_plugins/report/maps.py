@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from oct_studio.core.field import SCORED, FieldPattern
+from oct_studio.core.field import FieldPattern
 from oct_studio.core.geometry import as_point
 from oct_studio.figures.limits import FULL_SCALE_UM
 from oct_studio.measure import agreement, landmarks, pictures
 from oct_studio.measure.macula import ELLIPSE_MM, INNER_SHARE
 from oct_studio.measure.probability import LayerMap
 from oct_studio.measure.workup import Workup
-from oct_studio_plugins.report.sheet import Box, Sheet, Spot
+from oct_studio_plugins.report import fields
+from oct_studio_plugins.report.sheet import Box, Panel, Sheet, Spot
 from oct_studio_plugins.report.words import Eye
 
 if TYPE_CHECKING:
@@ -22,39 +23,9 @@ if TYPE_CHECKING:
 
 NAMES = {"rnfl": "RNFL", "gcc": "GCL+IPL"}
 PATTERNS: dict[str, FieldPattern] = {"rnfl": "24-2", "gcc": "10-2"}
-#: A right eye's field: left, right, and how far up and down.
-_FIELDS_DEG = {"24-2": (-30, 27, 24), "10-2": (-11.5, 11.5, 11.5)}
 _MACULA_DEG, _SLAB_BLUR_UM = 10.4, 18
 _SIDES = ((0.04, 0.5), (0.96, 0.5), (0.5, 0.95), (0.5, 0.05))
 _DEEPEST = "#6e0f14"
-#: Each kind of point: its marker, whether it is filled, and its size.
-MARKERS = {
-    "both": ("D", True, 1.0),
-    "field_only": ("o", True, 0.8),
-    "retina_only": ("D", False, 0.7),
-    "neither": ("o", False, 0.45),
-}
-
-
-@dataclass(frozen=True)
-class Panel:
-    """Something to draw, and the width over height that it would like."""
-
-    aspect: float
-    draw: Callable[[Sheet, Box], None]
-
-
-def draw_row(sheet: Sheet, box: Box, panels: list[Panel]) -> None:
-    """Side by side at one height, as large as fits, with the spare room between them."""
-    if not panels:
-        return
-    extra, gap, total = 3.6 * sheet.size, 1.4 * sheet.size, sum(panel.aspect for panel in panels)
-    height = max(min(box.height - extra, (box.width - gap * (len(panels) - 1)) / total), 1)
-    gap = min((box.width - height * total) / max(len(panels) - 1, 1), 5 * sheet.size)
-    width = height * total + gap * (len(panels) - 1)
-    row = Box(box.x + (box.width - width) / 2, box.y, width, height + extra)
-    for panel, place in zip(panels, row.columns([panel.aspect for panel in panels], gap), strict=True):
-        panel.draw(sheet, place)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,8 +54,7 @@ class View:
         """Left, right, and the lower and higher y."""
         layer_map, (left, right, high, low) = self.layer_map, self.extent
         if self.whole_field:
-            left, right, reach = _FIELDS_DEG[PATTERNS[layer_map.layer]]
-            return (-right, -left, -reach, reach) if layer_map.survey.eye == "OS" else (left, right, -reach, reach)
+            return fields.bounds_deg(PATTERNS[layer_map.layer], layer_map.survey.eye)
         if layer_map.layer == "gcc" and layer_map.fovea:
             x, y = self.degrees(layer_map.fovea).tolist()
             return x - _MACULA_DEG, x + _MACULA_DEG, y - _MACULA_DEG, y + _MACULA_DEG
@@ -189,40 +159,9 @@ def draw_probability(view: View, sheet: Sheet, box: Box, points: bool = True) ->
     if (shade := pictures.vessels(layer_map.survey)) is not None:
         view.show(axes, np.dstack([np.full((*shade.shape, 3), 0.45), 0.85 * shade]))
     if points:
-        draw_points(sheet, axes, view.found, pattern)
+        fields.draw_points(sheet, axes, view.found, pattern)
     else:
         _landmarks(view, axes, sheet.style.text)
-
-
-def marker(sheet: Sheet, kind: str) -> dict[str, Any]:
-    """Filled where the field is low, and a diamond where the retina is thin."""
-    shape, filled, size = MARKERS[kind]
-    face, edge = (sheet.style.text, sheet.style.background)[:: 1 if filled else -1]
-    look = {"markerfacecolor": face, "markeredgecolor": edge, "markeredgewidth": 0.5}
-    return {"marker": shape, "markersize": 0.68 * size * sheet.size, "linestyle": "none", **look}
-
-
-def draw_points(sheet: Sheet, axes: "Axes", found: Workup, pattern: FieldPattern) -> None:
-    """The field's points where their ganglion cells lie. Without a field, only their places."""
-    places, agreed = agreement.cells_deg(pattern, found.details.eye), agreement.of_fields(found).get(pattern)
-    axes.axhline(0, color=sheet.style.muted, linewidth=0.3)
-    axes.axvline(0, color=sheet.style.muted, linewidth=0.3)
-    if agreed is None:
-        axes.plot(*places[SCORED[pattern]].T, "+", color=sheet.style.text, markersize=2.5, markeredgewidth=0.5)
-        return
-    low, thin, known = agreed.field_is_low, agreed.retina_is_thin, np.isfinite(agreed.analysis.total_p)
-    for kind, chosen in zip(MARKERS, (low & thin, low & ~thin, thin & ~low, known & ~low & ~thin), strict=True):
-        axes.plot(*places[chosen].T, **marker(sheet, kind))
-
-
-def _draw_bare_field(found: Workup, sheet: Sheet, box: Box) -> None:
-    """For a scan that has a circle and no map."""
-    left, right, reach = _FIELDS_DEG["24-2"]
-    frame = sheet.titled(box, "24-2 and circle", "field view").inset(bottom=2 * sheet.size)
-    sheet.fill(frame, sheet.fills[None], sheet.style.rule)
-    axes = sheet.axes(frame)
-    axes.set(xlim=(-right, -left) if found.details.eye == "OS" else (left, right), ylim=(-reach, reach))
-    draw_points(sheet, axes, found, "24-2")
 
 
 def _draw_localizer(eye: Eye, sheet: Sheet, box: Box) -> None:
@@ -266,5 +205,5 @@ def probability_panels(found: Workup, as_field: bool, points: bool) -> list[Pane
     judged = [m for m in _shown(found) if m.z is not None]
     panels = [View(found, m, as_field, points).panel(partial(draw_probability, points=points)) for m in judged]
     if points and not any(m.layer == "rnfl" for m in judged) and "24-2" in agreement.of_fields(found):
-        panels.insert(0, Panel(57 / 48, partial(_draw_bare_field, found)))
+        panels.insert(0, Panel(57 / 48, partial(fields.draw_alone, found)))
     return panels

@@ -1,20 +1,14 @@
-"""The table of main values, the key to the colours, and the count of points at which field and retina agree."""
+"""The table of main values, and the key to the colours."""
 
-from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-
-from oct_studio.core.field import VisualField
-from oct_studio.figures.field import draw_grey_scale
-from oct_studio.measure import agreement, rim
+from oct_studio.measure import rim
 from oct_studio.measure.tables import Table
 from oct_studio.measure.workup import Workup
-from oct_studio_plugins.report import maps, words
+from oct_studio_plugins.report import words
 from oct_studio_plugins.report.sheet import Box, Sheet, Spot
 
 RNFL_MEAN = "RNFL mean, µm"
-_KINDS = {"both": "Both low", "field_only": "Field only", "retina_only": "Retina only", "neither": "Neither"}
 
 
 class Row(NamedTuple):
@@ -50,13 +44,13 @@ def rows_of(found: Workup) -> list[Row]:
     return [mean(RNFL_MEAN, tables.get("rnfl_global")), *rows] if found.rnfl or not rows else rows
 
 
-def planes(found: Workup) -> str:
+def _planes(found: Workup) -> str:
     cup = found.cup_plane and f"Cup plane: {found.cup_plane}."
     lamina = None if found.lamina_depth_um is None else f"Lamina: below the {rim.LAMINA_PLANE}."
     return " ".join(filter(None, [cup, lamina]))
 
 
-def draw_table(sheet: Sheet, box: Box, found: Workup) -> Box:
+def _draw_table(sheet: Sheet, box: Box, found: Workup) -> Box:
     """Returns the room under it."""
     box, step = sheet.titled(box, "Summary"), 1.75 * sheet.size
     for row in rows_of(found):
@@ -72,7 +66,7 @@ def draw_table(sheet: Sheet, box: Box, found: Workup) -> Box:
             sheet.axes(line, row.title, lambda x, y, spot=spot: spot)  # type: ignore[misc]
         box = box.inset(top=step)
     sheet.rule(box, box.y)
-    return sheet.paragraph(box.inset(top=2), planes(found), 0.8, color=sheet.style.muted)
+    return sheet.paragraph(box.inset(top=2), _planes(found), 0.8, color=sheet.style.muted)
 
 
 def draw_key(sheet: Sheet, box: Box) -> Box:
@@ -91,41 +85,8 @@ def draw_key(sheet: Sheet, box: Box) -> Box:
     return box.inset(top=3.2 * size)
 
 
-def grey_scale_panels(found: Workup) -> list[maps.Panel]:
-    """One, if the exam has a 24-2 with thresholds."""
-
-    def draw(test: VisualField, sheet: Sheet, box: Box) -> None:
-        axes = sheet.axes(sheet.titled(box, "24-2 thresholds").inset(bottom=2 * sheet.size))
-        draw_grey_scale(axes, test.pattern, test.threshold_db, found.details.eye, sheet.style)
-
-    tests = [test for test in found.fields if test.pattern == "24-2" and np.isfinite(test.threshold_db).any()]
-    return [maps.Panel(1.19, partial(draw, test)) for test in tests]
-
-
-def agreement_panels(found: Workup) -> list[maps.Panel]:
-    """One, if the exam has a field."""
-    fields = agreement.of_fields(found)
-
-    def draw(sheet: Sheet, box: Box) -> None:
-        size, muted = sheet.size, sheet.style.muted
-        box = sheet.titled(box, "Field and retina")
-        compared = {pattern: agreed.counts for pattern, agreed in fields.items() if any(agreed.counts.values())}
-        if compared:
-            table = Box(box.x, box.y, box.width, 6.6 * size)
-            axes = sheet.axes(Box(box.x, box.y, size, table.height))
-            axes.set(xlim=(-1, 1), ylim=(4.5, -0.5))
-            head, *lines = table.rows([1] * 5)
-            sheet.text(box.x, head.y + 0.6 * size, "Points", 0.9, color=muted)
-            for number, (line, (kind, name)) in enumerate(zip(lines, _KINDS.items(), strict=True), 1):
-                axes.plot(0, number, **maps.marker(sheet, kind))
-                sheet.text(box.x + 1.4 * size, line.y + line.height / 2, name, 0.9)
-            for column, (pattern, counts) in enumerate(reversed(compared.items())):
-                x = box.right - 2.8 * size * column
-                sheet.text(x, head.y + 0.6 * size, pattern, 0.9, ha="right", color=muted)
-                for line, kind in zip(lines, _KINDS, strict=True):
-                    sheet.text(x, line.y + line.height / 2, str(counts[kind]), 0.9, ha="right")
-            box = box.inset(top=table.height + 0.3 * size)
-        for pattern, agreed in fields.items():
-            box = sheet.paragraph(box, f"{pattern}: {words.field(agreed)}.", 0.85, color=muted)
-
-    return [maps.Panel(0.95, draw)] if fields else []
+def draw_summary(sheet: Sheet, box: Box, found: Workup) -> None:
+    box = _draw_table(sheet, box, found).inset(top=0.6 * sheet.size)
+    if any(table.limits for table in found.tables.values()):
+        box = draw_key(sheet, box)
+    sheet.paragraph(box, " ".join(filter(None, [found.note, found.reference_note])), 0.9, color=sheet.style.warning)

@@ -1,4 +1,4 @@
-"""The layouts: one eye's page, the both-eyes page, and the window's work-up."""
+"""The layouts of one eye's page and of the both-eyes page."""
 
 from typing import TYPE_CHECKING
 
@@ -6,9 +6,8 @@ from oct_studio import __version__
 from oct_studio.figures.style import Style
 from oct_studio.measure.profile import Order
 from oct_studio.measure.symmetry import HEALTHY_DIFFERENCE_UM, Symmetry, compare
-from oct_studio.measure.workup import Workup
-from oct_studio_plugins.report import circle, maps, numbers, pies, words
-from oct_studio_plugins.report.sheet import LINE, Box, Finder, Sheet
+from oct_studio_plugins.report import circle, fields, maps, numbers, pies, words
+from oct_studio_plugins.report.sheet import LINE, Box, Panel, Sheet, draw_row
 from oct_studio_plugins.report.words import Eye
 
 if TYPE_CHECKING:
@@ -52,39 +51,16 @@ def _frame(sheet: Sheet, title: str, eyes: list[Eye], notes: dict[str, str]) -> 
     return Box(body.x, body.y, body.width, top - 8 - body.y)
 
 
-def _draw_circle(sheet: Sheet, box: Box, found: Workup, order: Order) -> None:
-    """Of a work-up that has a circle."""
-    assert found.rnfl is not None
-    if found.rnfl.survey.scan:
-        above, box = box.rows([1, 1.05], 0.6 * sheet.size)
-        circle.draw_bscan(sheet, above, found.rnfl, order)
-    circle.draw_profile(sheet, box, [found.rnfl], order)
-
-
-def _draw_pies(sheet: Sheet, box: Box, shown: list[pies.Pie]) -> None:
-    width = min(box.width, 1.35 * box.height * len(shown))
-    row = box.inset(left=(box.width - width) / 2, right=(box.width - width) / 2)
-    for place, pie in zip(row.columns([1] * len(shown)), shown, strict=True):
-        pies.draw(sheet, place, pie)
-
-
-def _draw_summary(sheet: Sheet, box: Box, found: Workup) -> None:
-    box = numbers.draw_table(sheet, box, found).inset(top=0.6 * sheet.size)
-    if any(table.limits for table in found.tables.values()):
-        box = numbers.draw_key(sheet, box)
-    sheet.paragraph(box, " ".join(filter(None, [found.note, found.reference_note])), 0.9, color=sheet.style.warning)
-
-
 def _rows(box: Box, wanted: list[float]) -> list[Box]:
     """Rows of about these heights, which grow a little or shrink alike to fill the box."""
     return Box(box.x, box.y, box.width, min(box.height, 1.25 * sum(wanted) + _GAP * len(wanted))).rows(wanted, _GAP)
 
 
-def _map_rows(eye: Eye) -> list[list[maps.Panel]]:
+def _map_rows(eye: Eye) -> list[list[Panel]]:
     """Retina view above and field view below. Where there is room, probability is in retina view too."""
     found = eye.found
     retina, field = maps.structure_panels(eye), maps.probability_panels(found, as_field=True, points=True)
-    field += numbers.grey_scale_panels(found) * (len(field) < 2) + numbers.agreement_panels(found)
+    field += fields.grey_scale_panels(found) * (len(field) < 2) + fields.agreement_panels(found)
     for panel in maps.probability_panels(found, as_field=False, points=False):
         if len(retina) < 3:
             retina.append(panel)
@@ -97,20 +73,20 @@ def draw_eye(eye: Eye, order: Order, figure: "Figure", style: Style) -> None:
     """One A4 page, after Hood's report."""
     sheet, found = Sheet(figure, style), eye.found
     notes = {"Quality": words.quality(found), "Labels": eye.labels, "Layout": words.layout(found)}
-    notes |= {"Limits": words.references(found) or "None apply.", **eye.findings}
+    notes |= {"Limits": words.limits(found), **eye.findings}
     body = _frame(sheet, words.EYES[found.details.eye], [eye], notes)
     shown, map_rows = pies.pies_of(found), _map_rows(eye)
     heights = [max(min(body.width / sum(panel.aspect for panel in row) + 20, 215), 150) for row in map_rows]
     first = 215 if found.rnfl and found.main.scan else 150 if found.rnfl else 125
     top, *rest = _rows(body, [first, *[100] * bool(found.rnfl and shown), *heights])
     left, right = top.columns([400, 135], 14)
-    _draw_summary(sheet, right, found)
+    numbers.draw_summary(sheet, right, found)
     if found.rnfl:
-        _draw_circle(sheet, left, found, order)
+        circle.draw(sheet, left, found, order)
     if shown:
-        _draw_pies(sheet, rest.pop(0) if found.rnfl else left, shown)
+        pies.draw_row(sheet, rest.pop(0) if found.rnfl else left, shown)
     for place, row in zip(rest, map_rows, strict=True):
-        maps.draw_row(sheet, place, row)
+        draw_row(sheet, place, row)
 
 
 def _draw_pair(sheet: Sheet, box: Box, symmetry: Symmetry) -> None:
@@ -148,7 +124,7 @@ def draw_both(one: Eye, other: Eye, order: Order, figure: "Figure", style: Style
         findings = [f"{title}: {text}" for title, text in eye.findings.items()]
         notes[str(eye.found.details.eye)] = " ".join([words.quality(eye.found), eye.labels])
         notes[f"{eye.found.details.eye} models"] = " ".join(findings)
-    limits = [" ".join(filter(None, [words.references(e.found), e.found.reference_note])) for e in eyes]
+    limits = [words.limits(eye.found) for eye in eyes]
     notes |= {"Limits": limits[0]} if limits[0] == limits[1] else {"OD limits": limits[0], "OS limits": limits[1]}
     top, rest = _frame(sheet, "Both eyes", eyes, notes).rows([150, 500], _GAP)
     left, right = top.columns([320, 215], 14)
@@ -165,40 +141,8 @@ def draw_both(one: Eye, other: Eye, order: Order, figure: "Figure", style: Style
         sheet.text(half.x, half.y + 10, words.EYES[found.details.eye], 1.3, weight="bold", color=style.accent)
         upper, middle, lower = half.inset(top=22).rows([140, 105 * (1 + (len(shown) > 3)), 140], 6)
         retina = maps.structure_panels(eye)[-2:]
-        maps.draw_row(sheet, upper, retina)
+        draw_row(sheet, upper, retina)
         per_row = len(shown) if len(shown) < 4 else (len(shown) + 1) // 2
         for number, place in enumerate(middle.rows([1] * (1 + (len(shown) > 3)))):
-            _draw_pies(sheet, place, shown[number * per_row :][:per_row])
-        maps.draw_row(sheet, lower, maps.probability_panels(found, as_field=True, points=True))
-
-
-def draw_screen(
-    eye: Eye, order: Order, as_field: bool, points: bool, finders: dict[str, Finder], figure: "Figure", style: Style
-) -> None:
-    """The work-up, filling a wide window."""
-    width, height = 72 * figure.get_size_inches()
-    sheet, found = Sheet(figure, style, finders), eye.found
-    size = sheet.size = sheet.size * min(max(min(width / 920, height / 500), 0.8), 1.15)
-    whole = sheet.box.inset(size, 0.6 * size, size, 0.4 * size)
-    said = " ".join(
-        filter(None, ["A simulated eye." * found.details.simulated, words.layout(found), words.references(found)])
-    )
-    foot = len(sheet.wrapped(said, whole.width, 0.85, 3)) * LINE * 0.85 * size + 1
-    sheet.paragraph(Box(whole.x, whole.bottom - foot, whole.width, foot), said, 0.85, color=style.muted)
-
-    shown = pies.pies_of(found)
-    panels = maps.structure_panels(eye, as_field) + maps.probability_panels(found, as_field, points)
-    panels += numbers.agreement_panels(found) * (points or len(panels) < 4)
-    upper, bottom = whole.inset(bottom=foot + 2).rows([1.35 if found.rnfl else 0.8, 1.0 * bool(panels)], size)
-    side, top = upper.columns([17.5 * size, max(whole.width - 19 * size, 1)], 1.5 * size)
-    _draw_summary(sheet, side, found)
-    if found.rnfl:
-        across = (len(shown) + 1) // 2
-        pie_width = min(across * 0.5 * top.height, 0.46 * top.width)
-        left, right = top.columns([top.width - pie_width, pie_width], size)
-        _draw_circle(sheet, left, found, order)
-        for place, part in zip(right.rows([1, 1]), (shown[:across], shown[across:]), strict=True):
-            _draw_pies(sheet, place, part)
-    else:
-        _draw_pies(sheet, top, shown)
-    maps.draw_row(sheet, bottom, panels)
+            pies.draw_row(sheet, place, shown[number * per_row :][:per_row])
+        draw_row(sheet, lower, maps.probability_panels(found, as_field=True, points=True))

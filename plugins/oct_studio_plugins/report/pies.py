@@ -64,7 +64,14 @@ def pies_of(found: Workup) -> list[Pie]:
     return [pie for pie in pies if any(um is not None for um in pie.table.um.values())]
 
 
-def draw(sheet: Sheet, box: Box, pie: Pie) -> None:
+def draw_row(sheet: Sheet, box: Box, shown: list[Pie]) -> None:
+    width = min(box.width, 1.35 * box.height * len(shown))
+    row = box.inset(left=(box.width - width) / 2, right=(box.width - width) / 2)
+    for place, pie in zip(row.columns([1] * len(shown)), shown, strict=True):
+        _draw(sheet, place, pie)
+
+
+def _draw(sheet: Sheet, box: Box, pie: Pie) -> None:
     """Along the rim of a wedge, a blue arc is the share corrected by hand, and a grey one the share that is missing."""
     from matplotlib import patches
     from matplotlib.collections import PatchCollection

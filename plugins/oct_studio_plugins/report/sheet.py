@@ -135,3 +135,24 @@ class Sheet:
 
     def ink(self, colour: str | None) -> str:
         return limits.INKS.get(colour or "", self.style.text)
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Something to draw, and the width over height that it would like."""
+
+    aspect: float
+    draw: Callable[[Sheet, Box], None]
+
+
+def draw_row(sheet: Sheet, box: Box, panels: list[Panel]) -> None:
+    """Side by side at one height, as large as fits, with the spare room between them."""
+    if not panels:
+        return
+    extra, gap, total = 3.6 * sheet.size, 1.4 * sheet.size, sum(panel.aspect for panel in panels)
+    height = max(min(box.height - extra, (box.width - gap * (len(panels) - 1)) / total), 1)
+    gap = min((box.width - height * total) / max(len(panels) - 1, 1), 5 * sheet.size)
+    width = height * total + gap * (len(panels) - 1)
+    row = Box(box.x + (box.width - width) / 2, box.y, width, height + extra)
+    for panel, place in zip(panels, row.columns([panel.aspect for panel in panels], gap), strict=True):
+        panel.draw(sheet, place)

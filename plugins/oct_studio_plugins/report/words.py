@@ -99,10 +99,14 @@ def references(found: Workup) -> str:
     judged = {f"{_TABLES[name.split('_')[0]]} {name.split('_')[-1]}": t.limits for name, t in found.tables.items()}
     judged["RNFL profile"] = found.rnfl.limits if found.rnfl else None
     judged |= {f"{_TABLES[layer]} map": m.limits for layer in ("rnfl", "gcc") if (m := found.layer_map(layer))}
-    for name, limits in judged.items():
-        if limits:
-            uses.setdefault(found.cite(limits.source), []).append(name)
+    for name, own in judged.items():
+        if own:
+            uses.setdefault(found.cite(own.source), []).append(name)
     return " ".join(f"{source}: {_listed(names)}." for source, names in uses.items())
+
+
+def limits(found: Workup) -> str:
+    return " ".join(filter(None, [references(found), found.reference_note])) or "None apply to what was measured."
 
 
 def _listed(names: list[str]) -> str:

@@ -16,7 +16,7 @@ from oct_studio.measure.sampling import nearest_ascan
 from oct_studio.measure.survey import with_landmarks
 from oct_studio.measure.tables import CIRCLES_MM
 from oct_studio.plugin.registry import SCAN_PAGE, find
-from oct_studio_plugins.report import pages
+from oct_studio_plugins.report import screen
 from oct_studio_plugins.report.sheet import Finder, Spot
 from oct_studio_plugins.report.ui.panel import MASKED, masked, shown_labels, unlabelled
 from oct_studio_plugins.report.words import Eye
@@ -114,7 +114,7 @@ class WorkupPage(Page):
         self.eye = Eye.of(self.session.exam, shown_labels(self.session), self._analysis.choices)
         looks = self.order.currentData(), self.view.currentData(), self.points.isChecked()
         self._finders = {}
-        self.figure.show_drawing(partial(pages.draw_screen, self.eye, *looks, self._finders))
+        self.figure.show_drawing(partial(screen.draw, self.eye, *looks, self._finders))
 
     def _segment(self) -> None:
         self.host.jobs.start(find("segment"), self.host.plugin_panels["segment"].values)
