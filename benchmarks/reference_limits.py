@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from oct_studio.core.exam import Details, Exam
+from oct_studio.core.exam import Details, Exam, ThicknessMap
 from oct_studio.core.geometry import angles_deg, as_point, from_temporal
 from oct_studio.measure import maps, reference
 from oct_studio.measure.norm_fit import Fit
@@ -146,6 +146,20 @@ def check(data):
         print(f"  {name:18}", *(f"{100 * np.mean(np.array(percentiles) < level):4.1f}" for level in (5, 1)))
 
 
+def normal_fields(data):
+    """Real eyes whose fields have an MD above -3 dB and a PSD under 2 dB. The wide maps have no ages."""
+    print("Real maps with normal fields, % of pixels below the 5th percentile:", end="")
+    for folder, suffix, size_mm in (("cirrus", "", (6, 6)), ("topcon_wide", "_rnfl.npy", (12, 9))):
+        with (data / "maps" / folder / "fields.csv").open(newline="") as file:
+            for row in csv.DictReader(file):
+                if float(row["MD"]) > -3 and float(row["PSD"]) < 2:
+                    stored = ThicknessMap(np.load(data / "maps" / folder / (row["Filename"] + suffix)), size_mm)
+                    details = Details("OD", age=float(row.get("Age", reference.USUAL_AGE)))
+                    z = Workup(Exam(details=details, maps=[stored])).layer_map("rnfl").z
+                    print(f" {100 * np.mean(z[np.isfinite(z)] < reference.Z_5):.0f}", end="")
+    print()
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -158,6 +172,7 @@ def main():
         reference.shipped_file.cache_clear()
         reference.shipped.cache_clear()
     check(arguments.data)
+    normal_fields(arguments.data)
 
 
 if __name__ == "__main__":

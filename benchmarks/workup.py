@@ -1,6 +1,6 @@
 """The work-up against simulated truth and real references, and its speed.
 
-python benchmarks/workup.py DATA [accuracy] [real] [speed]
+python benchmarks/workup.py DATA [accuracy] [segmented] [real] [speed]
 """
 
 import argparse
@@ -15,6 +15,7 @@ import numpy as np
 from oct_studio import api
 from oct_studio.core import surfaces
 from oct_studio.core.exam import Details, Exam, ThicknessMap
+from oct_studio.core.geometry import directions, from_temporal
 from oct_studio.core.labels import LabelSet, Source
 from oct_studio.measure import disc
 from oct_studio.measure.macula import ELLIPSE_MM, INNER_SHARE
@@ -22,7 +23,7 @@ from oct_studio.measure.profile import ANGLES_DEG, SCHEMES
 from oct_studio.measure.workup import Workup
 from oct_studio.simulate import TRUTH, Flaws, Pose, Sitting, Visit, make_eye, scan_eye, to_units, truth
 
-SEED, EYES = 810_000, 6
+SEED, EYES = 820_000, 6
 PATTERNS = {
     ("disc", "cirrus"): None,
     ("disc", "spectralis"): None,
@@ -38,6 +39,7 @@ MODEL_LABELLED_DISCS = [
     *((200, 90), (195, 101), (201, 92), (195, 106), (210, 97), (194, 94)),
     *((201, 90), (194, 91), (209, 98), (197, 97), (181, 92), (195, 108)),
 ]
+COMPARED = ("rnfl_global_um", "bmo_area_mm2", "mrw_global_um")
 PEER_RNFL, PEER_MEMBRANE = (1, 5), (2, 3, 6, 7, 8)
 
 
@@ -49,9 +51,12 @@ def errors_of(eye, pattern, look, size=None):
     """Found less true, from true labels: in µm, or in percent for the rim."""
     scan = scan_eye(eye, pattern, look, size=size, flaws=Flaws(drift_um=6, tilt=(0.02, 0.01)))
     found, errors = Workup(Exam([scan], Details(eye.side))), {}
+    outline_mm = truth.bmo_mm(eye)
+    centre_mm = 2 / 3 * np.average(outline_mm, axis=0, weights=np.sum(outline_mm**2, axis=1))  # The BMO's centroid.
     for layer in ("rnfl", "gcc"):
         for ring in found.standard_circles(layer):
-            true_um = truth.circle_um(eye, ring.level.diameter_mm, layer=layer)
+            circle_mm = ring.level.diameter_mm / 2 * directions(from_temporal(ANGLES_DEG, eye.side))
+            true_um = truth.thickness_um(eye, circle_mm + centre_mm * (ring.level.bscan is None), layer)
             for scheme in SCHEMES:
                 ours = np.array(list(ring.level.means_um(scheme).values()), float)
                 errors.setdefault(f"{layer} {scheme} µm", []).extend(ours - true_means(true_um, scheme))
@@ -65,7 +70,7 @@ def errors_of(eye, pattern, look, size=None):
         reach = np.linalg.norm(places / ELLIPSE_MM, axis=-1)
         true_um = truth.thickness_um(eye, places[(reach > INNER_SHARE) & (reach <= 1)] + eye.fovea_mm, "gcc").mean()
         errors["macular gcc µm"] = [(found.macula.mean.um["G"] or np.nan) - true_um]
-    for name, place, true_mm in (("disc", found.main.disc, (0, 0)), ("fovea", found.main.fovea, eye.fovea_mm)):
+    for name, place, true_mm in (("disc", found.main.disc, centre_mm), ("fovea", found.main.fovea, eye.fovea_mm)):
         if place:
             errors[f"{name} centre µm"] = [
                 np.hypot(*(place - to_units(eye, true_mm, pattern, look)) * found.main.unit_um)
@@ -85,6 +90,17 @@ def accuracy(_):
         for name, errors in pooled.items():
             lacking = f"  ({np.isnan(errors).sum()} of {len(errors)} without a value)" * bool(np.isnan(errors).any())
             print(f"  {name:20}{np.nanmean(errors):7.2f}{np.nanmax(errors):7.2f}{lacking}")
+
+
+def segmented(_):
+    print("Simulated Cirrus disc cubes, from the shipped model's labels and from true labels")
+    for i in range(4):
+        eye = make_eye(SEED + 20 + i, ("healthy", "glaucoma")[i // 2], side=("OD", "OS")[i % 2], age=60)
+        exam = Exam([scan_eye(eye)], Details(eye.side, age=eye.age))
+        ours, true = api.measure(exam, model="segment"), api.measure(exam, TRUTH)
+        pairs = {name: [getattr(w, name) or np.nan for w in (ours, true)] for name in COMPARED}
+        pairs["share below 5%"] = [np.mean(w.layer_map("rnfl").percentile < 5) for w in (ours, true)]
+        print(f"  {eye.health:9}", *(f"{name} {a:.2f} / {b:.2f}" for name, (a, b) in pairs.items()), sep="  ")
 
 
 def with_peer_labels(data):
@@ -157,7 +173,7 @@ def speed(_):
 
 
 def main():
-    parts = {"accuracy": accuracy, "real": real, "speed": speed}
+    parts = {"accuracy": accuracy, "segmented": segmented, "real": real, "speed": speed}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))

@@ -153,6 +153,12 @@ def test_only_fresh_findings_are_shown():
     assert "87%" not in text and "covers ages 18 to 84" in text
 
 
+def test_a_map_in_the_wrong_unit_is_still_drawn():
+    exam = map_exam(pattern="disc")
+    exam.maps[0].values *= 1000
+    assert "600" in text_of(api.run("report", exam).pdf)
+
+
 def test_a_scan_with_nothing_to_measure_gets_a_page_that_says_why():
     scan = scan_eye(wedge_eye("OD"), "circle", "spectralis", size=(1, 128))
     scan.label_sets[TRUTH].gradable[:] = False

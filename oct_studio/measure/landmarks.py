@@ -132,7 +132,10 @@ def _deepest(coarse: np.ndarray, layer: str, pixel_um: Point, places: Any, sd_mm
     best = score.argmax()
     if score.flat[best] < _LEAST_PIT or penalty.flat[best] > 0.6:
         return None
-    return float(score.flat[best]), _peak(score, pixel_um, 0.03)
+    # The expected place chooses among pits, and does not pull on the one that is chosen.
+    rows, columns = np.indices(depth.shape)
+    near = np.hypot(rows - rows.flat[best], columns - columns.flat[best]) < 0.4 / _STEP_MM
+    return float(score.flat[best]), _peak(np.where(near & (score > -9), depth, -9), pixel_um, 0.03)
 
 
 def fovea(picture: np.ndarray, layer: str, pixel_um: Point, expected: np.ndarray | None) -> Point | None:
