@@ -62,7 +62,9 @@ def cells_deg(pattern: FieldPattern, eye: str | None) -> np.ndarray:
 
 def retina_z(found: Workup, pattern: FieldPattern) -> np.ndarray:
     """The lower of the RNFL's and the GCL+IPL's score under each point. Beyond the maps, that of the circle."""
-    under = [_under(layer_map, pattern) for layer in ("rnfl", "gcc") if (layer_map := found.layer_map(layer))]
+    layer_maps = filter(None, map(found.layer_map, ("rnfl", "gcc")))
+    # The points of a 10-2 are too close together for an assumed fovea.
+    under = [_under(one, pattern) for one in layer_maps if pattern == "24-2" or one.fovea]
     z = np.fmin.reduce([np.full(len(POINTS_DEG[pattern]), np.nan), *under])
     return np.where(np.isnan(z), _on_circle(found.rnfl), z) if pattern == "24-2" and found.rnfl else z
 

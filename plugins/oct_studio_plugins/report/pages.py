@@ -126,6 +126,8 @@ def draw_both(one: Eye, other: Eye, order: Order, figure: "Figure", style: Style
         notes[f"{eye.found.details.eye} models"] = " ".join(findings)
     limits = [words.limits(eye.found) for eye in eyes]
     notes |= {"Limits": limits[0]} if limits[0] == limits[1] else {"OD limits": limits[0], "OS limits": limits[1]}
+    if any(eye.found.fields for eye in eyes):
+        notes["Points"] = "Filled where the field is low, and a diamond where the retina that serves it is thin."
     top, rest = _frame(sheet, "Both eyes", eyes, notes).rows([150, 500], _GAP)
     left, right = top.columns([320, 215], 14)
     _draw_pair(sheet, right, symmetry)

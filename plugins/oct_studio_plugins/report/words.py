@@ -49,7 +49,7 @@ def _findings(exam: Exam) -> dict[str, str]:
         low, high = (number(db, 1) for db in predicted["md_interval_db"])
         said["Predicted"] = (
             f"Field MD {number(predicted['md_db'], 1)} dB (90% interval {low} to {high}), predicted from this OCT "
-            f"by {predicted['model']}; no test was taken for it. {predicted['model_note']}"
+            f"by {predicted['model']} and not measured. {predicted['model_note']}"
         )
     if ratio := fresh.get("fill", {}).get("artifact_ratio"):
         said["Artifacts"] = f"Found in {percent(ratio)} of the map. This report shows the map as measured, unfilled."
