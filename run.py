@@ -43,6 +43,7 @@ def install_project(extras: str) -> None:
     if not PYTHON.exists():
         subprocess.run([sys.executable, "-m", "venv", VENV], check=True)
     subprocess.run([PYTHON, "-m", "pip", "install", "-q", "-e", f".{extras}"], cwd=ROOT, check=True)
+    subprocess.run([PYTHON, "-m", "compileall", "-q", "oct_studio", "plugins"], cwd=ROOT, check=True)  # As a wheel's.
     stamp.write_bytes(requirements)
 
 

@@ -36,7 +36,7 @@ def test_a_sector_leads_to_its_bscan_and_the_disc_can_be_moved(app, tmp_path):
     api.save(Exam([scan], Details("OD", age=50, device="Cirrus")), tmp_path / "a.h5")
     app.open(tmp_path / "a.h5")
     profile, usual_mean = app.views.profile, app.mean
-    assert len(profile.bands["green"].getData()[0]) and "Cirrus, published" in profile.source.text()
+    assert profile.plot.ring.limits and "Cirrus, published" in profile.source.text()
 
     page = drawn(app, "Work-up")
     QTest.mouseMove(page.figure, place_of(page, "RNFL quadrants", (0, 0.7)))

@@ -21,6 +21,8 @@ from oct_studio.formats.home import data_folder
 from oct_studio.formats.manifest import Row
 from oct_studio.plugin.registry import plugins
 
+_PATH_OPTIONS = ("model", "labels", "tissues", "reference", "fellow", "forecast")
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -149,7 +151,7 @@ def _on_cluster(tasks: dict[int, Task], address: str) -> Iterator[tuple[int, Rec
 
 def _process_from(folder: Path, task: Task) -> Record:
     """A worker has a working folder of its own."""
-    named = {name: folder / task.options[name] for name in ("model", "labels", "tissues") if task.options.get(name)}
+    named = {name: folder / task.options[name] for name in _PATH_OPTIONS if task.options.get(name)}
     options = task.options | {name: str(path) for name, path in named.items() if path.exists()}
     return process(replace(task, path=folder / task.path, target=task.target and folder / task.target, options=options))
 

@@ -4,13 +4,13 @@ QtAwesome itself takes a quarter of the window's start-up to load Qt wrappers an
 imported for a plugin's icon from one of those.
 """
 
-import importlib.util
 import json
 from functools import cache
-from pathlib import Path
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QFont, QFontDatabase, QIcon, QPainter, QPixmap
+
+from oct_studio.gui.borrowed import folder_of
 
 _DISABLED = "#4a5562"
 #: Drawn at this many pixels, and scaled down smoothly by Qt.
@@ -19,9 +19,7 @@ _SIDE = 60
 
 @cache
 def _font() -> tuple[QFont, dict[str, str]]:
-    spec = importlib.util.find_spec("qtawesome")
-    assert spec and spec.origin
-    folder = Path(spec.origin).with_name("fonts")
+    folder = folder_of("qtawesome") / "fonts"
     file, names = (next(folder.glob(f"materialdesignicons6*.{suffix}")) for suffix in ("ttf", "json"))
     font = QFont(QFontDatabase.applicationFontFamilies(QFontDatabase.addApplicationFont(str(file)))[0])
     font.setPixelSize(round(0.9 * _SIDE))

@@ -35,6 +35,8 @@ class Jobs(QObject):
         self._session, self._options_of = session, options_of
         self._background = Background(self)
         self.worker, self._apart = Worker(), Worker()
+        #: The last job of each name that was asked for while the warm worker was busy.
+        self._waiting: dict[str, tuple[str, Job, Callable[[Any], str]]] = {}
         self._running: dict[Worker, tuple[str, threading.Event]] = {}
 
     def is_running(self, name: str) -> bool:
@@ -81,9 +83,11 @@ class Jobs(QObject):
         self.run_warm(name, plugin.title, partial(plugin.run, replace(document.exam, scans=scans), options), use)
 
     def run_warm(self, name: str, title: str, job: Job, use: Callable[[Any], str]) -> None:
-        """Run a short job in the warm worker, if that is free. Closing the exam cancels it."""
+        """Run a short job in the warm worker, once that is free. Closing the exam cancels it."""
         if self.can_start(name):
             self._launch(self.worker, name, title, job, use)
+        else:
+            self._waiting[name] = title, job, use
 
     def run_apart(self, name: str, title: str, job: Job, use: Callable[[Any], str]) -> None:
         """Run a long job that does not touch the open exam. `use` gets its result, and returns what to say."""
@@ -102,6 +106,7 @@ class Jobs(QObject):
 
     def cancel(self, name: str | None = None) -> None:
         """Stop the job of this name or, without one, the job on the open exam."""
+        self._waiting = {key: job for key, job in self._waiting.items() if name not in (None, key)}
         for worker, (running, cancel) in self._running.items():
             if running == name or (name is None and worker is self.worker):
                 cancel.set()
@@ -122,6 +127,8 @@ class Jobs(QObject):
             message = use(outcome)
         if not self.is_running(name):
             self.ended.emit(name, message)
+        if ready := next(filter(self.can_start, self._waiting), None):
+            self.run_warm(ready, *self._waiting.pop(ready))
 
     def _store(self, plugin: Plugin, document: Document, result: Result) -> None:
         session = self._session
@@ -134,6 +141,7 @@ class Jobs(QObject):
         self.produced.emit(plugin.id, result)
 
     def close(self) -> None:
+        self._waiting.clear()
         for _, cancel in self._running.values():
             cancel.set()
         for worker in (self.worker, self._apart):

@@ -63,6 +63,8 @@ class FigureView(QWidget):
         self.update()
 
     def _start(self) -> None:
+        if not self.window().isVisible():  # It has closed, and has let its threads end.
+            return
         if self._busy:
             self._timer.start(20)
         elif self._draw:

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QPainter, QPainterPath, QPen
+from PySide6.QtGui import QColor, QPainter, QPainterPath, QPen, QPolygonF
+from shiboken6 import VoidPtr
 
 from oct_studio.core.geometry import Geometry, angles_deg, from_temporal
 from oct_studio.gui import theme
@@ -22,9 +23,14 @@ def pen(colour: str, width: float = 1, alpha: int = 255, dashed: bool = False) -
 
 def polyline(x: np.ndarray, y: np.ndarray) -> QPainterPath:
     """Broken wherever a value is NaN."""
-    from pyqtgraph import arrayToQPath
-
-    return arrayToQPath(x, y, connect="finite")
+    path, points = QPainterPath(), np.stack([x, y], axis=-1).astype(float)
+    for start, stop in np.flatnonzero(np.diff(np.isfinite(x + y), prepend=False, append=False)).reshape(-1, 2).tolist():
+        run = QPolygonF()
+        run.resize(stop - start)
+        # Written straight into Qt's memory: a QPointF for each point would cost the frame.
+        np.frombuffer(VoidPtr(run.data(), points[start:stop].nbytes, True))[:] = points[start:stop].ravel()  # type: ignore[call-overload,call-arg,arg-type]
+        path.addPolygon(run)
+    return path
 
 
 def text(painter: QPainter, x: float, y: float, words: str, anchor: float = 0, colour: str = theme.TEXT) -> None:

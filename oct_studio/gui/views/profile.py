@@ -1,23 +1,83 @@
 """The RNFL around the disc, with its mean and quadrants, against the reference limits."""
 
-from typing import Any
-
 import numpy as np
-import pyqtgraph
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QMouseEvent, QPainter, QWheelEvent
 from PySide6.QtWidgets import QGridLayout, QWidget
 
 from oct_studio.figures.limits import BANDS, INKS, MARKS, SCREEN_FILLS
 from oct_studio.gui import theme
 from oct_studio.gui.analysis import Analysis
 from oct_studio.gui.session import Session
+from oct_studio.gui.views import marks
+from oct_studio.gui.views.canvas import Canvas
 from oct_studio.gui.widgets import column, label
 from oct_studio.measure.profile import QUADRANTS_DEG, Profile
 from oct_studio.measure.sampling import nearest_ascan
 from oct_studio.measure.tables import LIMITS_DEG, Reading, Ring
 
 _TITLES = {"mean": "Mean", "T": "Temp.", "S": "Sup.", "N": "Nasal", "I": "Inf."}
+_GRID = QColor(255, 255, 255, 28)
 _BAND_FILLS = {"green": SCREEN_FILLS["green"], "yellow": "#a8902a", "red": "#5e1c1a"}
+
+
+class ProfilePlot(Canvas):
+    """Angles run across, and thickness up. A click goes to that A-scan."""
+
+    margins = (34, 8, 12, 20)
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.ring: Ring | None = None
+        self.setMinimumSize(200, 90)
+        session.moved.connect(self._moved)
+
+    def _moved(self) -> None:
+        self.update()
+
+    def show_ring(self, ring: Ring | None) -> None:
+        self.ring = ring
+        top = max(260, 1.05 * float(np.nan_to_num(ring.profile.thickness_um).max()) if ring else 0)
+        self.set_frame(QRectF(0, -top, 360, top), None)
+
+    def draw_picture(self, painter: QPainter) -> None:
+        profile, limits = (self.ring.profile, self.ring.limits) if self.ring else (None, None)
+        area, place = self.to_screen.mapRect(self.bounds), self.to_screen.map
+        edges = {colour: limits.um_at(BANDS[colour][1]) for colour in reversed(BANDS)} if limits else {}
+        for colour, um in edges.items():  # Each band reaches down to zero, over the higher ones.
+            edge = np.nan_to_num(um).clip(0, self.bounds.height())
+            band = marks.polyline(np.r_[LIMITS_DEG[0], LIMITS_DEG, LIMITS_DEG[-1]], -np.r_[0, edge, 0])
+            painter.fillPath(place(band), QColor(_BAND_FILLS[colour]))
+        named = profile is None or (profile.knows_superior and profile.knows_temporal)
+        for name, angle in (*QUADRANTS_DEG.items(), ("T", 360)):
+            x = place(QPointF(angle, 0)).x()
+            painter.fillRect(QRectF(x, area.top(), 1, area.height()), _GRID)
+            marks.text(painter, x, area.bottom() + 11, name if named else f"{angle}°", 0.5, theme.MUTED)
+        for tick in range(0, int(self.bounds.height()), 100 * (1 + int(self.bounds.height()) // 600)):
+            y = place(QPointF(0, -tick)).y()
+            painter.fillRect(QRectF(area.left(), y, area.width(), 1), _GRID)
+            marks.text(painter, area.left() - 1, y, str(tick) * (tick > 0), 1, theme.MUTED)
+        if profile:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.strokePath(place(marks.polyline(profile.angles_deg, -profile.thickness_um)), marks.pen(theme.TEXT))
+
+    def draw_marks(self, painter: QPainter) -> None:
+        """Only on a circle scan is the cursor's A-scan a point of the profile."""
+        session, profile = self.session, self.ring.profile if self.ring else None
+        if session.scan and profile and profile.bscan == session.bscan:
+            point = session.scan.geometry.points[session.bscan, session.ascan]
+            angle = profile.angles_deg[np.linalg.norm(profile.points - point, axis=1).argmin()]
+            painter.setPen(marks.pen(theme.CURSOR))
+            painter.drawLine(self.to_screen.map(QLineF(angle, 0, angle, self.bounds.top())))
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        if self.session.scan and self.ring:
+            profile = self.ring.profile
+            x, y = profile.points[np.abs(profile.angles_deg - self.at(event.position())[0]).argmin()]
+            self.session.go_to(*nearest_ascan(self.session.scan.geometry, (x, y), profile.bscan or 0))
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        event.ignore()
 
 
 class ProfileView(QWidget):
@@ -26,25 +86,7 @@ class ProfileView(QWidget):
         self._session, self._analysis = session, analysis
         self.caption = label(style="muted")
         self.note = label(style="warning", wrap=True)
-        self.plot = pyqtgraph.PlotWidget(background=theme.CANVAS, enableMenu=False)
-        self.plot.setMouseEnabled(False, False)
-        self.plot.hideButtons()
-        self.plot.showGrid(True, True, 0.15)
-        self.plot.setMinimumSize(200, 90)
-        self.plot.getPlotItem().layout.setContentsMargins(0, 8, 10, 0)
-        for side in ("left", "bottom"):
-            self.plot.getAxis(side).setTextPen(theme.MUTED)
-        # Each band reaches down to zero, and the lower ones are drawn over the higher.
-        self.bands = {
-            colour: self.plot.plot(pen=None, fillLevel=0, brush=_BAND_FILLS[colour], antialias=True)
-            for colour in reversed(BANDS)
-        }
-        self.plot.getAxis("left").setZValue(1)
-        self._curve = self.plot.plot(pen=pyqtgraph.mkPen(theme.TEXT, width=1.6), connect="finite", antialias=True)
-        self._cursor = self.plot.addLine(x=0, pen=theme.CURSOR)
-        self._cursor.hide()
-        self.plot.scene().sigMouseClicked.connect(self._clicked)
-
+        self.plot = ProfilePlot(session)
         self.numbers = {name: label("–", "number") for name in _TITLES}
         self._titles = {name: label(title, "muted") for name, title in _TITLES.items()}
         table = QGridLayout()
@@ -59,7 +101,6 @@ class ProfileView(QWidget):
             words.setContentsMargins(8, 0, 8, 2)
         self.setLayout(column(self.plot, table, self.source, self.note, spacing=0))
         analysis.updated.connect(self._refresh)
-        session.moved.connect(self._show_cursor)
 
     @property
     def _profile(self) -> Profile | None:
@@ -80,8 +121,6 @@ class ProfileView(QWidget):
 
     def _show_limits(self) -> None:
         found, limits = self._analysis.measurements, self._ring.limits if self._ring else None
-        for colour, band in self.bands.items():
-            band.setData(*((LIMITS_DEG, limits.um_at(BANDS[colour][1])) if limits else ([], [])))
         judged = [self._ring.mean.limits, self._ring.quadrants.limits, limits] if self._ring else []
         sources = dict.fromkeys(found.cite(one.source) for one in judged if one and found)
         said = f"Limits: {'; '.join(sources)}" if sources else found.reference_note if found and self._ring else ""
@@ -100,27 +139,4 @@ class ProfileView(QWidget):
         self.note.setText(" ".join(filter(None, notes)))
         self.note.setVisible(bool(self.note.text()))
         self.caption.setText(f"µm, {profile.diameter_mm:.2f} mm circle" if profile and profile.diameter_mm else "µm")
-        self._curve.setData(*((profile.angles_deg, profile.thickness_um) if profile else ([], [])))
-        peak = float(np.nan_to_num(profile.thickness_um).max()) if profile else 0
-        self.plot.setRange(xRange=(0, 360), yRange=(0, max(260, peak * 1.05)), padding=0.03)
-        named = profile is None or (profile.knows_superior and profile.knows_temporal)
-        ticks = [(angle, name if named else f"{angle}°") for name, angle in (*QUADRANTS_DEG.items(), ("T", 360))]
-        self.plot.getAxis("bottom").setTicks([ticks])
-        self.plot.getAxis("left").setTickSpacing(levels=[(100, 0)])
-        self._show_cursor()
-
-    def _show_cursor(self) -> None:
-        """Only on a circle scan is the cursor's A-scan a point of the profile."""
-        scan, profile = self._session.scan, self._profile
-        on_circle = bool(scan and profile and profile.bscan == self._session.bscan)
-        self._cursor.setVisible(on_circle)
-        if scan and profile and on_circle:
-            point = scan.geometry.points[self._session.bscan, self._session.ascan]
-            self._cursor.setValue(profile.angles_deg[np.linalg.norm(profile.points - point, axis=1).argmin()])
-
-    def _clicked(self, event: Any) -> None:
-        scan, profile = self._session.scan, self._profile
-        if scan and profile:
-            angle = self.plot.getViewBox().mapSceneToView(event.scenePos()).x()
-            x, y = profile.points[np.abs(profile.angles_deg - angle).argmin()]
-            self._session.go_to(*nearest_ascan(scan.geometry, (x, y), profile.bscan or 0))
+        self.plot.show_ring(ring)
