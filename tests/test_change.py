@@ -1,5 +1,6 @@
 """Registration, the statistics of trends, and the change plugin's findings."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -8,8 +9,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.ndimage import gaussian_filter
 
 from oct_studio.core.errors import UserError
+from oct_studio.core.exam import ThicknessMap
 from oct_studio.core.finding import Finding
 from oct_studio.measure.rates import Followed, compare_rates
 from oct_studio.measure.rigid import Rigid
@@ -23,7 +26,7 @@ from oct_studio_plugins.change.choices import Choices, Note, read_choices, write
 from oct_studio_plugins.change.events import events_of
 from oct_studio_plugins.change.job import find_change
 from oct_studio_plugins.change.result import LIKELY, Course
-from series_makers import circles, maps_of, rigid_of
+from series_makers import SHAPE, circles, maps_of, rigid_of
 
 rigids = st.builds(Rigid, st.floats(-2, 2), st.floats(-2, 2), st.floats(-30, 30))
 YEARS = np.linspace(0, 3, 6)
@@ -129,6 +132,23 @@ def test_another_eye_under_the_same_code_is_found_out(place):
     exams[place].details = replace(exams[place].details, eye="OS")
     with pytest.raises(UserError, match="different eyes"):
         find_change(exams)
+
+
+@pytest.mark.parametrize("values", [np.zeros((40, 30)), np.full((40, 30), np.nan), np.full((2, 3), 70, np.uint8)])
+def test_empty_and_flat_maps_give_plain_json(values):
+    exams = [replace(exam, maps=[ThicknessMap(values, (6, 6))]) for exam in maps_of(visits=4)[1]]
+    record = json.loads(json.dumps(find_change(exams).record, allow_nan=False))
+    assert record["progressing"] is (False if values.dtype == np.uint8 else None)
+
+
+def test_maps_without_landmarks_are_aligned_by_their_discs():
+    visits, exams = maps_of()
+    for exam, visit in zip(exams, visits, strict=True):
+        noise = gaussian_filter(visit.eye.rng("flat", round(10 * visit.years)).normal(0, 30, SHAPE), 4)
+        exam.maps[0].values = exam.maps[0].values * 0 + 50 + noise
+    series = find_change(exams).series
+    for visit, used in zip(visits, series.used, strict=True):
+        assert series.rigids[used](series.disc_mm) == pytest.approx(visit.pose.shift_mm, abs=0.4)
 
 
 def test_years_of_fast_loss_are_still_one_eye():

@@ -20,8 +20,8 @@ MAX_SHIFT_MM, MAX_TURN_DEG = 1.5, 16
 _TURNS_DEG = np.arange(-MAX_TURN_DEG, MAX_TURN_DEG + 1, 4.0)
 #: Detail is what differs from the mean over this width.
 _DETAIL_MM = 0.9
-#: A search that finds no better correlation than this has found nothing.
-_LEAST_PEAK = 0.2
+#: A search that finds no better correlation than this has found nothing. It takes more to move far from the guess.
+_LEAST_PEAK, _PEAK_PER_MM = 0.2, 0.25
 _STEPS, _SETTLED_MM = 12, 0.001
 
 
@@ -130,7 +130,7 @@ class Registration:
         scores *= np.hypot(x_mm, y_mm[:, None]) <= MAX_SHIFT_MM
         turn, row, column = np.unravel_index(scores.argmax(), scores.shape)
         found = Rigid(float(x_mm[column]), float(y_mm[row]), float(_TURNS_DEG[turn]))
-        return float(scores.max()), found.then(start)
+        return float(scores.max()) - _PEAK_PER_MM * math.hypot(found.x_mm, found.y_mm), found.then(start)
 
     def _refine(self, picture: np.ndarray, rigid: Rigid) -> Rigid:
         """Gauss-Newton steps, with Cauchy weights against artifacts and real change."""
