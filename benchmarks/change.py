@@ -46,17 +46,16 @@ def outcome(exams):
         "likely event": change.event == "likely",
         "refused": OTHER_EYE in change.series.left_out.values(),
         "slope": trend.slope if trend else 0,
-        "p": trend.p_below(0) if trend else 1,
     }
 
 
 def report(name, all_exams, stable=None):
-    """Against `stable` eyes, the annulus is cut off where it raises as many false alarms as our verdict."""
+    """Against `stable` eyes, the annulus's slope is cut off where it raises as many false alarms as our verdict."""
     found = [outcome(exams) for exams in all_exams]
     table = {key: np.array([one[key] for one in found]) for key in found[0]}
     shares = {key: values.mean() for key, values in table.items() if values.dtype == bool}
-    for key in ("p", "slope") if stable else ():
-        shares[f"annulus by {key}"] = np.mean(table[key] < np.quantile(stable[key], stable["ours"].mean()))
+    if stable:
+        shares["annulus cut-off"] = np.mean(table["slope"] < np.quantile(stable["slope"], stable["ours"].mean()))
     print(f"{name} ({len(found)}):", ", ".join(f"{key} {share:.3f}" for key, share in shares.items()), flush=True)
     if len(found) >= 50 * len(NOISES):
         print(
@@ -133,7 +132,7 @@ def main():
         if name.startswith(wanted):
             stable = tables.get(f"stable, 4 in {how['years']}" if "years" in how else "stable")
             all_exams = on_real_maps(bases, round(count * arguments.share), seed + number, **how)
-            tables[name] = report(name, all_exams, stable if "course" in how else None)
+            tables[name] = report(name, all_exams, stable)
     for health in ("healthy", "glaucoma") if "simulated".startswith(wanted) else ():
         report(f"simulated, {health}", simulated(health, round(80 * arguments.share), seed))
     if "lei_sfd".startswith(wanted):

@@ -151,6 +151,12 @@ def test_maps_without_landmarks_are_aligned_by_their_discs():
         assert series.rigids[used](series.disc_mm) == pytest.approx(visit.pose.shift_mm, abs=0.4)
 
 
+def test_a_series_of_strangers_is_refused_and_a_very_noisy_one_is_not():
+    strangers = [replace(exam, maps=maps_of(seed=n)[1][n].maps) for n, exam in enumerate(maps_of(visits=4)[1])]
+    assert reasons(find_change(strangers)).count("Another eye?") == 3
+    assert reasons(find_change(maps_of(noise=MapNoise(local_um=8, local_mm=0.12))[1])) == [None] * 6
+
+
 def test_years_of_fast_loss_are_still_one_eye():
     exams = maps_of("local", years=10, loss_um_per_year=9, defect="arcuate")[1]
     assert reasons(find_change(exams)) == [None] * 6

@@ -10,6 +10,7 @@ import numpy as np
 
 from oct_studio.core.errors import UserError
 from oct_studio.measure import registration
+from oct_studio.measure.landmarks import smooth
 from oct_studio.measure.registration import CELL_MM, Likeness, Registration, read_at
 from oct_studio.measure.rigid import Rigid, centres_mm
 from oct_studio.measure.summary import MIN_GRADABLE
@@ -23,8 +24,8 @@ MAX_VISITS = 60
 _ALIGNED_VESSELS, _SAME_VESSELS = 0.55, 0.9
 #: Thickness is unlike another visit's if its detail both correlates less, and differs by more µm, than this.
 _UNLIKE_MAP, _UNLIKE_RING = Likeness(0.92, 2.2), Likeness(0.85, 3.0)
-#: It is then another eye's if it differs this many times more than the likest visits do, or correlates less still.
-_TIMES_RETEST, _FOREIGN = 1.8, 0.78
+#: That is noise, unless it is this many times what the likest visits differ by, or the broad shapes differ by this SD.
+_TIMES_RETEST, _BROAD_UM = 1.8, 7.5
 #: The RNFL thins outwards, so circles whose diameters differ by more than this share are not compared.
 _SAME_DIAMETER = 0.1
 
@@ -119,9 +120,17 @@ def _mark_strangers(placed: dict[Visit, _Placed], baseline: Visit) -> None:
         found = _likeness(last.thickness_um, one.thickness_um)
         if not one.is_proven and found.correlation < limit.correlation and found.difference > limit.difference:
             pairs = itertools.pairwise(other.thickness_um for other in placed.values() if other is not one)
-            retest = min((_likeness(*pair).difference for pair in pairs), default=0)
-            one.same_eye = found.difference < _TIMES_RETEST * retest and found.correlation > _FOREIGN
+            retest = min((_likeness(*pair).difference for pair in pairs), default=np.inf)
+            one.same_eye = (
+                found.difference < _TIMES_RETEST * retest
+                and _broad_um(one.thickness_um - last.thickness_um) < _BROAD_UM
+            )
         last = one if one.same_eye else last
+
+
+def _broad_um(apart: np.ndarray) -> float:
+    broad = registration.smooth_ring(apart[0], 10) if len(apart) == 1 else smooth(apart, 0.36 / CELL_MM)
+    return float(np.nanstd(broad)) if np.isfinite(broad).any() else np.inf
 
 
 def _likeness(first: np.ndarray, second: np.ndarray) -> Likeness:
