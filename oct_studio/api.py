@@ -1,41 +1,55 @@
 """The jobs of the command line, as plain functions."""
 
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from oct_studio import exports
 from oct_studio.core import edits
 from oct_studio.core.errors import UserError, plain
-from oct_studio.core.exam import WORKING_SET, Exam
+from oct_studio.core.exam import WORKING_SET, Details, Exam
 from oct_studio.core.facts import Facts, complete, facts_of, origins_of
 from oct_studio.core.labels import LabelSet
 from oct_studio.core.progress import Progress, quiet
 from oct_studio.core.tissues import Tissue
 from oct_studio.formats import document, label_files
+from oct_studio.formats.manifest import Row
+from oct_studio.learn.cards import CARD, Card
+from oct_studio.measure import comparison
 from oct_studio.measure.summary import Measurements, scan_to_measure
 from oct_studio.measure.workup import Choices, Workup
 from oct_studio.plugin import registry
-from oct_studio.plugin.contract import Result, lacks_labels
+from oct_studio.plugin.contract import Result, Training, lacks_labels
 
 __all__ = [
+    "Change",
+    "Details",
     "Exam",
     "Facts",
     "Measurements",
     "Tissue",
     "UserError",
     "Workup",
+    "change",
+    "classify",
+    "compare",
     "enhance",
     "export",
+    "field",
+    "fill",
     "import_labels",
     "info",
     "load",
     "measure",
+    "report",
     "run",
     "save",
     "segment",
+    "spread",
+    "train",
 ]
 
 
@@ -69,7 +83,7 @@ def _free(path: str | PathLike[str], force: bool) -> Path:
 def import_labels(exam: Exam, path: str | PathLike[str], tissues: str | PathLike[str] | None = None) -> LabelSet:
     """Make a mask or a boundary table the first scan's working labels. `tissues` is a CSV of value and tissue."""
     exam.check_has_scans()
-    if (earlier := exam.scans[0].label_sets.get(WORKING_SET)) and earlier.by_hand.any():
+    if (earlier := exam.scans[0].label_sets.get(WORKING_SET)) and earlier.has_own_work:
         raise UserError("Its labels hold hand edits, which importing would replace.")
     try:
         labels = label_files.read(Path(path), exam.scans[0], Path(tissues) if tissues else None)
@@ -138,3 +152,68 @@ def measure(
     if exam.scans and label_set is None and (model or lacks_labels(scan_to_measure(exam))):
         segment(exam, model, device, progress)
     return Workup(exam, label_set, chosen)
+
+
+def spread(exam: Exam, boundary: str = "corrected", **options: Any) -> int:
+    """Carry boundary corrections to the B-scans between the corrected ones. Returns how many followed."""
+    return int(run("spread", exam, boundary=boundary, **options).values["bscans"])
+
+
+def compare(exam: Exam, first: str, second: str) -> dict[Tissue, comparison.Agreement]:
+    """Dice and differences in thickness between two label sets of the first scan."""
+    exam.check_has_scans()
+    sets = exam.scans[0].label_sets
+    if not {first, second} <= sets.keys():
+        raise UserError(f"Its label sets are: {', '.join(sets) or 'none'}.")
+    return comparison.compare(exam.scans[0], sets[first], sets[second])
+
+
+def fill(exam: Exam, **options: Any) -> np.ndarray:
+    """The thickness map in µm with its artifacts filled. The exam's own map stays as it is."""
+    return np.asarray(run("fill", exam, **options).map)
+
+
+def classify(exam: Exam, **options: Any) -> dict[str, Any]:
+    """What the command prints: the `probability` of glaucoma, the `regions` that drove it, and more."""
+    return run("classify", exam, **options).values
+
+
+def field(exam: Exam, **options: Any) -> dict[str, Any]:
+    """What the command prints: the predicted `md_db` and `td_db`, their intervals, and more."""
+    return run("field", exam, **options).values
+
+
+def report(exam: Exam, path: str | PathLike[str], force: bool = False, **options: Any) -> Path:
+    """Write the one-page PDF."""
+    if Path(path).suffix.lower() != ".pdf":
+        raise UserError(f"A report's name must end in .pdf, unlike {Path(path).name}.")
+    target = _free(path, force)
+    return exports.write_pdf(run("report", exam, **options).pdf or b"", target)
+
+
+class Change(Protocol):
+    """`record` is what the command prints, and `map_um` the change map."""
+
+    progressing: bool | None
+    p_value: float | None
+    record: dict[str, Any]
+    map_um: np.ndarray
+
+
+def change(exams: Sequence[Exam], **options: Any) -> Change:
+    """Whether and where an eye is thinning, from its dated exams in any order."""
+    return registry.find("change").load("job:find_change")(exams, **options)
+
+
+def train(
+    task: str,
+    exams: Sequence[Exam],
+    output: str | PathLike[str],
+    force: bool = False,
+    progress: Progress = quiet,
+    **options: Any,
+) -> Card:
+    """Make a model in the folder `output`. `options` are those of the command, such as `minutes` and `model`."""
+    _free(Path(output) / CARD, force)
+    rows = [Row(f"exam {number + 1}", Path()) for number in range(len(exams))]
+    return registry.find(task).train(Training(Path(output), exams=exams, rows=rows, **options), progress)

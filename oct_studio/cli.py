@@ -90,6 +90,9 @@ def _command_parser(chosen: str) -> argparse.ArgumentParser:
     add_option("--scan", type=int, metavar="N", help="the scan to write, of an exam that has several")
     add_option("--labels", type=Path, metavar="FILE", help="import this mask or boundary table, as reviewed")
     add_option("--tissues", type=Path, metavar="CSV", help="the tissue of each value in that mask")
+    add_option = add_job("measure", "Measure the RNFL, rim and macula, segmenting first where needed.", "segment")
+    add_option("--label-set", metavar="NAME", help="measure this label set, such as Device")
+    add_measure_options(add_option)
     for plugin in registry.plugins().values():
         if plugin.id not in (*_OWN_COMMANDS, *plugin.commands):
             add_job(plugin.id, plugin.summary, plugin.id)
@@ -98,9 +101,6 @@ def _command_parser(chosen: str) -> argparse.ArgumentParser:
                 command = commands.add_parser(name, help=about["summary"], description=about["summary"])
                 if name == chosen:
                     command.set_defaults(run=plugin.load(about["function"])(command))
-    add_option = add_job("measure", "Measure the RNFL, rim and macula, segmenting first where needed.", "segment")
-    add_option("--label-set", metavar="NAME", help="measure this label set, such as Device")
-    add_measure_options(add_option)
 
     simulate = commands.add_parser("simulate", help="Write exam files of simulated eyes with known truth.")
     simulate.add_argument("--kind", choices=("scan", "map", "series"), default="scan")

@@ -21,6 +21,8 @@ Origin = Literal["read", "typed", "assumed"]
 
 #: The µm that any spacing may span: from the finest adaptive optics to the sparsest raster.
 SPACING_UM = (0.1, 5000.0)
+#: On the retina of an eye of usual length.
+MM_PER_DEG = 0.288
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from oct_studio.core.geometry import Point, as_point
+from oct_studio.core.geometry import MM_PER_DEG, Point, as_point
 from oct_studio.measure import landmarks
 from oct_studio.measure.reference import Limits
 from oct_studio.measure.survey import Survey
@@ -22,7 +22,7 @@ from oct_studio.measure.tables import Judge
 FRAMES_MM = {"disc": (-3.2, -3.2, 3.2, 3.2), "macula": (-3.0, -3.0, 3.0, 3.0), "wide": (-9.4, -4.8, 3.6, 4.8)}
 _FRAME_STEP_MM = 0.1
 _USUAL_FOVEA_MM = -cmath.rect(landmarks.FOVEA_MM, math.radians(landmarks.FOVEA_DEG))
-_SMOOTHING_UM, _UM_PER_DEG = 70, 288
+_SMOOTHING_UM = 70
 #: Healthy tissue thinner than this, as at the fovea, is too thin to show a loss.
 _THINNEST_UM = 12.0
 
@@ -62,7 +62,7 @@ class LayerMap:
     @property
     def pixel_deg(self) -> np.ndarray:
         """A pixel's size in the visual field. Down the retina is up in the field."""
-        return np.divide(self.pixel_um, _UM_PER_DEG)
+        return np.divide(self.pixel_um, 1000 * MM_PER_DEG)
 
     def z_at(self, field_deg: np.ndarray) -> np.ndarray:
         """`z` at places `(..., 2)` of the field as this eye sees it."""

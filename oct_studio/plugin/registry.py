@@ -61,6 +61,8 @@ class Plugin:
 
     def train(self, training: "Training", progress: Progress) -> Any:
         """Returns the new model's card."""
+        if not self.trainer:
+            raise UserError(f"{self.title} has no model to train.")
         return self.load(self.trainer)(training, progress)
 
 

@@ -9,9 +9,9 @@ from functools import cache
 import numpy as np
 from scipy import ndimage
 
+from oct_studio.core.geometry import MM_PER_DEG
 from oct_studio.simulate.noise import bilinear
 
-MM_PER_DEG = 0.288
 CIRCLE_MM = 1.73
 
 _START_DEG = 4.0
