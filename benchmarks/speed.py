@@ -7,6 +7,7 @@ Python and the window are timed warm, and a command from its start. All but `seg
 
 import argparse
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -137,10 +138,10 @@ def time_features(folder, sizes, features):
     for size in sizes:
         exam, bare, labelled = exam_of(size), folder / f"{size}.h5", folder / f"{size}-labelled.h5"
         api.save(exam, bare)
-        print(
-            f"| **{size}, {' x '.join(map(str, exam.scans[0].shape))}** | Python, s | Command, s | MB | Window, s | Pause, ms |"
-        )
-        show("open, or info", seconds(api.load, bare), *command("info", bare), *clicker.open(bare))
+        opened = Path(shutil.copy(bare, folder / f"{size}-window.h5"))  # A command would see the window's edits.
+        shape = " x ".join(map(str, exam.scans[0].shape))
+        print(f"| **{size}, {shape}** | Python, s | Command, s | MB | Window, s | Pause, ms |")
+        show("open, or info", seconds(api.load, bare), *command("info", bare), *clicker.open(opened))
         for feature in ("segment", *(feature for feature in features if feature != "segment")):
             python = seconds(in_python, feature, exam)
             if feature == "segment":

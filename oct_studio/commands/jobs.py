@@ -75,7 +75,7 @@ def _run(command: str, exam: Exam, options: dict[str, Any], progress: Progress) 
     values = {**result.values, "simulated": exam.details.simulated}
     if result.findings or result.map is not None or result.pdf:
         return values, result
-    return values, "labels" if result.label_sets else "enhanced" if result.enhanced else "pixels"
+    return values, "labels" if result.label_sets or result.corrections else "enhanced" if result.enhanced else "pixels"
 
 
 def _write(task: Task, target: Path, exam: Exam, what: What | Result) -> Path:
