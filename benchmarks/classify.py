@@ -144,9 +144,12 @@ def table(data):
 
 def pictures(model, backbone, count, repeats):
     """The paper's method. The slab needs B-scans, and comes from a disc cube with its true labels."""
-    eyes = first(count, healthy, lambda e: e.age < 84) + first(
-        count, lambda n: cohort_eye("glaucoma", SEED, n), lambda e: e.age < 84 and is_early(e)
-    )
+
+    def has_limits(eye):
+        return eye.age < 84 and is_early(eye)
+
+    eyes = first(count, lambda n: healthy(n, SEED + 2), has_limits)
+    eyes += first(count, lambda n: cohort_eye("glaucoma", SEED + 2, n), has_limits)
     on_maps = Gatherer(model, [Inputs(), *(Inputs(name) for name in PICTURES if name != "en-face")], backbone)
     on_cubes, cohort = Gatherer(model, [Inputs("en-face", "disc")], backbone), Cohort([])
     for eye in eyes:

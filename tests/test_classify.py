@@ -78,6 +78,8 @@ def test_a_map_given_as_the_wrong_eye_says_so():
     exam = sitting().map_exam("disc")
     assert "check the eye" not in classify(exam)["note"]
     assert "check the eye" in classify(replace(exam, details=Details("OS")))["note"]
+    wide = classify(Exam(details=Details("OS"), maps=wedge().map_exam("wide").maps[:1]))
+    assert "check the eye" in wide["note"] and strongest(wide) == "inferotemporal"
 
 
 def test_macular_damage_is_found_from_the_ganglion_cells_alone():

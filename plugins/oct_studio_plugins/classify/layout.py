@@ -29,6 +29,10 @@ _LEAST_MEASURED = 0.6
 _PLAUSIBLE_UM = (3, 300)
 #: Where the temporal bundles keep less than this share of what the nasal ones do, the eye may be the other.
 _MIRRORED = 0.9
+#: A map reaches this far from the disc only on the side of the macula.
+_WIDE_MM = 7.0
+#: About three SDs from the usual slope of the fovea-disc axis.
+_ODD_AXIS_DEG = 11
 
 
 @dataclass(frozen=True)
@@ -91,23 +95,36 @@ def _place(found: LayerMap, notes: list[str]) -> tuple[Placed, float]:
     values, survey, disc, fovea = _as_map(found), found.survey, found.disc, found.fovea
     if disc and fovea and disc != fovea:
         x, y = _mm(found, fovea) - _mm(found, disc)
-        return Placed(values, _mm(found, disc), axes_of(math.degrees(math.atan2(-y, abs(x))), x < 0)), math.hypot(x, y)
+        slope_deg = math.degrees(math.atan2(-y, abs(x)))
+        if survey.knows_superior and abs(slope_deg - AXIS_DEG) > _ODD_AXIS_DEG:
+            notes.append("The line from the disc to the fovea has an unusual slope: check where both were put.")
+        return Placed(values, _mm(found, disc), axes_of(slope_deg, x < 0)), math.hypot(x, y)
     axis_deg, is_right = AXIS_DEG if survey.knows_superior else 0, survey.eye != "OS"
     axes, other_axes = axes_of(axis_deg, is_right), axes_of(axis_deg, not is_right)
-    if disc is None:
-        if fovea is None or not survey.knows_temporal:
-            raise NotAssessable("The eye is unknown, and a scan of the macula alone does not show it.")
-        return Placed(values, _mm(found, fovea) - FOVEA_MM * axes[0], axes), FOVEA_MM
-    given, mirrored = Placed(values, _mm(found, disc), axes), Placed(values, _mm(found, disc), other_axes)
+    if disc:
+        given, mirrored = (Placed(values, _mm(found, disc), each) for each in (axes, other_axes))
+        return _temporal_side(given, mirrored, survey.knows_temporal, notes), FOVEA_MM
+    if fovea is None or not survey.knows_temporal:
+        raise NotAssessable("The eye is unknown, and a scan of the macula alone does not show it.")
+    return Placed(values, _mm(found, fovea) - FOVEA_MM * axes[0], axes), FOVEA_MM
+
+
+def _temporal_side(given: Placed, mirrored: Placed, knows_eye: bool, notes: list[str]) -> Placed:
+    """Of a map in which no fovea was found. Only a wide map, whose side is beyond doubt, overrules the eye."""
+    reaches = [placed.points[..., 0].max() > _WIDE_MM for placed in (given, mirrored)]
+    if reaches == [True, False]:
+        return given
+    if reaches == [False, True]:
+        notes += ["The map lies as the other eye's does, and was read so: check the eye."] * knows_eye
+        return mirrored
     ratio = _advantage(given, mirrored, _FAR) / _advantage(given, mirrored, _NEAR)
-    if not survey.knows_temporal:
-        if np.isnan(ratio):
-            raise NotAssessable("The eye is unknown, and the map is too small to show it.")
-        notes.append("The eye is unknown, so the side where the bundles reach further was taken as temporal.")
-        return given if ratio >= 1 else mirrored, FOVEA_MM
-    if ratio < _MIRRORED:
-        notes.append("The bundles reach further on the nasal side: check the eye, and that the map is not mirrored.")
-    return given, FOVEA_MM
+    if knows_eye:
+        notes += ["The bundles reach further on the nasal side: check the eye."] * (ratio < _MIRRORED)
+        return given
+    if math.isnan(ratio):
+        raise NotAssessable("The eye is unknown, and the map is too small to show it.")
+    notes.append("The eye is unknown, so the side where the bundles reach further was taken as temporal.")
+    return given if ratio >= 1 else mirrored
 
 
 def _advantage(one: Placed, other: Placed, points_mm: np.ndarray) -> float:

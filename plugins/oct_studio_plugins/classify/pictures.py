@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from oct_studio.measure.pictures import slab
 from oct_studio_plugins.classify.layout import Layout
@@ -46,7 +47,11 @@ def layers_of(inputs: Inputs) -> tuple[str, ...]:
 
 
 def picture(layout: Layout, inputs: Inputs, side: int) -> np.ndarray:
-    """RGB `(side, side, 3)` from 0 to 1. It is black where nothing was measured."""
+    """RGB `(side, side, 3)` from 0 to 1.
+
+    A network would make much of blank edges. So where nothing was measured a probability shows no loss, and the
+    other pictures repeat the nearest value.
+    """
     from matplotlib import colormaps
 
     points, title = Window.of(inputs).points(side), PICTURES[inputs.name]
@@ -55,29 +60,27 @@ def picture(layout: Layout, inputs: Inputs, side: int) -> np.ndarray:
         if layer not in layout.layers:
             raise NotAssessable(f"The {title} needs a map of the {'RNFL' if layer == 'rnfl' else 'macular GCL+IPL'}.")
         placed, found = layout.layers[layer]
-        values = found.z if what == "probability" else slab(found.survey) if what == "slab" else found.thickness_um
-        if values is None:
+        source = found.z if what == "probability" else slab(found.survey) if what == "slab" else found.thickness_um
+        if source is None:
             needs = "B-scans" if what == "slab" else "the eye, its directions, and an age within the reference's"
             raise NotAssessable(f"The {title} needs {needs}.")
-        values = placed.read(values, points)
-        return np.where(in_macula(points), values, np.nan) if layer == "gcc" else values
+        values, wanted = placed.read(source, points), in_macula(points) | (layer == "rnfl")
+        if np.isfinite(values[wanted]).mean() < _LEAST_COVERED:
+            raise NotAssessable(f"The scan covers too little of the {inputs.area} area that the {title} shows.")
+        missing = np.isnan(values) | ~wanted
+        if what == "probability":
+            return np.where(missing, 0, values)
+        return values[tuple(ndimage.distance_transform_edt(missing, return_distances=False, return_indices=True))]
 
     layer, _, what = inputs.name.partition("-")
     if inputs.name == "combined":
-        from scipy.special import ndtr
-
-        values = read("rnfl", "thickness")
-        chances = [ndtr(read(name, "probability")) for name in ("rnfl", "gcc")]
-        colours = np.stack([*chances, values / _MOST_UM["rnfl"]], axis=-1)
+        channels = [np.interp(read(name, "probability"), _Z_STOPS[::3], (1, 0)) for name in ("rnfl", "gcc")]
+        channels.append(read("rnfl", "thickness") / _MOST_UM["rnfl"])
     elif inputs.name == "en-face":
-        values = read("rnfl", "slab")
-        colours = np.stack([values / 255] * 3, axis=-1)
+        channels = [read("rnfl", "slab") / 255] * 3
     elif what == "probability":
-        values = read(layer, what)
-        colours = np.stack([np.interp(values, _Z_STOPS, channel) for channel in _Z_COLOURS.T], axis=-1)
+        z = read(layer, what)
+        channels = [np.interp(z, _Z_STOPS, colour) for colour in _Z_COLOURS.T]
     else:
-        values = read(layer, what)
-        colours = colormaps["jet"](values / _MOST_UM[layer])[..., :3]
-    if np.isfinite(values).mean() < _LEAST_COVERED:
-        raise NotAssessable(f"The scan covers too little of the {inputs.area} area that the {title} shows.")
-    return np.nan_to_num(colours).clip(0, 1).astype(np.float32)
+        channels = list(np.moveaxis(colormaps["jet"](read(layer, what) / _MOST_UM[layer]), -1, 0)[:3])
+    return np.stack(channels, axis=-1).clip(0, 1).astype(np.float32)
