@@ -204,7 +204,10 @@ def test_circles_get_a_profile_and_sectors():
     change = find_change(circles("local", loss_um_per_year=8, hemisphere="superior"))
     assert change.record["loss"] == "local" and change.map_um.shape == (360,) and 30 < np.nanargmin(change.map_um) < 100
     assert change.record["sectors"]["TS"]["slope_um_per_year"] < -2 and report.pdf(change)
-    assert find_change(circles("ageing")).progressing is False
+    exams = circles("ageing")
+    exams[2].scans = [scan_eye(make_eye(2, "healthy", side="OS"), "circle", "spectralis", size=(1, 384))]
+    ageing = find_change(exams)
+    assert ageing.progressing is False and list(ageing.series.left_out.values()) == ["Another eye?"]
 
 
 @pytest.mark.parametrize(("pattern", "layer"), [("wide", "RNFL"), ("macula", "GCL+IPL")])

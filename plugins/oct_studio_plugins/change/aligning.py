@@ -1,6 +1,5 @@
 """Decide which visits can be compared, and lay them on the baseline."""
 
-import itertools
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -24,8 +23,8 @@ MAX_VISITS = 60
 _ALIGNED_VESSELS, _SAME_VESSELS = 0.55, 0.9
 #: Thickness is unlike another visit's if its detail both correlates less, and differs by more µm, than this.
 _UNLIKE_MAP, _UNLIKE_RING = Likeness(0.92, 2.2), Likeness(0.85, 3.0)
-#: That is noise, unless it is this many times what the likest visits differ by, or the broad shapes differ by this SD.
-_TIMES_RETEST, _BROAD_UM = 1.8, 7.5
+#: That may be noise. It is another eye's if their broad shapes also differ by this SD.
+_BROAD_UM = 7.5
 #: The RNFL thins outwards, so circles whose diameters differ by more than this share are not compared.
 _SAME_DIAMETER = 0.1
 
@@ -115,16 +114,10 @@ def _place_all(kept: list[Visit], visits: list[Visit], choices: Choices) -> dict
 def _mark_strangers(placed: dict[Visit, _Placed], baseline: Visit) -> None:
     """Each visit is compared with the last one that passed, so that years of loss do not make it a stranger."""
     limit, last = _UNLIKE_RING if baseline.kind == "circle" else _UNLIKE_MAP, placed[baseline]
-    others = [one for visit, one in placed.items() if visit is not baseline]
-    for one in others:
+    for one in [one for visit, one in placed.items() if visit is not baseline]:
         found = _likeness(last.thickness_um, one.thickness_um)
         if not one.is_proven and found.correlation < limit.correlation and found.difference > limit.difference:
-            pairs = itertools.pairwise(other.thickness_um for other in placed.values() if other is not one)
-            retest = min((_likeness(*pair).difference for pair in pairs), default=np.inf)
-            one.same_eye = (
-                found.difference < _TIMES_RETEST * retest
-                and _broad_um(one.thickness_um - last.thickness_um) < _BROAD_UM
-            )
+            one.same_eye = _broad_um(one.thickness_um - last.thickness_um) < _BROAD_UM
         last = one if one.same_eye else last
 
 

@@ -46,16 +46,23 @@ class Extras(QWidget):
         self.setVisible(change is not None)
 
     def _save(self) -> None:
+        """The PDF is drawn apart, so that opening another exam meanwhile does not cancel it."""
+        jobs, hint = self._host.jobs, self._host.session.hinted.emit
+
+        def saved(path: Path) -> str:
+            hint(f"Saved {path}")
+            return ""
+
         def write(change: Change, path: Path) -> None:
-            if exports.format_of(path) != "pdf":
-                exports.write_map(change.map_um, path)
+            if exports.format_of(path) == "pdf":
+                jobs.run_apart(_REPORT, "The report", partial(in_worker, "report:write", change, path), saved)
             else:
-                jobs, job = self._host.jobs, partial(in_worker, "report:write", change, path)
-                run = jobs.run_warm if jobs.can_start(_REPORT) else jobs.run_apart
-                run(_REPORT, "The report", job, lambda _: "")
+                exports.write_map(change.map_um, path)
 
         if self._change:
             self._host.files.ask_where("Save the report", "Progression", _KINDS, partial(write, self._change))
+        if jobs.is_running(_REPORT):
+            hint("Writing the report…")
 
     def _manifest(self, title: str) -> tuple[Path, Facts] | None:
         """Bare maps in it are taken to be of the open map's size."""

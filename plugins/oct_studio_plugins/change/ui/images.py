@@ -1,16 +1,16 @@
 """A visit's pictures as Qt draws them."""
 
 import numpy as np
-from pyqtgraph import colormap
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QImage, QPainter
 
+from oct_studio.gui.borrowed import turbo
 from oct_studio.gui.views import marks
 from oct_studio.gui.views.canvas import as_argb, as_image
 from oct_studio_plugins.change.pictures import FULL_THICKNESS_UM
 from oct_studio_plugins.change.series import Visit
 
-_COLOURS = as_argb(colormap.get("turbo").getLookupTable(nPts=256, alpha=False))
+_COLOURS = as_argb(turbo())
 
 
 def thickness_image(visit: Visit) -> QImage:
