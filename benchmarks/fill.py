@@ -51,7 +51,7 @@ def filling(data, network):
 
 
 def finding(data, network):
-    rng, totals = np.random.default_rng(12), {}
+    rng, totals = np.random.default_rng(12), dict.fromkeys([*SPOILERS, "Cirrus", "Topcon", "all"], 0)
     maps = [(device, clean, fill_map(clean, network=network).artifacts) for device, clean in real_maps(data)]
     for kind in SPOILERS:
         for device, clean, own in maps * 3:
@@ -67,7 +67,7 @@ def finding(data, network):
             ]
             counts += [np.abs(values - clean.values)[wrong].sum() for values in (bad.values, filled.values)]
             for group in (kind, device, "all"):
-                totals[group] = totals.get(group, 0) + np.array(counts)
+                totals[group] += np.array(counts)
     print("kind: found, found by rule alone, sound pixels touched, error before and after")
     for group, (wrong, found, by_rule, touched, sound, before, after) in totals.items():
         print(

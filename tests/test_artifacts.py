@@ -53,11 +53,28 @@ def test_the_sound_side_of_a_band_stays_sound_even_if_it_is_the_smaller():
     assert np.array_equal(find_artifacts(changed(clean, band, 0.2 * clean.values)).mask, band)
 
 
+@pytest.mark.parametrize("angle_deg", [-130, 50, 115])
+def test_a_wedge_with_sharp_sides_is_no_artifact_even_where_a_gap_cuts_it(angle_deg):
+    healthy = map_eye(make_eye(3, side="OD"), shape=(190, 210)).measured
+    y, x = np.indices((190, 210))
+    wedge = np.abs(np.degrees(np.arctan2((95 - y) / 190, (x - 105) / 210)) - angle_deg) < 9
+    gap = box(35, 45, 0, 210) | box(145, 155, 0, 210)
+    diseased = changed(healthy, wedge, 15 + 0.25 * healthy.values)
+    assert not find_artifacts(diseased).mask.any()
+    assert np.array_equal(find_artifacts(changed(diseased, gap, 0)).mask, gap)
+
+
 def test_a_patch_of_noise_is_found_whole():
     patch, noise = box(20, 50, 30, 80), np.random.default_rng(0).uniform(5, 150, wedge_map().values.shape)
     found = find_artifacts(changed(wedge_map(), patch, noise)).mask
     assert found[patch].mean() > 0.98
     assert (found & ~patch).sum() < 0.05 * patch.sum()
+
+
+def test_a_sliver_inside_a_gap_is_an_artifact_only_if_it_reads_far_too_little():
+    gap, sliver = box(20, 40, 0, 210), box(24, 25, 30, 90)
+    assert not find_artifacts(changed(wedge_map(), gap & ~sliver, 0)).mask[sliver].any()
+    assert find_artifacts(changed(changed(wedge_map(), gap, 0), sliver, 2)).mask[sliver].all()
 
 
 def test_a_blink_across_the_disc_leaves_the_disc_spared_and_centred():

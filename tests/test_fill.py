@@ -6,6 +6,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import ndimage
 
 from makers import small_exam
 from oct_studio import api, cli
@@ -13,11 +14,15 @@ from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Details, Exam, ThicknessMap
 from oct_studio.core.facts import facts_of, revise
 from oct_studio.core.header import is_stale
+from oct_studio.core.progress import quiet
 from oct_studio.learn.cards import read_card
+from oct_studio.plugin import registry
+from oct_studio.plugin.contract import Training
 from oct_studio.simulate import make_eye, map_eye, scan_eye
-from oct_studio_plugins.fill import kept
+from oct_studio_plugins.fill import evaluate, kept
 from oct_studio_plugins.fill.correct import fill_map, load_model
 from oct_studio_plugins.fill.plate import settle
+from oct_studio_plugins.fill.recipe import split_public
 
 
 @cache
@@ -95,6 +100,22 @@ def test_only_the_artifact_changes_and_it_comes_near_the_truth(pattern, shape, l
     errors = np.abs(filled.values - clean.values)[gap]
     assert errors.mean() < 0.15 * clean.values[gap].mean()
     assert (errors <= filled.half_width_um[gap]).mean() > 0.6
+
+
+@pytest.mark.parametrize("gain", [-0.3, 0.35, 2.2])
+def test_a_blurred_artifact_is_found_with_its_halo_and_not_filled_from(gain):
+    clean = eye_map()
+    share = ndimage.gaussian_filter(patch(clean).astype(np.float32), 3)
+    values = (clean.values * (1 + (gain - 1) * share)).clip(0)
+    filled, wrong = fill_map(replace(clean, values=values), "OD"), share > 0.3
+    assert filled.artifacts.mask[wrong].mean() > 0.9
+    assert not filled.artifacts.mask[share < 0.001].any()
+    assert np.abs(filled.values - clean.values)[wrong].mean() < 0.2 * clean.values[wrong].mean()
+
+
+def test_real_clean_maps_that_it_did_not_learn_from_are_left_alone(data):
+    for eye in split_public(data)[1][:3]:
+        assert fill_map(eye.rnfl).artifacts.ratio < 0.005
 
 
 @pytest.mark.parametrize("told", [True, False])
@@ -233,6 +254,13 @@ def test_retraining_borrows_poor_maps_artifacts_and_holds_people_out(command, tm
         assert "head" not in name or not torch.equal(tensor, load_model()[0].state_dict()[name])
     _, (record,), _ = command("fill", paths[3], "--size-mm", 6, 6, "--model", tmp_path / "model")
     assert record["model"] == "RNFLTCorrect (model)"
+
+
+def test_training_from_scratch_names_its_data(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(evaluate, "_MOST_CASES", 2)
+    card = registry.find("fill").train(Training(tmp_path, data, steps=1), quiet)
+    assert [use["name"] for use in card.data] == ["maps/cirrus", "maps/topcon_wide", "simulated eyes"]
+    assert fill_map(spoilt(eye_map(), patch(eye_map())), network=load_model(tmp_path)[0]).values[40, 60] > 0
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no CUDA device.")

@@ -9,6 +9,7 @@ from oct_studio.core.exam import ThicknessMap
 from oct_studio.core.geometry import Point, as_point
 from oct_studio.measure import disc, landmarks
 from oct_studio.measure.steps import stepped
+from oct_studio.measure.wedges import without_wedges
 
 #: Shi et al. 2023 call everything thinner than this an artifact.
 FLOOR_UM = 50.0
@@ -53,8 +54,20 @@ def find_artifacts(thickness_map: ThicknessMap) -> Artifacts:
     steps = stepped(um, thickness_map.unit_um)
     inner = np.pad(steps[1:-1, 1:-1], 1)
     frame = steps & ~ndimage.maximum_filter(inner, 3)
+    steps |= _slivers(np.where(steps, np.nan, um))
     spared, centre, fovea = _anatomy(thickness_map, np.where(steps, np.nan, um))
+    steps = without_wedges(steps & ~frame, thickness_map, centre) | frame
     return Artifacts(((steps & ~frame) | np.isnan(um)) & ~spared, spared, steps, frame, centre, fovea)
+
+
+def _slivers(um: np.ndarray) -> np.ndarray:
+    """Specks and lines amid missing data that read far less than the nearest solid tissue: a step across a gap."""
+    known = np.isfinite(um)
+    solid = ndimage.maximum_filter(ndimage.minimum_filter(known, 3), 3)
+    if not (known & ~solid).any() or not solid.any():
+        return np.zeros_like(known)
+    nearest = ndimage.distance_transform_edt(~solid, return_distances=False, return_indices=True)
+    return np.asarray(um + _FADED_UM < um[tuple(nearest)] / 2)
 
 
 def distance_mm(thickness_map: ThicknessMap, point: Point) -> np.ndarray:

@@ -10,7 +10,7 @@ from oct_studio_plugins.fill.network import Finder
 from oct_studio_plugins.fill.sheet import Sheet
 
 #: Log odds. A patch is outlined at the first, or on a ramp at the second, and counts if enough of it passes the third.
-_SUSPECT, _SUSPECT_ON_RAMP, _SURE = 0.0, -3.0, 2.0
+_SUSPECT, _SUSPECT_ON_RAMP, _SURE = -0.7, -3.0, 2.0
 _LEAST_SURE_MM2 = 0.03
 #: On a ramp the map changes, in a mm, by this many times its thickness plus a floor.
 _RAMP_PER_MM, _RAMP_FLOOR_UM = 3.0, 18
@@ -57,7 +57,7 @@ def blurred_artifacts(finder: Finder, sheet: Sheet, known: np.ndarray, exempt: n
     with inferring():
         odds = finder([shown])[0].cpu().numpy()
     odds[known | np.isnan(sheet.um)] = -np.inf
-    if odds.max() <= _SUSPECT:
+    if odds.max() <= 0:
         return np.zeros_like(known)
     patches, count = ndimage.label(odds > np.where(ramps, _SUSPECT_ON_RAMP, _SUSPECT))
 
@@ -65,5 +65,5 @@ def blurred_artifacts(finder: Finder, sheet: Sheet, known: np.ndarray, exempt: n
         return np.bincount(patches[where & ~exempt & (patches > 0)], minlength=count + 1)
 
     is_sure = pixels((odds > _SURE) & ~beside) * sheet.pitch_mm.prod() > _LEAST_SURE_MM2
-    is_halo = (pixels(ramps) > _LEAST_RAMP_SHARE * pixels(~known)) & (pixels(beside & (odds > _SUSPECT)) >= _LEAST_HALO)
+    is_halo = (pixels(ramps) > _LEAST_RAMP_SHARE * pixels(~known)) & (pixels(beside & (odds > 0)) >= _LEAST_HALO)
     return np.asarray((is_sure | is_halo)[patches])

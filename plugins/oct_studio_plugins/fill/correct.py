@@ -13,6 +13,7 @@ from oct_studio.learn.cards import WEIGHTS, Card, model_folder
 from oct_studio.learn.device import choose_device
 from oct_studio.learn.weights import load_network
 from oct_studio.measure.artifacts import FLOOR_UM, Artifacts, distance_mm, find_artifacts
+from oct_studio.measure.wedges import without_wedges
 from oct_studio_plugins.fill.blurred import blurred_artifacts, with_fringe
 from oct_studio_plugins.fill.inpaint import inpaint
 from oct_studio_plugins.fill.kept import overruled
@@ -70,6 +71,8 @@ def fill_map(
     if artifacts == "failures":
         exempt = found.spared | (distance_mm(thickness_map, found.fovea) < _PIT_MM) if found.fovea else found.spared
         blurred = blurred_artifacts(network.finder, whole, found.mask[mirror], exempt[mirror])[mirror]
+    if blurred.any():
+        blurred &= without_wedges(blurred | found.stepped, thickness_map, found.disc)
     masks = {"failures": found.mask | blurred, "no-data": np.isnan(um), "under-50": ~(um >= FLOOR_UM)}
     if artifacts not in masks:
         raise UserError(f"The artifacts must be {' or '.join(masks)}, not {artifacts!r}.")

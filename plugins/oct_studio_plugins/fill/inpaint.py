@@ -17,6 +17,8 @@ from oct_studio_plugins.fill.sheet import Sheet, resized, to_level, to_um
 _FINEST_MM, _MOST_PIXELS = 0.03, 56_000
 #: A filled pixel is never 0, which means no data, nor more than this many times the thickest measured one.
 _LEAST_UM, _MOST_RISE = 0.5, 2.0
+#: The interval is learned on resampled maps, which are a little easier than maps as they come.
+_WIDER = 1.15
 
 
 def at_working_pitch(sheet: Sheet) -> Sheet:
@@ -42,7 +44,7 @@ def inpaint(network: Filler, whole: Sheet, gaps: np.ndarray) -> np.ndarray:
         made[0, gaps] = um = settled_um(sheet, gaps, plates[0]).clamp(
             _LEAST_UM, _MOST_RISE * float(np.nanmax(whole.um)) + 1
         )
-        made[1, gaps] = half_width_um(sheet, gaps, um, doubts[0])
+        made[1, gaps] = _WIDER * half_width_um(sheet, gaps, um, doubts[0])
         if sheet is not whole:
             made = resized(made.nan_to_num(), whole.um.shape) / resized(made[:1].isfinite().float(), whole.um.shape)
         return made.numpy()

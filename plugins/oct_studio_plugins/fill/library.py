@@ -38,11 +38,8 @@ class Library:
         ]
 
 
-def public_library(eyes: Sequence[PublicEye], size: int, simulated_odds: float = 1.0) -> Library:
-    """The real eyes, and about `size` simulated and as many remixed maps. Topcon's dropouts are the donors.
-
-    `simulated_odds` scales how often a batch is simulated, from a third of the time.
-    """
+def public_library(eyes: Sequence[PublicEye], size: int) -> Library:
+    """The real eyes, and about `size` simulated and as many remixed maps. Topcon's dropouts are the donors."""
     rng = np.random.default_rng(0)
     cirrus, wide = (
         [public_sheet(eye.rnfl) for eye in eyes if eye.source == source] for source in (CIRRUS, TOPCON_WIDE)
@@ -55,19 +52,16 @@ def public_library(eyes: Sequence[PublicEye], size: int, simulated_odds: float =
         return [remixed(pool, rng) for _ in range(count)] + pool * (count // len(pool) // 2)
 
     def drawn(kind: Kind, share: float) -> list[Sheet]:
-        return [
-            simulated(seed, kind)
-            for seed in rng.integers(10**6, 10**7, math.ceil(share * size * simulated_odds)).tolist()
-        ]
+        return [simulated(seed, kind) for seed in rng.integers(10**6, 10**7, math.ceil(share * size)).tolist()]
 
     pools = [
         (0.37, real(cirrus, 0.65)),
         (0.04, real([round_the_disc(sheet) for sheet in wide if sheet.disc_mm], 0.1)),
         (0.22, real(wide, 0.2)),
         (0.03, real(gcc, 0.05)),
-        (0.23 * simulated_odds, drawn("disc", 0.7)),
-        (0.08 * simulated_odds, drawn("wide", 0.2)),
-        (0.03 * simulated_odds, drawn("macula", 0.05) + drawn("gcc", 0.05)),
+        (0.23, drawn("disc", 0.7)),
+        (0.08, drawn("wide", 0.2)),
+        (0.03, drawn("macula", 0.05) + drawn("gcc", 0.05)),
     ]
     return Library(pools, donors)
 

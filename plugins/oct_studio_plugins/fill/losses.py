@@ -29,14 +29,14 @@ class LossWeights:
     consistency: float = 0.1
 
 
-def filler_loss(network: Filler, library: Library, weights: LossWeights, seed: int = 0) -> LossAt:
+def filler_loss(network: Filler, library: Library, weights: LossWeights) -> LossAt:
     """Each map is seen twice, moved and under other gaps. The two views are the contrastive loss's positive pair."""
     device = device_of(network)
     others = torch.empty((0, 32), device=device)
 
     def loss_at(step: int, done: float) -> torch.Tensor:
         nonlocal others
-        rng = np.random.default_rng([seed, step])
+        rng = np.random.default_rng([0, step])
         clean = library.batch(rng, _BATCH_MM2, views=2)
         masks = [draw_gaps(sheet, rng, library.donors) for sheet in clean]
         sheets = [replace(s, um=np.where(gaps, np.nan, s.um)) for s, gaps in zip(clean, masks, strict=True)]

@@ -1,6 +1,5 @@
 """How the shipped RNFLTCorrect is made, and how it is retrained on a user's maps."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -28,7 +27,6 @@ from oct_studio_plugins.fill.network import RNFLTCorrect
 from oct_studio_plugins.fill.sheet import Sheet
 
 STEPS, RATES = 4000, (3e-3, 5e-3)
-_FINISH_SHARE, _FINISH_RATES, _FINISH_ODDS = 0.45, (1e-3, 1.5e-3), 0.3
 _ADAPT_STEPS, _ADAPT_RATES = 500, (3e-4, 5e-4)
 _LIBRARY_SIZE = 1000
 #: Of the public people, every fourth is kept out of training. Of a user's, the paper's share is.
@@ -36,7 +34,7 @@ _HOLD_OUT_EVERY, _HELD_OUT_SHARE = 4, 0.3
 _LIMITS = [
     "A defect that lies wholly inside a gap cannot be recovered, and the interval does not allow for it.",
     "It learned from 15 real people, whose maps were read back from printouts, and from artifacts that were made up.",
-    "A failure that fades in over more than about 0.4 mm, or changes the thickness by under a third, is often missed.",
+    "Its finder never saw a failure that fades in over more than 0.4 mm, and may miss one that is faint or gradual.",
 ]
 
 
@@ -89,20 +87,15 @@ def _figures(network: RNFLTCorrect, sheets: Sequence[Sheet], whose: str) -> list
 def _from_scratch(training: Training, data: Path, progress: Progress) -> tuple[RNFLTCorrect, Card]:
     learned, held_out = split_public(data)
     progress(0.0, "Making maps to learn from")
-    network, size = RNFLTCorrect(), min(_LIBRARY_SIZE, 4 * (training.steps or STEPS))
-    first = replace(training, minutes=training.minutes and training.minutes / (1 + _FINISH_SHARE / 2))
-    steps = _fit_both(network, public_library(learned, size), first, STEPS, RATES, share_of(progress, 0, 2))
-    # The filler finishes on maps that are nearly all real, whose bundles are less regular than simulated ones.
-    loss = filler_loss(network.filler, public_library(learned, size // 2, _FINISH_ODDS), LossWeights(), steps)
-    minutes = first.minutes and first.minutes * _FINISH_SHARE / 2
-    fit(network.filler, loss, math.ceil(_FINISH_SHARE * steps), share_of(progress, 1, 2), None, _FINISH_RATES, minutes)
+    network, library = RNFLTCorrect(), public_library(learned, min(_LIBRARY_SIZE, 4 * (training.steps or STEPS)))
+    steps = _fit_both(network, library, training, STEPS, RATES, progress)
     use = "The maps of three people in four, twisted and recombined"
     return network, Card(
         name="",
         task=TASK,
         network=network.design,
         command=f"oct-studio train {TASK} --data DATA {training.length_flags(steps)} -o MODEL",
-        data=credits({CIRRUS: use, TOPCON_WIDE: use, "simulated eyes": "A third of the maps, and fewer at the end"}),
+        data=credits({CIRRUS: use, TOPCON_WIDE: use, "simulated eyes": "A third of the maps"}),
         terms=TERMS,
         learned_from_simulation=True,
         limits=_LIMITS,
