@@ -14,15 +14,16 @@ _SUSPECT, _SUSPECT_ON_RAMP, _SURE = -0.7, -3.0, 2.0
 _LEAST_SURE_MM2 = 0.03
 #: On a ramp the map changes, in a mm, by this many times its thickness plus a floor.
 _RAMP_PER_MM, _RAMP_FLOOR_UM = 3.0, 18
+#: Round a sharp artifact, less than this share is ramp.
 _MOST_CUT_SHARE = 0.15
 #: A halo is a patch of which this share is ramp, with this many suspect pixels beside a known artifact.
 _LEAST_RAMP_SHARE, _LEAST_HALO = 0.4, 3
-#: A blurred artifact fades out over about this much more.
-_FRINGE_MM = 0.06
+#: A blurred artifact fades out over about the first distance more. The odds spill over a sharp one by the second.
+_FRINGE_MM, _SPILL_MM = 0.14, 0.06
 
 
-def with_fringe(mask: np.ndarray, sheet: Sheet) -> np.ndarray:
-    size = 2 * np.ceil(_FRINGE_MM / sheet.pitch_mm - 0.3).astype(int) + 1
+def with_fringe(mask: np.ndarray, sheet: Sheet, reach_mm: float = _FRINGE_MM) -> np.ndarray:
+    size = 2 * np.ceil(reach_mm / sheet.pitch_mm - 0.3).astype(int) + 1
     return ndimage.maximum_filter(mask, size) if mask.any() else mask
 
 
@@ -51,7 +52,7 @@ def blurred_artifacts(finder: Finder, sheet: Sheet, known: np.ndarray, exempt: n
 
     Its odds spill over a sharp outline, so right beside a known artifact they count only where the map ramps away.
     """
-    ramps, beside = _ramps(np.where(known, np.nan, sheet.um), sheet.pitch_mm), with_fringe(known, sheet)
+    ramps, beside = _ramps(np.where(known, np.nan, sheet.um), sheet.pitch_mm), with_fringe(known, sheet, _SPILL_MM)
     # An artifact that is wholly known is hidden, or the finder might take the sound side of its step for the wrong one.
     shown = replace(sheet, um=np.where(_clean_cut(known & np.isfinite(sheet.um), ramps), np.nan, sheet.um))
     with inferring():
