@@ -81,7 +81,8 @@ def read_grid(path: Path) -> np.ndarray:
     try:
         grid = np.array([[number(cell) for cell in row] for row in rows], np.float32)
     except ValueError as error:
-        raise UserError(f"This table is not a thickness map: {plain(error)}.") from error
+        hint = "Tables of sectors go to classify-table or fields predict, and lists of exams to --manifest."
+        raise UserError(f"This table is not a thickness map: {plain(error)}. {hint}") from error
     return grid[:, :-1] if not any(row[-1] for row in rows) else grid
 
 

@@ -14,7 +14,7 @@ def folder_of(package: str) -> Path:
 
 
 @cache
-def turbo() -> np.ndarray:
-    """The colours of thickness maps, uint8 `(256, 3)`."""
-    shares = np.loadtxt(folder_of("pyqtgraph") / "colors" / "maps" / "turbo.csv", delimiter=",", comments=";")
+def colour_map(name: str = "turbo") -> np.ndarray:
+    """One of pyqtgraph's, uint8 `(256, 3)`. Thickness maps have the default."""
+    shares = np.loadtxt(folder_of("pyqtgraph") / "colors" / "maps" / f"{name}.csv", delimiter=",", comments=";")
     return np.rint(255 * shares).astype(np.uint8)

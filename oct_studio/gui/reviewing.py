@@ -88,7 +88,7 @@ def go_on(session: Session, accept: bool) -> None:
     if waiting:
         place = (order.index(session.bscan) + 1) % len(order) if session.bscan in order else 0
         session.go_to(*waiting[place][:2])
-    session.hinted.emit(f"{len(order)} B-scans are not reviewed." if order else "Every B-scan is reviewed.")
+    session.hinted.emit(f"B-scans left to review: {len(order)}" if order else "Every B-scan is reviewed.")
 
 
 def use_for_measuring(session: Session) -> None:

@@ -31,6 +31,7 @@ from oct_studio_resources import ICONS
 #: The worker starts this long after an exam opens, once the window has had the processor to itself.
 _WARM_UP_MS = 600
 _REVIEW = "Review"
+_WELCOME = ("Drop a scan here", "Choose an exam in the worklist, or press N")
 
 
 class Window(QMainWindow):
@@ -121,7 +122,9 @@ class Window(QMainWindow):
             button("Try the simulated eye", lambda: self.files.open(demo.paths()[:1])),
             None,
         )
-        title = row(None, label("Drop a scan here", "title"), None)
+        words = label(_WELCOME[False], "title")
+        self.cohort.model.updated.connect(lambda: words.setText(_WELCOME[bool(self.cohort.model.entries)]))
+        title = row(None, words, None)
         kinds = row(None, label("A device's export, DICOM, images, an array, or a folder of exams", "muted"), None)
         return holding(column(None, title, kinds, buttons, None, spacing=14))
 

@@ -15,7 +15,7 @@ from oct_studio.core.tissues import NAMES, Tissue
 from oct_studio.figures.limits import FULL_SCALE_UM
 from oct_studio.gui import theme
 from oct_studio.gui.analysis import Analysis
-from oct_studio.gui.borrowed import turbo
+from oct_studio.gui.borrowed import colour_map
 from oct_studio.gui.session import Session
 from oct_studio.gui.views import marks
 from oct_studio.gui.views.canvas import Canvas, as_argb, as_image
@@ -34,7 +34,7 @@ _MAX_PATHS = 50
 
 @cache
 def _colour_scale() -> np.ndarray:
-    return as_argb(turbo())
+    return as_argb(colour_map())
 
 
 def _hatched(mask: np.ndarray) -> np.ndarray | None:

@@ -59,7 +59,10 @@ class ProfilePlot(Canvas):
             marks.text(painter, area.left() - 1, y, str(tick) * (tick > 0), 1, theme.MUTED)
         if profile:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            painter.strokePath(place(marks.polyline(profile.angles_deg, -profile.thickness_um)), marks.pen(theme.TEXT))
+            painter.strokePath(
+                place(marks.polyline(profile.angles_deg, -profile.thickness_um)),
+                marks.pen(theme.TEXT, self.devicePixelRatioF()),
+            )
 
     def draw_marks(self, painter: QPainter) -> None:
         """Only on a circle scan is the cursor's A-scan a point of the profile."""
@@ -99,7 +102,9 @@ class ProfileView(QWidget):
         self.source.setStyleSheet("font-size: 10px")
         for words in (self.source, self.note):
             words.setContentsMargins(8, 0, 8, 2)
-        self.setLayout(column(self.plot, table, self.source, self.note, spacing=0))
+        layout = column(self.plot, table, self.source, self.note, spacing=0)
+        layout.setStretch(0, 1)
+        self.setLayout(layout)
         analysis.updated.connect(self._refresh)
 
     @property

@@ -4,13 +4,13 @@ import numpy as np
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QImage, QPainter
 
-from oct_studio.gui.borrowed import turbo
+from oct_studio.gui.borrowed import colour_map
 from oct_studio.gui.views import marks
 from oct_studio.gui.views.canvas import as_argb, as_image
 from oct_studio_plugins.change.pictures import FULL_THICKNESS_UM
 from oct_studio_plugins.change.series import Visit
 
-_COLOURS = as_argb(turbo())
+_COLOURS = as_argb(colour_map())
 
 
 def thickness_image(visit: Visit) -> QImage:

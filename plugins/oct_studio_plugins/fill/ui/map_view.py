@@ -8,6 +8,7 @@ from PySide6.QtGui import QBrush, QColor, QImage, QMouseEvent, QPainter
 
 from oct_studio.core.geometry import Point
 from oct_studio.gui import theme
+from oct_studio.gui.borrowed import colour_map
 from oct_studio.gui.session import Session
 from oct_studio.gui.views import marks
 from oct_studio.gui.views.canvas import Canvas, as_argb, as_image
@@ -25,11 +26,9 @@ class Picture:
     circle: np.ndarray | None = None
 
 
-def coloured(shares: np.ndarray, colour_map: str) -> np.ndarray:
+def coloured(shares: np.ndarray, name: str) -> np.ndarray:
     """ARGB for values from 0 to 1. NaN is clear."""
-    from pyqtgraph import colormap
-
-    table = as_argb(colormap.get(colour_map).getLookupTable(nPts=256, alpha=False))
+    table = as_argb(colour_map(name))
     return np.where(np.isnan(shares), np.uint32(0), table[(255 * np.nan_to_num(shares).clip(0, 1)).astype(np.uint8)])
 
 
