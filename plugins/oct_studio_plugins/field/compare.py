@@ -66,7 +66,7 @@ def _held_out_fields(
 
 def _paired(people: np.ndarray, score: Score, true: np.ndarray, without: np.ndarray, filled: np.ndarray) -> Row | None:
     """Both arms and their difference, on the same resamples of people."""
-    if len(set(people)) < FOLDS or not np.isfinite(score(true, without)):
+    if len(set(people)) < _FEWEST_PEOPLE or not np.isfinite(score(true, without)):
         return None
     scores = [
         scoring.resampled(people, partial(lambda arm, rows: score(true[rows], arm[rows]), arm))
