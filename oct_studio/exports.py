@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import BinaryIO, Literal
 
 import numpy as np
-from PIL import Image
 
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam, Scan
@@ -99,7 +98,7 @@ def _write_array(array: np.ndarray, facts: Facts, path: Path, form: str) -> Path
         if form == "npy":
             np.save(file, array, allow_pickle=False)
         elif form == "png":
-            Image.fromarray(array[0]).save(file, "PNG")
+            _write_png(array[0], file)
         elif form == "tif":
             _write_tiff(array, file)
         elif form == "nrrd":
@@ -107,6 +106,12 @@ def _write_array(array: np.ndarray, facts: Facts, path: Path, form: str) -> Path
         else:
             volumes.write_nifti(array, facts, file, compress=form == "nii.gz")
     return path
+
+
+def _write_png(image: np.ndarray, file: BinaryIO | Path) -> None:
+    from PIL import Image
+
+    Image.fromarray(image).save(file, "PNG")
 
 
 def _write_tiff(array: np.ndarray, file: BinaryIO) -> None:
@@ -118,7 +123,7 @@ def _write_tiff(array: np.ndarray, file: BinaryIO) -> None:
 def _write_folder(array: np.ndarray, folder: Path) -> Path:
     with new_folder(folder) as temporary:
         for number, image in enumerate(array, 1):
-            Image.fromarray(image).save(temporary / f"{number:04}.png")
+            _write_png(image, temporary / f"{number:04}.png")
     return folder
 
 

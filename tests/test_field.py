@@ -19,11 +19,11 @@ from oct_studio.core.exam import Details, Exam
 from oct_studio.core.field import POINTS_DEG, SCORED, VisualField
 from oct_studio.formats import tables
 from oct_studio.learn.cards import read_card
+from oct_studio.measure import scoring
 from oct_studio.measure.field_normals import normal_db
 from oct_studio.plugin import registry
 from oct_studio.plugin.contract import Training
 from oct_studio.simulate import field_of, make_eye, map_eye, scan_eye, true_deviation_db
-from oct_studio_plugins.field import scoring
 from oct_studio_plugins.field.cohort import read_visits
 from oct_studio_plugins.field.job import sector_predictor
 from oct_studio_plugins.field.progression import progression_of

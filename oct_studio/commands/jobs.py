@@ -73,7 +73,7 @@ def _run(command: str, exam: Exam, options: dict[str, Any], progress: Progress) 
         return values_of(api.measure(exam, progress=progress, **options), order), "map"
     result = api.run(command, exam, progress, **options)
     values = {**result.values, "simulated": exam.details.simulated}
-    if result.findings or result.map is not None or result.pdf:
+    if result.findings or result.map is not None or result.draw_pdf:
         return values, result
     return values, "labels" if result.label_sets or result.corrections else "enhanced" if result.enhanced else "pixels"
 
@@ -83,10 +83,10 @@ def _write(task: Task, target: Path, exam: Exam, what: What | Result) -> Path:
         document.replace_exam(exam, target, updates=target.resolve() == task.path.resolve())
         return target
     if isinstance(what, Result):
-        if what.pdf and exports.format_of(target) == "pdf":
+        if exports.format_of(target) == "pdf" and what.pdf:
             return exports.write_pdf(what.pdf, target)
         if what.map is None:
-            raise UserError(f"This result can be written as: {'pdf, ' * bool(what.pdf)}h5.")
+            raise UserError(f"This result can be written as: {'pdf, ' * bool(what.draw_pdf)}h5.")
         return exports.write_map(what.map, target)
     if len(exam.scans) > 1 and what != "map" and task.options.get("scan") is None:
         raise UserError(f"It has {len(exam.scans)} scans, which only an .h5 can hold. Convert one with --scan N.")

@@ -120,7 +120,7 @@ class LiveWire:
         edge = rows[self._edges[near][:, rows].mean(axis=0).argmax()]
         look = self._image[near].mean(axis=0)[np.arange(edge - self._reach, edge + self._reach + 1).clip(0, depth - 1)]
         look = (look - look.mean()) / (np.linalg.norm(look - look.mean()) + 1e-6)
-        self._cost = -0.3 * self._edges - 1.5 * ndimage.correlate1d(self._image, look) / self._contrast
+        self._cost = -0.6 * self._edges - 1.5 * ndimage.correlate1d(self._image, look) / self._contrast
         self._anchor, self._sources = (x, y), {}
 
     def _pixel(self, point: Point) -> tuple[int, int]:

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from PIL import Image
 
 from oct_studio.core.errors import UserError, plain
 from oct_studio.core.exam import Exam, Scan
@@ -79,6 +78,8 @@ def stack(pictures: list[Path]) -> np.ndarray:
 
 
 def _read_picture(path: Path, indices: bool) -> np.ndarray:
+    from PIL import Image
+
     with (
         warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
         Image.open(path, formats=("PNG", "JPEG", "BMP")) as image,

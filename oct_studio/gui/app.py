@@ -5,16 +5,23 @@ import sys
 import traceback
 from pathlib import Path
 from types import TracebackType
+from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QApplication
 
 from oct_studio.core.facts import Facts
+from oct_studio.core.startup import loading
 from oct_studio.formats import error_log
 from oct_studio.gui import demo, theme
-from oct_studio.gui.window import Window
+
+if TYPE_CHECKING:
+    from oct_studio.gui.window import Window
 
 
-def show_window() -> Window:
+@loading()
+def show_window() -> "Window":
+    from oct_studio.gui.window import Window
+
     app = QApplication.instance() or QApplication(["oct-studio"])
     assert isinstance(app, QApplication)
     theme.apply(app)

@@ -90,7 +90,8 @@ class Window(QMainWindow):
         right = self._right = QScrollArea(widgetResizable=True)
         panels = self.plugin_panels.values()
         self.side = Tabs({"Labels": self.tissues, _REVIEW: self.review, "Graders": self.graders})
-        right.setWidget(holding(column(*panels, self.sets, self.side, None, margin=10, spacing=12)))
+        self._beside = column(self.sets, self.side, None, margin=10, spacing=12)
+        right.setWidget(holding(self._beside))
         for panel in panels:
             if panel.plugin.beside == _REVIEW:
                 self.review.body.addWidget(panel)
@@ -182,6 +183,8 @@ class Window(QMainWindow):
 
     def _show_panels(self, page: str) -> None:
         for panel in self.plugin_panels.values():
+            if panel.plugin.beside == page and panel.parent() is None:  # Laying it out earlier would slow the start.
+                self._beside.insertWidget(self._beside.indexOf(self.sets), panel)
             panel.setVisible(panel.plugin.beside in (page, _REVIEW))
         for part in (self.sets, self.side):
             part.setVisible(page == SCAN_PAGE)

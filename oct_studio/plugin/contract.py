@@ -1,7 +1,8 @@
 """What a plugin's function returns, and what its trainer is given."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -38,8 +39,8 @@ class Result:
     """`label_sets` become the working labels, and `enhanced` the enhanced pictures; both are keyed by scan.
 
     `values` go to `--json`, and `message` to the panel. `findings` are kept with the exam, by name. `map` is
-    what `-o` writes as an array or a table, and `pdf` what it writes as a PDF. `corrections` replace
-    single B-scans of label sets.
+    what `-o` writes as an array or a table, and `draw_pdf`, which must pickle, gives what it writes as a PDF.
+    `corrections` replace single B-scans of label sets.
     """
 
     label_sets: dict[int, LabelSet] = field(default_factory=dict)
@@ -48,8 +49,12 @@ class Result:
     message: str = ""
     findings: dict[str, Finding] = field(default_factory=dict)
     map: np.ndarray | None = None
-    pdf: bytes | None = None
+    draw_pdf: Callable[[], bytes] | None = None
     corrections: dict[edits.Where, LabelSet] = field(default_factory=dict)
+
+    @cached_property
+    def pdf(self) -> bytes | None:
+        return self.draw_pdf() if self.draw_pdf else None
 
     def edit(self, title: str, exam: Exam, into: str = WORKING_SET) -> edits.Edit | None:
         """What this result changes in the exam, keeping every hand edit that is there now.

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from oct_studio.core.errors import UserError, plain
 from oct_studio.core.progress import Progress
+from oct_studio.core.startup import loading
 
 if TYPE_CHECKING:
     from oct_studio.core.exam import Exam
@@ -53,7 +54,8 @@ class Plugin:
 
     def load(self, reference: str) -> Any:
         module, _, name = reference.partition(":")
-        return getattr(importlib.import_module(f"{self.package}.{module}"), name)
+        with loading():
+            return getattr(importlib.import_module(f"{self.package}.{module}"), name)
 
     def run(self, exam: "Exam", options: dict[str, Any], progress: Progress) -> "Result":
         """The one call that the panel, the command line and Python all make."""

@@ -5,6 +5,7 @@ import os
 import queue
 import signal
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.process import BaseProcess
@@ -16,6 +17,8 @@ from oct_studio.formats import error_log
 from oct_studio.plugin.registry import Plugin
 
 KILL_AFTER_S = 2.0
+#: Each report repaints the window, on a core that the job needs.
+_TELL_EVERY_S = 0.1
 
 #: A function such as `Plugin.run`, with all of its arguments but the last.
 Job = Callable[[Progress], Any]
@@ -93,7 +96,7 @@ def follow_parent() -> None:
 def _serve(pipe: Any, first: Plugin | None) -> None:
     follow_parent()
     jobs: queue.Queue[tuple[str, Job]] = queue.Queue()
-    cancelled = threading.Event()
+    cancelled, told = threading.Event(), 0.0
 
     def listen() -> None:
         with suppress(EOFError, OSError):
@@ -106,9 +109,12 @@ def _serve(pipe: Any, first: Plugin | None) -> None:
                     del job
 
     def progress(fraction: float, message: str) -> None:
+        nonlocal told
         if cancelled.is_set():
             raise Cancelled
-        pipe.send((fraction, message))
+        if fraction in (0, 1) or time.monotonic() > told + _TELL_EVERY_S:
+            told = time.monotonic()
+            pipe.send((fraction, message))
 
     threading.Thread(target=listen, daemon=True).start()
     with suppress(Exception):  # The first job meets the same failure, and reports it.

@@ -5,9 +5,9 @@ from contextlib import suppress
 from functools import partial
 
 import numpy as np
-from PySide6.QtCore import QPointF, QRectF, QSettings, Qt, QTimer
-from PySide6.QtGui import QMouseEvent, QPainter, QShowEvent
-from PySide6.QtWidgets import QCheckBox, QComboBox, QFormLayout, QGridLayout, QLineEdit, QSizePolicy, QWidget
+from PySide6.QtCore import QPointF, QRectF, QSettings, Qt
+from PySide6.QtGui import QMouseEvent, QPainter
+from PySide6.QtWidgets import QCheckBox, QComboBox, QFormLayout, QGridLayout, QLineEdit, QSizePolicy
 
 from oct_studio.core import edits, grading
 from oct_studio.core.exam import Scan
@@ -18,7 +18,7 @@ from oct_studio.gui.background import Background
 from oct_studio.gui.session import Session
 from oct_studio.gui.views import marks
 from oct_studio.gui.views.canvas import Canvas, as_argb
-from oct_studio.gui.widgets import button, column, holding, label, row
+from oct_studio.gui.widgets import LazyPanel, button, column, holding, label, row
 from oct_studio.measure import comparison
 
 
@@ -54,7 +54,7 @@ class DisputeMap(Canvas):
         self.session.go_to(int(bscan), int(ascan))
 
 
-class GradersPanel(QWidget):
+class GradersPanel(LazyPanel):
     def __init__(self, session: Session, settings: QSettings) -> None:
         super().__init__()
         self._session, self._settings, display = session, settings, session.display
@@ -97,10 +97,8 @@ class GradersPanel(QWidget):
         form.addRow(row(self.own_button, self.use_button))
         form.addRow(label("Compare", "muted"), self.other)
         self.setLayout(column(form, self._comparison))
-        self._timer = QTimer(self, singleShot=True, interval=30)
-        self._timer.timeout.connect(self._refresh)
         for signal in (session.replaced, session.edited, display.events.compared):
-            signal.connect(self._outdate)
+            signal.connect(self.outdate)
         display.events.masked.connect(self._remember)
 
     def _rename(self) -> None:
@@ -113,14 +111,7 @@ class GradersPanel(QWidget):
         for name in ("grader", "masked"):
             self._settings.setValue(name, getattr(self._session.display, name))
 
-    def _outdate(self) -> None:
-        if self.isVisible():
-            self._timer.start()
-
-    def showEvent(self, event: QShowEvent) -> None:
-        self._refresh()
-
-    def _refresh(self) -> None:
+    def refresh(self) -> None:
         session, scan, labels, compared = (
             self._session,
             self._session.scan,

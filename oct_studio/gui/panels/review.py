@@ -1,18 +1,17 @@
 """The queue of B-scans to look at, and who changed the one that is shown."""
 
-from PySide6.QtCore import Qt, QTimer
-from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QListWidget, QListWidgetItem, QPlainTextEdit, QProgressBar, QWidget
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QListWidget, QListWidgetItem, QPlainTextEdit, QProgressBar
 
 from oct_studio.core.tissues import BOUNDARIES
 from oct_studio.gui import reviewing
 from oct_studio.gui.session import Session
-from oct_studio.gui.widgets import button, column, label, row
+from oct_studio.gui.widgets import LazyPanel, button, column, label, row
 
 _LISTED = 50
 
 
-class ReviewPanel(QWidget):
+class ReviewPanel(LazyPanel):
     """`body` is its column, to which the panels of plugins that help with correcting are added."""
 
     def __init__(self, session: Session) -> None:
@@ -32,20 +31,11 @@ class ReviewPanel(QWidget):
         changes = label("CHANGES TO THIS B-SCAN", "heading")
         self.body = column(self.count, self._done, self._order, self.queue, buttons)
         self.setLayout(column(self.body, changes, self.log))
-        self._timer = QTimer(self, singleShot=True, interval=30)
-        self._timer.timeout.connect(self._refresh)
         for signal in (session.replaced, session.edited, session.display.events.compared):
-            signal.connect(self._outdate)
+            signal.connect(self.outdate)
         session.moved.connect(self._show_bscan)
 
-    def _outdate(self) -> None:
-        if self.isVisible():
-            self._timer.start()
-
-    def showEvent(self, event: QShowEvent) -> None:
-        self._refresh()
-
-    def _refresh(self) -> None:
+    def refresh(self) -> None:
         labels, comparing = self._session.labels, bool(self._session.compared)
         done, total = (int(labels.reviewed.sum()), len(labels.reviewed)) if labels else (0, 1)
         self.count.setText(f"{done} of {total} B-scans reviewed" if labels else "There are no labels yet.")

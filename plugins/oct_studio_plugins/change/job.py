@@ -1,6 +1,7 @@
 """The plugin's function, and the same job for Python users."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from oct_studio.core.errors import UserError
@@ -52,5 +53,5 @@ def run(exam: Exam, parameters: Parameters, progress: Progress) -> Result:
         message=change.headline,
         findings=finding_of(change),
         map=change.map_um,
-        pdf=report.pdf(change),
+        draw_pdf=partial(report.pdf, change),
     )

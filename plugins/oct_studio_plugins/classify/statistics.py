@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from oct_studio.measure import scoring
+
 #: Eyes are compared within these bands of age, so that being older earns no credit.
 AGE_BANDS = (40, 50, 60, 70, 80)
-_BOOTSTRAPS = 200
 
 
 @dataclass(frozen=True)
@@ -30,18 +31,13 @@ class Method:
         return np.asarray(((self.scores[:, eyes] > 0.5) == glaucoma[eyes]).mean(axis=1))
 
 
-def _wins(scores: np.ndarray, glaucoma: np.ndarray) -> tuple[float, int]:
-    """Of all pairs of a case and a control, how many the scores put in order, and how many there are."""
-    cases, controls = int(glaucoma.sum()), int((~glaucoma).sum())
-    return float(stats.rankdata(scores)[glaucoma].sum()) - cases * (cases + 1) / 2, cases * controls
-
-
 def auc(scores: np.ndarray, glaucoma: np.ndarray, ages: np.ndarray | None = None) -> float:
     """The area under the ROC curve or, with `ages`, over only those pairs that are in one age band."""
     bands = np.zeros(len(scores)) if ages is None else np.where(np.isnan(ages), -1, np.digitize(ages, AGE_BANDS))
-    counts = [_wins(scores[bands == band], glaucoma[bands == band]) for band in np.unique(bands[bands >= 0])]
-    pairs = sum(pairs for _, pairs in counts)
-    return sum(wins for wins, _ in counts) / pairs if pairs else np.nan
+    groups = [bands == band for band in np.unique(bands[bands >= 0])]
+    pairs = np.array([glaucoma[group].sum() * (~glaucoma[group]).sum() for group in groups])
+    areas = np.array([scoring.auc(glaucoma[group], scores[group]) for group in groups])
+    return float(np.nansum(areas * pairs) / pairs.sum()) if pairs.sum() else np.nan
 
 
 def sensitivity_at(specificity: float, scores: np.ndarray, glaucoma: np.ndarray) -> float:
@@ -66,7 +62,7 @@ def summarise(method: Method, glaucoma: np.ndarray, patients: np.ndarray, ages: 
         "accuracy_sd": accuracies.std(ddof=1) if len(scores) > 1 else np.nan,
     }
     if not method.is_criterion:
-        low, high = _auc_interval(scores[0], truth, patients[eyes])
+        low, high = scoring.interval(scoring.resampled(patients[eyes], lambda rows: auc(scores[0, rows], truth[rows])))
         row |= {
             "auc": np.mean([auc(repeat, truth) for repeat in scores]),
             "auc_low": low,
@@ -93,16 +89,6 @@ def compare(best: Method, criterion: Method, glaucoma: np.ndarray) -> dict[str, 
     gain = gains.mean()
     row = {"gain": gain, "gain_low": gain - margin, "gain_high": gain + margin, "mcnemar_p": p_value}
     return {key: _plain(value) for key, value in row.items()}
-
-
-def _auc_interval(scores: np.ndarray, glaucoma: np.ndarray, patients: np.ndarray) -> np.ndarray:
-    """95%, by a bootstrap of patients."""
-    rng, (people, of_eye) = np.random.default_rng(0), np.unique(patients, return_inverse=True)
-    areas = []
-    for _ in range(_BOOTSTRAPS):
-        times = np.bincount(rng.integers(len(people), size=len(people)), minlength=len(people))[of_eye]
-        areas.append(auc(scores.repeat(times), glaucoma.repeat(times)))
-    return np.nanpercentile(areas, (2.5, 97.5))
 
 
 def _plain(value: Any) -> Any:

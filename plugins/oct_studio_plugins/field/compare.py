@@ -13,10 +13,10 @@ from oct_studio.core.exam import Exam
 from oct_studio.core.field import VisualField
 from oct_studio.core.progress import Progress, quiet, share_of
 from oct_studio.learn.device import choose_device, inferring
-from oct_studio.measure import disc, maps
+from oct_studio.measure import disc, maps, scoring
 from oct_studio.measure.profile import NoProfile
 from oct_studio.plugin import registry
-from oct_studio_plugins.field import fitting, scoring, structure
+from oct_studio_plugins.field import fitting, structure
 from oct_studio_plugins.field.cohort import Visit, read_visits
 from oct_studio_plugins.field.examples import Example
 from oct_studio_plugins.field.forecast_recipe import FOLDS, held_out_chances, labels_of

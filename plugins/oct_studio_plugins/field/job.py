@@ -1,6 +1,7 @@
 """The plugin's function, and the same prediction from six sector values."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from oct_studio.core import header
@@ -42,7 +43,7 @@ def run(exam: Exam, parameters: Parameters, progress: Progress) -> Result:
     values["eye"] = exam.details.eye
     finding = Finding({**values, "scans_basis": words.scans_basis(exam)}, basis=header.basis(exam))
     page = Printout(exam.details, field_for(exam), None if values["note"] else values, hints=("", message))
-    return Result(values=values, message=message, findings={TASK: finding}, pdf=pdf_of(page, PAGE_INCHES))
+    return Result(values=values, message=message, findings={TASK: finding}, draw_pdf=partial(pdf_of, page, PAGE_INCHES))
 
 
 def sector_predictor(**options: Any) -> Callable[[Sequence[float]], dict[str, Any]]:

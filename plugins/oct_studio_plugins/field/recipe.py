@@ -14,9 +14,10 @@ from oct_studio.learn.cards import Card
 from oct_studio.learn.device import choose_device
 from oct_studio.learn.public_maps import CIRRUS, TOPCON_WIDE
 from oct_studio.learn.weights import load_network, save_model
+from oct_studio.measure import scoring
 from oct_studio.plugin.contract import Training
 from oct_studio_plugins.field import examples as sets
-from oct_studio_plugins.field import fitting, scoring
+from oct_studio_plugins.field import fitting
 from oct_studio_plugins.field.cohort import WITHIN_DAYS, own_data, read_visits
 from oct_studio_plugins.field.examples import LEI, SIMULATED, Example
 from oct_studio_plugins.field.forecast_recipe import GRAPE_MODEL, train_forecaster

@@ -41,7 +41,8 @@ def make(exam: Exam, fellow: Exam | None, parameters: Parameters, progress: Prog
         "agreement": {name: agreed.counts for name, agreed in agreement.of_fields(found).items()},
         "symmetry": compare(found, eyes[1].found).values if fellow else None,
     }
-    return Result(values=values, pdf=pdf_of(drawing_of(eyes, parameters)))
+    drawn = pdf_of(drawing_of(eyes, parameters))  # Now, in the worker: it is all that is asked for.
+    return Result(values=values, draw_pdf=partial(bytes, drawn))
 
 
 def run(exam: Exam, parameters: Parameters, progress: Progress) -> Result:

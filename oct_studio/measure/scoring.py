@@ -1,4 +1,4 @@
-"""Folds and bootstrap intervals, both by person."""
+"""Scores of predictions, and folds and bootstrap intervals by person."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -28,7 +28,7 @@ def resampled(people: Sequence[str] | np.ndarray, score: Callable[[np.ndarray], 
 
 def interval(scores: np.ndarray) -> list[float]:
     """The middle 95%."""
-    return np.percentile(scores, (2.5, 97.5)).round(3).tolist()
+    return np.percentile(scores, (2.5, 97.5)).round(3).tolist() if len(scores) else [np.nan, np.nan]
 
 
 def mean_error(true: np.ndarray, predicted: np.ndarray) -> float:
