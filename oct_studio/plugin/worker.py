@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import pickle
 import queue
 import signal
 import threading
@@ -19,6 +20,7 @@ from oct_studio.plugin.registry import Plugin
 KILL_AFTER_S = 2.0
 #: Each report repaints the window, on a core that the job needs.
 _TELL_EVERY_S = 0.1
+_PIECE = 2**18
 
 #: A function such as `Plugin.run`, with all of its arguments but the last.
 Job = Callable[[Progress], Any]
@@ -51,11 +53,11 @@ class Worker:
         killer = threading.Timer(KILL_AFTER_S, process.kill)
         killer.daemon = True
         try:
-            pipe.send((title, job))
+            _send(pipe, (title, job))
             while True:
                 if cancel.is_set() and killer.ident is None:
                     killer.start()
-                    pipe.send(None)
+                    _send(pipe, None)
                 if pipe.poll(0.05):
                     message = pipe.recv()
                     if not isinstance(message, tuple):
@@ -81,6 +83,25 @@ class Worker:
                 self._process = None
 
 
+def _send(pipe: Any, message: Any) -> None:
+    """Arrays go out from where they lie. Copying a scan into a pickle would hold up the window's thread."""
+    arrays: list[pickle.PickleBuffer] = []
+    rest = pickle.dumps(message, 5, buffer_callback=arrays.append)
+    pipe.send((rest, [array.raw().nbytes for array in arrays]))
+    for array in arrays:
+        for start in range(0, array.raw().nbytes, _PIECE):
+            pipe.send_bytes(array.raw()[start : start + _PIECE])
+
+
+def _receive(pipe: Any) -> Any:
+    rest, sizes = pipe.recv()
+    arrays = [bytearray(size) for size in sizes]
+    for array in arrays:
+        for start in range(0, len(array), _PIECE):
+            pipe.recv_bytes_into(array, start)
+    return pickle.loads(rest, buffers=arrays)
+
+
 def follow_parent() -> None:
     """Run first in a child, so that it ends when its parent does, however that ends."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -101,7 +122,7 @@ def _serve(pipe: Any, first: Plugin | None) -> None:
     def listen() -> None:
         with suppress(EOFError, OSError):
             while True:
-                if (job := pipe.recv()) is None:
+                if (job := _receive(pipe)) is None:
                     cancelled.set()
                 else:
                     cancelled.clear()
