@@ -152,7 +152,8 @@ class LabelSet:
         The tissues are one zlib stream and the rest a second, so that a change to the rest is cheap.
         """
         if bscan not in self._packed:
-            self._packed[bscan] = zlib.compress(self.volume[bscan].tobytes(), 1)
+            # A job's thread may pack while a stroke ends, and must not overwrite what that stroke left.
+            self._packed.setdefault(bscan, zlib.compress(self.volume[bscan].tobytes(), 1))
         rest = [np.asarray(instead.get(name, a[bscan]), a.dtype).tobytes() for name, a in self._small_arrays.items()]
         log = json.dumps(instead.get("log", self.log.get(bscan, ()))).encode()
         return self._packed[bscan] + zlib.compress(b"".join(rest) + log, 1)

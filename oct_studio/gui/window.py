@@ -183,7 +183,7 @@ class Window(QMainWindow):
 
     def _show_panels(self, page: str) -> None:
         for panel in self.plugin_panels.values():
-            if panel.plugin.beside == page and panel.parent() is None:  # Laying it out earlier would slow the start.
+            if panel.plugin.beside == page and self._beside.indexOf(panel) < 0:  # Sooner would slow the start.
                 self._beside.insertWidget(self._beside.indexOf(self.sets), panel)
             panel.setVisible(panel.plugin.beside in (page, _REVIEW))
         for part in (self.sets, self.side):

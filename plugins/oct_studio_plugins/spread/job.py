@@ -1,5 +1,6 @@
 """The plugin's function: which B-scans are keys, which follow them, and over which A-scans."""
 
+import re
 from itertools import pairwise
 
 import numpy as np
@@ -71,7 +72,7 @@ def run(exam: Exam, parameters: Parameters, progress: Progress) -> Result:
     device, whole = choose_device(parameters.device), parameters.boundary in BOUNDARIES
     chosen = [surface for surface, name in enumerate(BOUNDARIES) if name == parameters.boundary or not whole]
     corrections: dict[Where, LabelSet] = {}
-    spread = set()
+    spread, free = set(), boundaries.unlocked([int(digit) for digit in re.findall("[1-8]", parameters.locked)])
     for index, scan, part in each_scan(exam, progress):
         name = parameters.label_set or scan.default_set or ""
         if (labels := scan.label_sets.get(name)) is None:
@@ -82,7 +83,7 @@ def run(exam: Exam, parameters: Parameters, progress: Progress) -> Result:
             targets = _targets(scan, labels, surface, keys, device, share_of(part, number, len(work)))
             for bscan, line in targets.items():
                 one = corrections.setdefault(Where(index, name, bscan), labels.part(np.s_[bscan : bscan + 1]))
-                one.volume[0] = boundaries.moved(one.volume[0], surface, line, boundaries.unlocked(()))
+                one.volume[0] = boundaries.moved(one.volume[0], surface, line, free)
                 spread.add(surface)
     if not corrections:
         raise UserError(

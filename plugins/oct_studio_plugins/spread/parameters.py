@@ -13,5 +13,6 @@ class Parameters:
     label_set: str = field(
         default="", metadata={"help": "the label set, unless it is the measured one", "window": False}
     )
+    locked: str = field(default="", metadata={"help": "the numbers of tissues that must not change", "window": False})
     grader: str = field(default="", metadata={"help": "whom the log names", "window": False})
     device: Literal["auto", "cpu", "cuda", "mps"] = field(default="auto", metadata={"help": "where it runs"})

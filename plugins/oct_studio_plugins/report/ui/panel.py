@@ -79,7 +79,7 @@ class Panel(PluginPanel):
 
     @property
     def _host(self) -> "Window":
-        return cast("Window", self.window())
+        return cast("Window", self.jobs.parent())
 
     @property
     def values(self) -> dict[str, Any]:

@@ -35,7 +35,8 @@ class Panel(PluginPanel):
             return
         index, revision = session.scan_index, session.revision
         exam = replace(session.exam, scans=[replace(session.scan, label_sets={name: session.labels}, enhanced=None)])
-        options = {**self.values, "label_set": name, "grader": session.display.grader}
+        locked = " ".join(str(int(tissue)) for tissue in session.display.locked)
+        options = {**self.values, "label_set": name, "grader": session.display.grader, "locked": locked}
 
         def preview(result: Result) -> str:
             if session.revision != revision:
