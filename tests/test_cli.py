@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -98,3 +99,11 @@ def test_info_loads_no_heavy_library(cube):
     script = "import sys; from oct_studio.cli import main; main(sys.argv[1:]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script, "info", cube], text=True).split()
     assert "shape:" in loaded and not {"torch", "PySide6", "scipy", "vtkmodules"} & set(loaded)
+
+
+def test_a_folder_of_exams_stands_for_each_of_them(command, tmp_path, monkeypatch):
+    for name in ("b.h5", "more/a.h5"):
+        api.save(small_exam(), tmp_path / "clinic" / name)
+    monkeypatch.chdir(tmp_path)
+    code, records, _ = command("info", "clinic/")
+    assert code == 0 and [Path(record["input"]).as_posix() for record in records] == ["clinic/b.h5", "clinic/more/a.h5"]

@@ -12,10 +12,12 @@ from typing import Any
 
 from oct_studio.commands.jobs import Record, Task, failure, process
 from oct_studio.commands.output import Destination
+from oct_studio.commands.sources import expanded
 from oct_studio.core.errors import UserError, plain
 from oct_studio.core.facts import Facts
 from oct_studio.core.progress import Progress
-from oct_studio.formats import reading, tables
+from oct_studio.formats import folder as folders
+from oct_studio.formats import images, reading, tables
 from oct_studio.formats.document import stamp
 from oct_studio.formats.home import data_folder
 from oct_studio.formats.manifest import Row
@@ -70,15 +72,18 @@ class _Log:
             self._path.unlink()
 
 
+def _is_scan(folder: Path) -> bool:
+    """A folder with pictures or DICOM files is read as B-scans, whatever else it holds."""
+    with suppress(OSError):
+        return any(path.suffix.lower() in images.SUFFIXES or reading.is_dicom(path) for path in folders.files(folder))
+    return True
+
+
 def run_batch(batch: Batch, progress: Progress, report: Callable[[Record], None] = lambda record: None) -> list[Record]:
     """Reports each exam's record as soon as those before it are done, and returns them all."""
     if batch.table and batch.table.exists() and not batch.force:
         raise UserError(f"{batch.table} exists. Use --force to replace it.")
-    rows = [
-        replace(row, name=row.name + str(path).removeprefix(str(row.path)), path=path)
-        for row in batch.rows
-        for path in (reading.expand(row.path) if row.name else [row.path])
-    ]
+    rows = expanded(batch.rows, _is_scan)
     paths = [row.path for row in rows]
     if batch.options.get("labels") and len(rows) > 1:
         raise UserError("One file of labels belongs to one scan. Give a single input.")

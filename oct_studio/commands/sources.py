@@ -1,7 +1,8 @@
 """Many exams to learn from, each read only when it is wanted."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from oct_studio import api
@@ -13,17 +14,27 @@ from oct_studio.formats import reading
 from oct_studio.formats.manifest import Row
 
 
+def _beyond(path: Path, start: Path) -> str:
+    return str(path.absolute()).removeprefix(str(start.absolute()))
+
+
+def expanded(rows: list[Row], is_scan: Callable[[Path], bool] = lambda folder: False) -> list[Row]:
+    """A row for each exam in a file that has several, and in a folder unless that `is_scan`."""
+    return [
+        replace(row, name=row.name.rstrip("/\\") + _beyond(path, row.path), path=path) if path != row.path else row
+        for row in rows
+        for found in (row.name and row.path.is_dir() and not is_scan(row.path) and list(cohort.find(row.path)))
+        or [row.path]
+        for path in (reading.expand(found) if row.name else [found])
+    ]
+
+
 class Sources(Sequence[Exam]):
     """A folder of exams stands for each of them. `rows` has one row per exam, with its manifest's cells."""
 
     def __init__(self, rows: list[Row], facts: Facts | None = None) -> None:
         self._facts = facts or Facts()
-        self.rows = [
-            replace(row, name=row.name if path == row.path else str(path), path=path)
-            for row in rows
-            for found in (row.name and row.path.is_dir() and list(cohort.find(row.path))) or [row.path]
-            for path in (reading.expand(found) if row.name else [found])
-        ]
+        self.rows = expanded(rows)
 
     def __len__(self) -> int:
         return len(self.rows)
