@@ -19,6 +19,8 @@ from oct_studio.core.edits import History
 from oct_studio.core.enhanced import Enhanced
 from oct_studio.core.exam import ThicknessMap, VisualField
 from oct_studio.core.facts import parse_fact
+from oct_studio.core.finding import Finding
+from oct_studio.core.log import Change
 from oct_studio.formats import exam_file
 from oct_studio.formats.journal import Journal
 
@@ -179,6 +181,25 @@ def test_the_stored_journal_of_format_1_is_replayed(request, tmp_path):
     expected.scans[0].label_sets["Segmentation"].log.clear()
     expected.details = replace(expected.details, age=61.0)
     assert_whole(api.load(path), expected)
+
+
+def exam_with_results():
+    exam = full_exam()
+    exam.findings["fill"] = Finding({"artifact_ratio": 0.25}, {"mask": np.eye(3, 4, dtype=bool)}, "a basis")
+    change = Change("Åda", "2027-01-02T12:00:00+00:00", "Ungradable", 3, 9, (1, 2), "Blink")
+    exam.scans[0].label_sets["Segmentation"].record(2, change)
+    return exam
+
+
+def test_the_stored_exam_and_journal_of_format_2_open_whole(request, tmp_path):
+    path = Path(shutil.copy(request.path.parent / "stored/exam-2.h5", tmp_path))
+    assert_whole(api.load(path), exam_with_results())
+    assert (api.load(path).findings["fill"].arrays["mask"] == np.eye(3, 4)).all()
+    journal = Journal.of(path, exam_file.read_revision(path)).path
+    journal.parent.mkdir(parents=True)
+    shutil.copy(request.path.parent / "stored/journal-2.sqlite", journal)
+    labels = api.load(path).scans[0].label_sets["Segmentation"]
+    assert labels.volume[2, 50, 30] == 7 and [change.what for change in labels.log[2]] == ["Ungradable", "Brush"]
 
 
 def test_the_stored_model_of_format_1_runs(request):

@@ -88,7 +88,8 @@ def test_the_hold_out_does_not_change_as_patients_are_added():
     codes = [code.casefold() for code in PATIENTS]
     for count in range(3, 60):
         assert reviewed.held_out(set(codes[:count])) == reviewed.held_out(set(codes)) & set(codes[:count])
-    assert 6 < len(KEPT) < 18 and not reviewed.held_out({KEPT[0].casefold(), USED[0].casefold(), ""})
+    assert all(reviewed.held_out(set(codes[first : first + 10])) for first in range(50))
+    assert len(KEPT) == 12 and not reviewed.held_out({KEPT[0].casefold(), USED[0].casefold(), ""})
 
 
 def test_which_scans_a_tuned_network_covers():

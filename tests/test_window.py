@@ -310,6 +310,7 @@ def test_the_worklist_sorts_filters_reviews_and_runs_a_batch(app, tmp_path):
 
     assert shown() == [("c", "Labelled"), ("b", "Labelled"), ("a", "Labelled"), ("bad", "Unreadable")]
     app.keys("N", "Ctrl+R")
+    assert app.views.bscan.hasFocus()
     app.keys("N")
     assert app.session.document.path.stem == "b" and shown()[0] == ("c", "Reviewed")
     assert api.load(tmp_path / "clinic/more/c.h5").scans[0].label_sets["Segmentation"].reviewed.all()

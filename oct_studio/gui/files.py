@@ -28,6 +28,8 @@ _EXAM = {"h5": "Exam"}
 class Files(QObject):
     #: The open file, or the list of recent ones, changed.
     changed = Signal()
+    #: Another exam has been put on screen.
+    opened = Signal()
     #: The open exam is about to be closed.
     closing = Signal()
     #: A folder, and the exams in it that the worklist should show.
@@ -141,6 +143,7 @@ class Files(QObject):
         self._banner.hide()
         self._session.show(document)
         self._remember([document.path])
+        self.opened.emit()
         if document.read_only:
             self._banner.tell(f"This exam is read-only. {document.read_only}")
             return

@@ -74,6 +74,7 @@ class Window(QMainWindow):
         self.files.changed.connect(self._refresh)
         self.files.changed.connect(self.exam_panel.refresh)
         self.files.changed.connect(self._warm_up.start)
+        self.files.opened.connect(self._focus_bscan)
         self.files.closing.connect(self.jobs.cancel)
         self.setAcceptDrops(True)
         self.setWindowIcon(QIcon(str(ICONS / "oct-studio.svg")))
@@ -189,9 +190,13 @@ class Window(QMainWindow):
         for part in (self.sets, self.side):
             part.setVisible(page == SCAN_PAGE)
         self._right.setVisible(page == SCAN_PAGE or any(p.plugin.beside == page for p in self.plugin_panels.values()))
-        if page == SCAN_PAGE:
-            self.workspace.bscan.setFocus()
+        self._focus_bscan()
         self._refresh()
+
+    def _focus_bscan(self) -> None:
+        """The pointer's keys work only there."""
+        if self.pages.title == SCAN_PAGE:
+            self.workspace.bscan.setFocus()
 
     def _show_masked(self) -> None:
         """What the other pages and the worklist's RNFL show may be another grader's work."""

@@ -1,6 +1,7 @@
 """The reviewed B-scans of a user's exams, split by patient."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -27,8 +28,12 @@ class Case:
 
 
 def is_held_out(patient: str) -> bool:
-    """One patient in five. It rests on the code alone, so it never changes as cases are added."""
-    return bool(patient) and int(hashlib.sha256(patient.encode(errors="replace")).hexdigest(), 16) % _ONE_IN == 0
+    """One patient in five. It rests on the code alone, so it never changes as cases are added.
+
+    The digits are summed, not hashed, so that patients who are numbered in a row are dealt out evenly.
+    """
+    letters = hashlib.sha256(re.sub("[0-9]", "", patient).encode(errors="replace")).digest()
+    return bool(patient) and (int.from_bytes(letters) + sum(map(int, re.findall("[0-9]", patient)))) % _ONE_IN == 0
 
 
 def patient_of(exam: Exam) -> str:

@@ -167,7 +167,7 @@ def _card(training: Training, old: Card, design: dict[str, Any], own: list[Case]
 def _comparison(old: Any, new: Any, checks: list[Check], kept: int, patients: int) -> list[dict[str, Any]]:
     """A card's figures. Those that compare have the numbers `old` and `new`, and `better` says which way is up."""
     if not checks:
-        why = f"these exams have {patients} patient codes, and one patient in five is held out, from three on"
+        why = f"none of the {patients} is held out. That takes three or more, and then falls to one code in five"
         return [{"what": "Old against new", "value": f"not measured, for too few patients: {why}"}]
     checks = checks[:: 1 + len(checks) // _MOST_SCORED]
     scaled = all(scan.geometry.axial_um for scan, _ in checks)
