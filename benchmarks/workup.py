@@ -1,13 +1,9 @@
-"""The work-up against simulated truth and real references, and its speed.
+"""The work-up against simulated truth and real references.
 
-python benchmarks/workup.py DATA [accuracy] [segmented] [real] [speed]
+python benchmarks/workup.py DATA [accuracy] [segmented] [real]
 """
 
 import argparse
-import subprocess
-import sys
-import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +17,7 @@ from oct_studio.measure import disc
 from oct_studio.measure.macula import ELLIPSE_MM, INNER_SHARE
 from oct_studio.measure.profile import ANGLES_DEG, SCHEMES
 from oct_studio.measure.workup import Workup
-from oct_studio.simulate import TRUTH, Flaws, Pose, Sitting, Visit, make_eye, scan_eye, to_units, truth
+from oct_studio.simulate import TRUTH, Flaws, make_eye, scan_eye, to_units, truth
 
 SEED, EYES = 820_000, 6
 PATTERNS = {
@@ -143,37 +139,8 @@ def real(data):
     print(f"Disc set to 0, {len(marked)} Cirrus maps: median {np.median(apart):.0f} µm, largest {max(apart):.0f}")
 
 
-def cpu_s(work, times=5):
-    spent = []
-    for _ in range(times):
-        start = time.process_time()
-        work()
-        spent.append(time.process_time() - start)
-    return np.median(spent)
-
-
-def speed(_):
-    exam = Sitting(Visit(0, make_eye(SEED, "glaucoma"), Pose()), "A").scan_exam()
-
-    def after_a_stroke():
-        exam.scans[0].label_sets[TRUTH].touch(100)
-        found = Workup(exam)
-        return found.tables, found.layer_map("rnfl").z
-
-    print(f"All tables and the probability map after a stroke: {1000 * cpu_s(after_a_stroke):.0f} ms of CPU")
-    print(f"A report of a labelled cube: {cpu_s(lambda: api.run('report', exam), 3):.2f} s of CPU")
-    with tempfile.TemporaryDirectory() as folder:
-        for title in ("labelled", "unlabelled"):
-            api.save(exam, Path(folder, "cube.h5"), force=True)
-            command = [sys.executable, "-m", "oct_studio", "report", f"{folder}/cube.h5", "-o", f"{folder}/{title}.pdf"]
-            start = time.monotonic()
-            subprocess.run(command, check=True, capture_output=True)
-            print(f"The command, from the file of a {title} cube to its PDF: {time.monotonic() - start:.1f} s")
-            exam.scans[0].label_sets.clear()
-
-
 def main():
-    parts = {"accuracy": accuracy, "segmented": segmented, "real": real, "speed": speed}
+    parts = {"accuracy": accuracy, "segmented": segmented, "real": real}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
