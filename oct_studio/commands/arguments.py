@@ -52,6 +52,10 @@ def add_output(parser: argparse.ArgumentParser, required: bool) -> None:
     parser.add_argument("--force", action="store_true", help="replace what is there")
 
 
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", choices=("auto", "cpu", "cuda", "mps"), default="auto", help="where models run")
+
+
 def add_facts(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("for what a file does not say")
     for name, text in _FACT_HELP.items():

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from oct_studio.commands.jobs import Record, Task, failure, process
-from oct_studio.commands.output import Destination
+from oct_studio.commands.output import Destination, check_free
 from oct_studio.commands.sources import expanded
 from oct_studio.core.errors import UserError, plain
 from oct_studio.core.facts import Facts
@@ -81,8 +81,8 @@ def _is_scan(folder: Path) -> bool:
 
 def run_batch(batch: Batch, progress: Progress, report: Callable[[Record], None] = lambda record: None) -> list[Record]:
     """Reports each exam's record as soon as those before it are done, and returns them all."""
-    if batch.table and batch.table.exists() and not batch.force:
-        raise UserError(f"{batch.table} exists. Use --force to replace it.")
+    if batch.table:
+        check_free(batch.table, batch.force)
     rows = expanded(batch.rows, _is_scan)
     paths = [row.path for row in rows]
     if batch.options.get("labels") and len(rows) > 1:

@@ -5,8 +5,9 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from oct_studio.commands.arguments import Run, add_inputs, add_output, facts_from, rows_from
+from oct_studio.commands.arguments import Run, add_device, add_inputs, add_output, facts_from, rows_from
 from oct_studio.commands.console import Meter
+from oct_studio.commands.output import check_free, check_model_free
 from oct_studio.commands.sources import Sources
 from oct_studio.core.errors import UserError
 from oct_studio.learn import cards, library
@@ -24,7 +25,7 @@ def configure_train(parser: argparse.ArgumentParser) -> Run:
     parser.add_argument("--width", type=int, help="ONH-Net's channels; 48 is the paper's size")
     parser.add_argument("--steps", type=int, help="how many steps to train for")
     parser.add_argument("--minutes", type=float, help="how long to train for")
-    parser.add_argument("--device", choices=("auto", "cpu", "cuda", "mps"), default="auto")
+    add_device(parser)
     parser.add_argument("--json", action="store_true", help="print the model's card as JSON")
     add_output(parser, required=True)
     return _train
@@ -34,8 +35,7 @@ def _train(arguments: argparse.Namespace) -> bool:
     plugin, folder = registry.find(arguments.plugin), Path(arguments.output)
     if folder.exists() and not folder.is_dir():
         raise UserError(f"{folder} is a file, and a model is a folder.")
-    if (folder / cards.CARD).exists() and not arguments.force:
-        raise UserError(f"{folder} holds a model. Use --force to replace it.")
+    check_model_free(folder, arguments.force)
     if bool(arguments.inputs or arguments.manifest) == bool(arguments.data):
         raise UserError("Give either exams to learn from, or --data to remake a shipped model.")
     if arguments.from_scratch and (arguments.model or plugin.id != "segment"):
@@ -64,8 +64,7 @@ def _models(arguments: argparse.Namespace) -> bool:
     if (action == "list") == bool(chosen) or (action == "export") != bool(arguments.output):
         raise UserError("Use: models, models show|import|adopt MODEL, or models export MODEL -o FILE.zip.")
     if action == "export":
-        if Path(arguments.output).exists() and not arguments.force:
-            raise UserError(f"{arguments.output} exists. Use --force to replace it.")
+        check_free(Path(arguments.output), arguments.force)
         library.export(chosen, Path(arguments.output))
     elif action == "import":
         chosen = library.bring_in(Path(chosen))

@@ -6,6 +6,17 @@ from pathlib import Path
 from oct_studio.core.errors import UserError
 from oct_studio.exports import ALL_FORMATS, format_of
 from oct_studio.formats import reading
+from oct_studio.learn.cards import CARD
+
+
+def check_free(path: Path, force: bool) -> None:
+    if path.exists() and not force:
+        raise UserError(f"{path} exists. Use --force to replace it.")
+
+
+def check_model_free(folder: Path, force: bool) -> None:
+    if (folder / CARD).exists() and not force:
+        raise UserError(f"{folder} holds a model. Use --force to replace it.")
 
 
 class Destination:
@@ -49,5 +60,4 @@ class Destination:
             own_exam = self._format == "h5" and reading.is_hdf5(source) and target.samefile(source)
             if target.resolve() in self._inputs and not own_exam:
                 raise UserError(f"{target} is an input, and source files are never written.")
-            if not self._force:
-                raise UserError(f"{target} exists. Use --force to replace it.")
+            check_free(target, self._force)

@@ -55,6 +55,11 @@ class Card:
         return "\n\n".join([f"{self.name}\n{self.summary}", *parts])
 
 
+def own_data(name: str, use: str) -> dict[str, str]:
+    """The entry in a card's `data` for what the user supplied."""
+    return {"name": name, "use": use, "credit": "Your own", "terms": "Your own terms"}
+
+
 def library() -> Path:
     """Where the user's own models are kept, a folder each."""
     return data_folder() / "models"

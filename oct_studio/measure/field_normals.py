@@ -13,7 +13,6 @@ from oct_studio.core.field import FieldPattern
 LEVELS = (0.5, 1.0, 2.0, 5.0)
 NORMAL = 100.0
 REFERENCE_AGE = 60.0
-SOURCE = "Swanson and Dul's healthy eyes (R package visualFields)"
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 import argparse
 
-from oct_studio.commands.arguments import Run, add_inputs, add_output
+from oct_studio.commands.arguments import Run, add_device, add_inputs, add_output
 from oct_studio.plugin.registry import find
 
 FORMATS = ("npy", "pdf", "csv", "tif", "h5")
@@ -17,7 +17,7 @@ def _add_shared(parser: argparse.ArgumentParser, json_help: str) -> None:
     )
     parser.add_argument("--pool-devices", action="store_true", help="compare visits from different devices")
     parser.add_argument("--model", default="", help="a model's folder, as oct-studio train change writes")
-    parser.add_argument("--device", choices=("auto", "cpu", "cuda", "mps"), default="auto", help="where models run")
+    add_device(parser)
 
 
 def add_change(parser: argparse.ArgumentParser) -> Run:

@@ -5,13 +5,13 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from oct_studio.commands.arguments import Run, add_inputs, add_output, facts_from, rows_from
+from oct_studio.commands.arguments import Run, add_device, add_inputs, add_output, facts_from, rows_from
 from oct_studio.commands.console import Meter, print_record
+from oct_studio.commands.output import check_free, check_model_free
 from oct_studio.commands.sources import Sources
 from oct_studio.core.errors import UserError
 from oct_studio.core.limits import check_range
 from oct_studio.formats import tables
-from oct_studio.learn.cards import CARD
 from oct_studio_plugins.classify.parameters import AREAS, BACKBONE_HELP, BUNDLE_INPUT, PICTURES, REPEATS, Inputs
 
 if TYPE_CHECKING:
@@ -55,8 +55,7 @@ def train(parser: argparse.ArgumentParser) -> Run:
         from oct_studio_plugins.classify.training import train_on
 
         folder, inputs = Path(arguments.output), _inputs(arguments, [arguments.reads])
-        if (folder / CARD).exists() and not arguments.force:
-            raise UserError(f"{folder} holds a model. Use --force to replace it.")
+        check_model_free(folder, arguments.force)
         model, cohort = _gather(arguments, inputs)
         command = f"oct-studio classify-train ... --reads {inputs[0].name} --area {inputs[0].area} -o MODEL"
         print(train_on(cohort, model, inputs[0], folder, command).as_text())
@@ -97,7 +96,7 @@ def _add_cohort(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--area", choices=AREAS, help="of the paper's pictures: 12 x 9 mm (default), or 6 x 6 mm")
     parser.add_argument("--backbone", default="", help=BACKBONE_HELP)
     parser.add_argument("--model", default="", help=_MODEL_HELP)
-    parser.add_argument("--device", choices=("auto", "cpu", "cuda", "mps"), default="auto")
+    add_device(parser)
 
 
 def _inputs(arguments: argparse.Namespace, names: Any) -> list[Inputs]:
@@ -128,6 +127,5 @@ def _free(arguments: argparse.Namespace, suffixes: tuple[str, ...], sources: lis
         raise UserError(f"The output's name must end in {' or '.join(suffixes)}.")
     if path.resolve() in {Path(source).resolve() for source in sources if source}:
         raise UserError(f"{path} is an input, and source files are never written.")
-    if path.exists() and not arguments.force:
-        raise UserError(f"{path} exists. Use --force to replace it.")
+    check_free(path, arguments.force)
     return path

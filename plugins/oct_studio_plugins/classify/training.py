@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from oct_studio.core.progress import Progress, quiet
-from oct_studio.learn.cards import Card
+from oct_studio.learn.cards import Card, own_data
 from oct_studio_plugins.classify import forest, sectors
 from oct_studio_plugins.classify import model as models
 from oct_studio_plugins.classify.cohort import Cohort, Gatherer
@@ -87,7 +87,7 @@ def train_on(cohort: Cohort, base: Model, inputs: Inputs, output: Path, command:
         name=f"Classifier ({output.resolve().name})",
         network=network | ({"inputs": asdict(inputs)} if "maps" in trained else {}),
         command=f"{command}, from {base.card.name}",
-        data=[*base.card.data, {"name": "your eyes", "use": use, "credit": "Your own", "terms": "Your own terms"}],
+        data=[*base.card.data, own_data("your eyes", use)],
         learned_from_simulation=any(network[method]["simulated"] for method in made),
         limits=[*cohort.notes, *base.card.limits],
         figures=[

@@ -9,7 +9,7 @@ import torch
 from oct_studio.core.errors import UserError
 from oct_studio.core.progress import Progress
 from oct_studio.formats import vol
-from oct_studio.learn.cards import Card
+from oct_studio.learn.cards import Card, own_data
 from oct_studio.learn.device import choose_device
 from oct_studio.learn.loop import fit
 from oct_studio.learn.public_sets import TERMS, credits, pictures_in, read_grey
@@ -91,7 +91,7 @@ def _adapt(training: Training, progress: Progress) -> tuple[Enhancer, Card]:
     network.to(choose_device(training.device))
     before, steps = (mean_ssim(network, checks), training.steps or (10**8 if training.minutes else _ADAPT_STEPS))
     fit(network, make_loss(network, draw, None), steps, progress, None, (2e-4, 5e-4), training.minutes)
-    yours = {"name": "your scans", "use": f"{len(bscans)} B-scans", "credit": "Your own", "terms": "Your own terms"}
+    yours = own_data("your scans", f"{len(bscans)} B-scans")
     return network, replace(
         card,
         name=f"Enhancer ({training.output.resolve().name})",

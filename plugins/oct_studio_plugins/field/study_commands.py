@@ -9,14 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from oct_studio.commands import arguments as flags
+from oct_studio.commands.arguments import add_device
 from oct_studio.commands.console import Meter
+from oct_studio.commands.output import check_free, check_model_free
 from oct_studio.commands.sources import Sources
 from oct_studio.core.errors import UserError
 from oct_studio.core.field import VisualField
 from oct_studio.core.limits import check_range
 from oct_studio.formats import tables
 from oct_studio.formats.fields import read_fields
-from oct_studio.learn.cards import CARD
 from oct_studio_plugins.field.parameters import STUDY_STEPS
 from oct_studio_plugins.field.progression import MIN_FIELDS, MIN_YEARS
 
@@ -42,7 +43,7 @@ def add_commands(add: Callable[[str, flags.Run], Parser]) -> None:
         add_point_order(command)
         add_shortest(command)
         command.add_argument("--steps", type=int, default=STUDY_STEPS, help="of each CNN's training (%(default)s)")
-        command.add_argument("--device", choices=("auto", "cpu", "cuda", "mps"), default="auto")
+        add_device(command)
         flags.add_output(command, required=command is train)
     about = "what is filled, as for fill; under-50 is the paper's rule"
     compare.add_argument("--artifacts", choices=("failures", "no-data", "under-50"), default="failures", help=about)
@@ -68,8 +69,7 @@ def _compare(arguments: argparse.Namespace) -> bool:
         sources = [*arguments.fields, arguments.manifest, *(row.path for row in exams.rows)]
         if target.suffix.lower() != ".csv" or target.resolve() in {path.resolve() for path in sources if path}:
             raise UserError("The output must be a .csv, and not one of the inputs.")
-        if target.exists() and not arguments.force:
-            raise UserError(f"{target} exists. Use --force to replace it.")
+        check_free(target, arguments.force)
     meter, options = Meter(), {"artifacts": arguments.artifacts}
     rows, notes = compare_filling(exams, table, shortest, arguments.steps, arguments.device, options, meter)
     meter.clear()
@@ -105,8 +105,7 @@ def _train_forecast(arguments: argparse.Namespace) -> bool:
     from oct_studio_plugins.field.forecast_recipe import train_forecaster
 
     folder, meter = Path(arguments.output), Meter()
-    if (folder / CARD).exists() and not arguments.force:
-        raise UserError(f"{folder} holds a model. Use --force to replace it.")
+    check_model_free(folder, arguments.force)
     exams, table, shortest = _cohort(arguments)
     cohort = read_visits(exams, meter, table, shortest, arguments.device)
     card = train_forecaster(cohort, folder, arguments.method, arguments.steps, arguments.device, meter)

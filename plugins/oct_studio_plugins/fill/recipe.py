@@ -9,7 +9,7 @@ import torch
 
 from oct_studio.core.errors import UserError
 from oct_studio.core.progress import Progress, share_of
-from oct_studio.learn.cards import Card
+from oct_studio.learn.cards import Card, own_data
 from oct_studio.learn.device import choose_device
 from oct_studio.learn.loop import fit
 from oct_studio.learn.public_maps import CIRRUS, TOPCON_WIDE, PublicEye, public_eyes
@@ -147,7 +147,7 @@ def _adapt(training: Training, progress: Progress) -> tuple[RNFLTCorrect, Card]:
     return network, replace(
         card,
         command=f"oct-studio train {TASK} INPUT... {training.length_flags(steps)} -o MODEL, from {card.name}",
-        data=[*card.data, {"name": "your maps", "use": use, "credit": "Your own", "terms": "Your own terms"}],
+        data=[*card.data, own_data("your maps", use)],
         learned_from_simulation=card.learned_from_simulation or simulated,
         figures=[*_figures(network, checks, whose), before],
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 from oct_studio import api
 from oct_studio.commands.arguments import Run, add_inputs, add_output, facts_from, rows_from
 from oct_studio.commands.console import Meter
+from oct_studio.commands.output import check_free
 from oct_studio.commands.sources import Sources
 from oct_studio.core.errors import UserError
 from oct_studio.formats.atomic import replacing
@@ -28,8 +29,7 @@ def _run(arguments: argparse.Namespace) -> bool:
     target = Path(arguments.output)
     if target.suffix.lower() != ".json":
         raise UserError(f"A reference's name must end in .json, unlike {target.name}.")
-    if target.exists() and not arguments.force:
-        raise UserError(f"{target} exists. Use --force to replace it.")
+    check_free(target, arguments.force)
     exams, site, meter, left_out = Sources(rows_from(arguments), facts_from(arguments)), Site(), Meter(), []
     for number, row in enumerate(exams.rows):
         meter(number / len(exams), f"{number} of {len(exams)} exams")

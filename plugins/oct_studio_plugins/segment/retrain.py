@@ -14,7 +14,7 @@ from oct_studio.core.labels import LabelSet, Source
 from oct_studio.core.progress import Progress
 from oct_studio.core.tissues import BOUNDARIES, NAMES
 from oct_studio.learn import ranks, reviewed
-from oct_studio.learn.cards import LOSSES, Card
+from oct_studio.learn.cards import LOSSES, Card, own_data
 from oct_studio.learn.device import choose_device
 from oct_studio.learn.public_sets import credits
 from oct_studio.learn.reviewed import Case
@@ -139,7 +139,7 @@ def _card(training: Training, old: Card, design: dict[str, Any], own: list[Case]
     use = f"{len(own)} reviewed B-scans, of {patients} patients" + f" and, for {uncoded}, of unknown ones" * bool(
         uncoded
     )
-    yours = {"name": "your scans", "use": use, "credit": "Your own", "terms": "Your own terms"}
+    yours = own_data("your scans", use)
     is_3d = isinstance(model, OnhNet)
     command = f"oct-studio train {TASK} EXAM... {training.length_flags(training.steps or 0)} -o MODEL"
     limits = ["B-scans that were accepted as the old model drew them favour that model in the comparison."]
