@@ -46,7 +46,7 @@ def main():
     options = parser.parse_args()
     for name, read in (("raw", read_grey), ("enhanced", read_enhanced)):
         with mock.patch.object(public_data, "read_grey", read):
-            pools = [Pool.of(1, public_data.peripapillary(options.data / "peripapillary" / "train"))]
+            pools = [Pool(1, public_data.peripapillary(options.data / "peripapillary" / "train"))]
             network = train_network(lambda *_, pools=pools: pools, options.steps, torch.device("cpu"))
             topcon = peripapillary_dice(network, options.data / "peripapillary" / "val")["mean"]
             print(f"{name}: Topcon {topcon:.3f}, Spectralis {spectralis_dice(network, options.data):.3f}", flush=True)

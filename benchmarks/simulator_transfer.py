@@ -6,35 +6,17 @@ DATA holds `peripapillary/train` and `peripapillary/val`. Score only `train` whi
 """
 
 import argparse
-import itertools
 import time
-from collections import deque
 from pathlib import Path
 
 import torch
 
-from oct_studio.simulate import TRUTH, training_scan
+from oct_studio.simulate import training_scan
 from oct_studio_plugins.segment.evaluate import peripapillary_dice
-from oct_studio_plugins.segment.examples import Pool, allowed_tissues, example
+from oct_studio_plugins.segment.examples import Pool, simulated
 from oct_studio_plugins.segment.training import train_network
 
-KEPT_BSCANS = 400
-CROPS_PER_EYE = 8
-
-
-def simulated_pool():
-    """Crops come from the latest B-scans, to which a fresh eye is added every few draws."""
-    recent, seeds, draws = deque(maxlen=KEPT_BSCANS), itertools.count(), itertools.count()
-
-    def draw(rng):
-        if next(draws) % CROPS_PER_EYE == 0:
-            scan = training_scan(next(seeds), bscans=2)
-            truth, (_, axial_um, lateral_um) = scan.label_sets[TRUTH], scan.geometry.spacing_um
-            for grey, labels, gradable in zip(scan.pixels, truth.volume, truth.gradable, strict=True):
-                recent.append(example(grey, allowed_tissues(labels), gradable * 1.0, axial_um, lateral_um))
-        return recent[rng.integers(len(recent))]
-
-    return Pool(1, draw)
+STEPS_PER_EYE = 4
 
 
 def main():
@@ -44,7 +26,7 @@ def main():
     parser.add_argument("--score", nargs="+", choices=["train", "val"], default=["train"])
     options = parser.parse_args()
     torch.set_num_threads(1)
-    pools = [simulated_pool()]
+    pools = [Pool(1, simulated(training_scan(seed, bscans=2) for seed in range(options.steps // STEPS_PER_EYE)))]
     network = train_network(lambda network, done: pools, options.steps, torch.device("cpu"))
     print(f"{options.steps} steps in {time.process_time() / 60:.1f} CPU minutes")
     for name in options.score:

@@ -17,10 +17,13 @@ from oct_studio.learn import device as devices
 from oct_studio.learn.cards import model_folder, read_card, shipped_models
 from oct_studio.measure.thickness import thickness
 from oct_studio.simulate import TRUTH, Flaws, make_eye, scan_eye
+from oct_studio_plugins.segment.band import cut_band, find_band
+from oct_studio_plugins.segment.crops import Bank, crops
 from oct_studio_plugins.segment.decode import ordered_surfaces
 from oct_studio_plugins.segment.evaluate import overlap, peripapillary_dice
-from oct_studio_plugins.segment.examples import ANY, bits
+from oct_studio_plugins.segment.examples import ANY, Pool, allowed_tissues, bits, example
 from oct_studio_plugins.segment.job import load_model
+from oct_studio_plugins.segment.network import Design
 from oct_studio_plugins.segment.onh_net.network import FULL_WIDTH, OnhNet
 from oct_studio_plugins.segment.training import partial_loss
 
@@ -134,6 +137,36 @@ def test_onh_net_at_full_width_has_the_papers_size():
     assert sizes == pytest.approx([7.2, 7.2, 12.4, 2.06], rel=0.05)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_the_band_holds_a_curved_retina_and_is_thinner_bent(seed):
+    rng = np.random.default_rng(seed)
+    x, rows = np.linspace(-1, 1, rng.integers(150, 400)), np.arange(600)[:, None]
+    top = 150 + rng.uniform(-60, 60) * x + rng.uniform(90, 200) * x**2
+    images = torch.from_numpy((rows > top) & (rows < top + 80)).float()[None]
+    heights = []
+    for may_bend in (False, True):
+        starts, height = find_band(images, 3.9, 32, may_bend)
+        band = cut_band(images, torch.from_numpy(starts), height)
+        assert band.sum(dim=1).numpy() == pytest.approx(images.sum(dim=1).numpy(), abs=1e-3) and height % 32 == 0
+        assert (band[0] > 0.5).byte().argmax(dim=0).numpy() + starts[0] == pytest.approx(top + 0.5, abs=1.01)
+        heights.append(height)
+    assert heights[1] <= 192 < heights[0]
+
+
+def test_crops_keep_their_labels_on_their_pixels_and_follow_the_pools_in_order():
+    labels = np.repeat([1, 2, 3, 4, 5, 6, 8], [150, 20, 20, 50, 8, 50, 202]).astype(np.uint8)[:, None].repeat(300, 1)
+    grey = np.where((labels > 1) & (labels < 8), 200, 10).astype(np.uint8)
+    retina = example(grey, allowed_tissues(labels), np.ones(300), 3.9, 20)
+    unreadable = example(grey, allowed_tissues(labels), np.zeros(300), 3.9, 20)
+    bank = Bank([Pool(3, [retina]), Pool(1, [unreadable])], torch.device("cpu"))
+    images, allowed, flags = crops(bank, Design(), 32, seed=1)
+    assert torch.equal(images, crops(bank, Design(), 32, seed=1)[0])
+    assert (allowed[24:] == ANY).all() and (flags[24:, 0] == 0).all() and (flags[:24, 0] == 1).float().mean() > 0.5
+    bright = images[:, 0] > 0.4
+    assert bright[allowed == bits(Tissue.RNFL)].float().mean() > 0.93
+    assert bright[allowed == bits(Tissue.VITREOUS)].float().mean() < 0.02
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_decoding_finds_the_best_ordered_labelling(seed):
     logits = 300 * torch.randn(1, 8, 4, 1, generator=torch.Generator().manual_seed(seed))
@@ -175,6 +208,19 @@ def test_cuda_agrees_with_the_cpu(model):
     exam, _ = simulated("disc", "cirrus", size=(64, 200))
     cpu, cuda = (api.segment(exam, model, device).volume.copy() for device in ("cpu", "cuda"))
     assert (cpu == cuda).mean() >= 0.999
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no CUDA device.")
+def test_cuda_with_little_memory_gives_the_same_labels():
+    exam, _ = simulated("disc", "cirrus")
+    roomy, failures = api.segment(exam, device="cuda").volume.copy(), torch.cuda.memory_stats()["num_ooms"]
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(400e6 / torch.cuda.mem_get_info()[1])
+    try:
+        assert (api.segment(exam, device="cuda").volume == roomy).mean() >= 0.999
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert torch.cuda.memory_stats()["num_ooms"] > failures
 
 
 def test_every_shipped_model_says_what_it_is():

@@ -46,8 +46,9 @@ def test_the_segmentation_recipe_runs_end_to_end(data, tmp_path):
 
 
 def test_onh_net_trains_its_members_and_then_only_its_ensembler():
-    cubes = [as_cube(scan_eye(make_eye(1), "disc", "spectralis", size=(49, 64)), enhanced=False)]
-    network = train_onh_net(2, cubes, 2, torch.device("cpu"), quiet)
+    cpu = torch.device("cpu")
+    cubes = [as_cube(scan_eye(make_eye(1), "disc", "spectralis", size=(49, 64)), cpu, enhanced=False)]
+    network = train_onh_net(2, cubes, 2, cpu, quiet)
     counts = {int(m.num_batches_tracked) for m in network.modules() if isinstance(m, torch.nn.BatchNorm3d)}
     assert counts == {2} and network.ensembler.layers[-1].weight.abs().sum() > 0
 

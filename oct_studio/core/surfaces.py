@@ -37,16 +37,16 @@ def trace(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return surfaces, in_order
 
 
-def fill(surfaces: np.ndarray, depth: int) -> np.ndarray:
+def fill(surfaces: np.ndarray, depth: int, out: np.ndarray | None = None) -> np.ndarray:
     """Labels `(..., depth, ascan)` from surfaces that are all known. Deeper surfaces give way to upper ones."""
     edges = np.maximum.accumulate(np.rint(surfaces).clip(0, depth).astype(np.int16), axis=-2)
     rows = np.arange(depth, dtype=np.int16)[:, None]
-    labels = np.full((*surfaces.shape[:-2], depth, surfaces.shape[-1]), Tissue.VITREOUS, np.uint8)
+    labels = np.empty((*surfaces.shape[:-2], depth, surfaces.shape[-1]), np.uint8) if out is None else out
     for index in np.ndindex(surfaces.shape[:-2]):
-        for edge in edges[index]:
-            first, last = edge.min(), edge.max()
-            labels[index][first:last] += (rows[first:last] >= edge).view(np.uint8)
-            labels[index][last:] += 1
+        image, firsts, lasts = labels[index], edges[index].min(axis=1), edges[index].max(axis=1)
+        image[:] = (np.searchsorted(lasts, rows, "right") + Tissue.VITREOUS).astype(np.uint8)
+        for edge, first, last in zip(edges[index], firsts.tolist(), lasts.tolist(), strict=True):
+            image[first:last] += (rows[first:last] >= edge).view(np.uint8)
     return labels
 
 

@@ -12,7 +12,7 @@ from oct_studio.core.errors import UserError
 from oct_studio.learn import ranks
 
 #: How many input pixels go through a network at once.
-_BATCH_PIXELS = {"cpu": 250_000, "cuda": 8_000_000, "mps": 2_000_000}
+_BATCH_PIXELS = {"cpu": 250_000, "cuda": 24_000_000, "mps": 2_000_000}
 #: Past this, threads only queue for the interpreter.
 _MOST_THREADS = 8
 

@@ -58,15 +58,16 @@ def fit(
         for optimizer, learning_rate in zip(optimizers, learning_rates[-len(optimizers) :], strict=True):
             optimizer.param_groups[0]["lr"] = learning_rate * min(done / _WARM_UP, 1.005 - done)
             optimizer.step()
-        smoothed = loss.item() if smoothed is None else smoothed + max(0.02, 1 / step) * (loss.item() - smoothed)
-        if checkpoint and seconds >= logged_at:
-            logged_at = seconds + _LOG_EVERY_S
-            _log(checkpoint.with_name(LOSSES), f"{step},{smoothed:.5f}\n")
+        smoothed = loss.detach() if smoothed is None else smoothed.lerp(loss.detach(), max(0.02, 1 / step))
+        if seconds >= logged_at:  # Reading the loss waits for the GPU, so not at every step.
+            logged_at, shown = seconds + _LOG_EVERY_S, smoothed.item()
+            if checkpoint:
+                _log(checkpoint.with_name(LOSSES), f"{step},{shown:.5f}\n")
         if checkpoint and (seconds > saved_at + _CHECKPOINT_EVERY_S or done == 1):
             saved_at = seconds
             _save(network, optimizers, step, seconds, checkpoint)
         try:
-            progress(done, f"Step {step}, loss {smoothed:.4f}")
+            progress(done, f"Step {step}, loss {shown:.4f}")
         except (Cancelled, KeyboardInterrupt):
             if checkpoint:
                 _save(network, optimizers, step, seconds, checkpoint)

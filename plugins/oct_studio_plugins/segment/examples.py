@@ -1,6 +1,6 @@
 """Training examples: a B-scan, and for each pixel the set of tissues that it may be."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,14 +34,10 @@ class Example:
 
 @dataclass(frozen=True)
 class Pool:
-    """Where examples come from, and how often relative to the other pools."""
+    """Examples of one source, and how often it is drawn from, relative to the other pools."""
 
     weight: float
-    draw: Callable[[np.random.Generator], Example]
-
-    @classmethod
-    def of(cls, weight: float, examples: list[Example]) -> "Pool":
-        return cls(weight, lambda rng: examples[rng.integers(len(examples))])
+    examples: list[Example]
 
 
 def bits(*tissues: int) -> int:
@@ -72,7 +68,7 @@ def example(
     rows = min(depth, round(depth * axial_um / (0.65 * Design.axial_um)))
     picked_rows, picked = (((np.arange(n) + 0.5) * m / n).astype(int) for n, m in ((rows, depth), (columns, ascans)))
     allowed = allowed[picked_rows][:, picked]
-    image = normalise(resample(without_padding(grey), rows, columns)).astype(np.float16)
+    image = normalise(resample(without_padding(grey[None]), rows, columns))[0].half().numpy()
     retina = (allowed & bits(Tissue.VITREOUS, Tissue.NOISE)) == 0
     found = np.flatnonzero(retina.any(axis=0))
     centre = np.full(columns, rows / 2)

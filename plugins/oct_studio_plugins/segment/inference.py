@@ -7,13 +7,13 @@ import numpy as np
 from oct_studio.core.exam import Scan
 from oct_studio.core.labels import LabelSet, Source
 from oct_studio.core.progress import Progress, quiet
-from oct_studio.learn.device import device_of, in_batches
+from oct_studio.learn.device import device_of, in_batches, inferring
 from oct_studio_plugins.segment import tidy
 from oct_studio_plugins.segment.network import LayerNet
 from oct_studio_plugins.segment.tracing import CONFIDENCE, READABLE, Grid, trace
 
-#: Up to this many B-scans are looked at both ways round, which is a little better and takes twice as long.
-_BOTH_WAYS_UP_TO = 40
+#: Up to this many B-scans are traced carefully, which is a little better and takes two or three times as long.
+_CAREFUL_UP_TO = 40
 #: B-scans this close are smoothed together.
 _DENSE_UM = 65.0
 _TYPICAL_RETINA_UM, _TYPICAL_WIDTH_UM, _TYPICAL_CIRCLE_UM = 295.0, 6000.0, 11_000.0
@@ -21,7 +21,7 @@ _TYPICAL_RETINA_UM, _TYPICAL_WIDTH_UM, _TYPICAL_CIRCLE_UM = 295.0, 6000.0, 11_00
 
 def label_scan(network: LayerNet, scan: Scan, progress: Progress = quiet) -> LabelSet:
     bscans = scan.shape[0]
-    onward = _onward(scan)
+    mirrored = _is_mirrored(scan)
     axial_um = scan.geometry.axial_um or guess_axial_um(network, scan)
     groups: dict[Grid, list[int]] = {}
     for bscan in range(bscans):
@@ -31,8 +31,9 @@ def label_scan(network: LayerNet, scan: Scan, progress: Progress = quiet) -> Lab
     for grid, members in groups.items():
 
         def run(batch: Sequence[int], grid: Grid = grid) -> np.ndarray:
-            greys = [scan.grey(bscan)[:, onward] for bscan in batch]
-            return trace(network, greys, grid, bscans <= _BOTH_WAYS_UP_TO)[..., onward]
+            together = batch[-1] - batch[0] == len(batch) - 1
+            greys = scan.grey(np.s_[batch[0] : batch[-1] + 1]) if together else np.stack([*map(scan.grey, batch)])
+            return trace(network, greys, grid, mirrored, bscans <= _CAREFUL_UP_TO)
 
         found = []
         for one in in_batches(run, members, grid.rows * grid.columns, device_of(network)):
@@ -41,15 +42,14 @@ def label_scan(network: LayerNet, scan: Scan, progress: Progress = quiet) -> Lab
             progress(done / bscans, f"B-scan {done} of {bscans}")
         bscan_um = scan.geometry.bscan_um or np.inf
         dense_um = bscan_um if len(members) > 2 and not grid.closed and bscan_um <= _DENSE_UM else None
-        for bscan, one in zip(members, tidy.smooth(np.stack(found), grid.closed, dense_um), strict=True):
-            tidy.store(one, labels, bscan, grid.closed)
+        tidy.store(tidy.smooth(np.stack(found), grid.closed, dense_um), labels, members, grid.closed)
     return labels
 
 
-def _onward(scan: Scan) -> slice:
-    """The way round in which the network sees a scan: the same for the scan and for its mirror image."""
+def _is_mirrored(scan: Scan) -> bool:
+    """Whether the network sees a scan mirrored. It then sees the same as it would of the scan's mirror image."""
     profile = scan.grey(np.s_[:: max(1, scan.shape[0] // 5)]).sum(axis=(0, 1), dtype=np.int64).tolist()
-    return np.s_[:: 1 if profile >= profile[::-1] else -1]
+    return bool(profile < profile[::-1])
 
 
 def guess_axial_um(network: LayerNet, scan: Scan) -> float:
@@ -58,12 +58,13 @@ def guess_axial_um(network: LayerNet, scan: Scan) -> float:
     This only sets the size at which the network sees the picture. It is never used to measure.
     """
     bscans, depth, _ = scan.shape
-    onward = _onward(scan)
-    greys = {b: scan.grey(b)[:, onward] for b in (bscans // 4, bscans // 2, 3 * bscans // 4)}
+    mirrored = _is_mirrored(scan)
+    greys = {b: scan.grey(b)[None] for b in (bscans // 4, bscans // 2, 3 * bscans // 4)}
 
     def probe(axial_um: float) -> tuple[float, float]:
         """How well the network reads the scan at this scale, and the scale that its retina then suggests."""
-        found = np.hstack([trace(network, [grey], _grid(network, scan, b, axial_um))[0] for b, grey in greys.items()])
+        grids = {b: _grid(network, scan, b, axial_um) for b in greys}
+        found = np.hstack([trace(network, greys[b], grid, mirrored, carefully=False)[0] for b, grid in grids.items()])
         found = found[:, (found[READABLE] > 0) & (found[tidy.BRUCH] > found[tidy.BRUCH - 1])]
         if not found.size:
             return 0.0, axial_um
@@ -71,7 +72,8 @@ def guess_axial_um(network: LayerNet, scan: Scan) -> float:
         return float(found[CONFIDENCE].sum()), _TYPICAL_RETINA_UM / retina_px
 
     usual = float(np.clip(2000 / depth, 0.5, 3.9))
-    _, suggested = max(probe(usual * factor) for factor in (0.6, 1, 1.7))
+    with inferring():
+        _, suggested = max(probe(usual * factor) for factor in (0.6, 1, 1.7))
     return float(np.clip(suggested, usual / 2, usual * 3))
 
 

@@ -43,7 +43,7 @@ def label_with(model: torch.nn.Module, scan: Scan, progress: Progress = quiet) -
     network = network_for(model, scan)
     if isinstance(network, LayerNet):
         return label_scan(network, scan, progress)
-    volume = on_grid(scan, network.spacing_um)
+    volume = on_grid(scan, network.spacing_um, device_of(network))
     labels = label_scan(load_model(TASK, device_of(network))[0], scan, share_of(progress, 0, 2))
     relabel(labels, trace_cube(network, volume, share_of(progress, 1, 2)), volume.shape[1])
     return labels

@@ -6,16 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
 
 from oct_studio.core.exam import Scan
-from oct_studio.core.surfaces import fill_partial, with_surroundings
+from oct_studio.core.surfaces import fill_partial
 from oct_studio.core.tissues import SURFACES, Tissue, top_of
 from oct_studio.formats import vol
 from oct_studio.learn.public_sets import pictures_in, read_grey
-from oct_studio_plugins.segment.examples import ANY, Example, allowed_tissues, bits, example
+from oct_studio_plugins.segment.disc_labels import PERIPAPILLARY_UM, around_disc
+from oct_studio_plugins.segment.examples import Example, allowed_tissues, bits, example
 
-PERIPAPILLARY_UM = (2.6, 10.0)
 _MACULA_UM = (3.87, 11.2)
 _DISC = 255
 _MASK_TISSUES = np.zeros(256, np.uint8)
@@ -28,17 +27,8 @@ for _tissue, _values in {
 }.items():
     _MASK_TISSUES[_values] = _tissue
 
-#: What a pixel may be, from this many µm below a traced front of the lamina. The traces are rough.
-_BELOW_LAMINA = {
-    -np.inf: (Tissue.RNFL,),
-    -25: (Tissue.RNFL, Tissue.LAMINA),
-    25: (Tissue.LAMINA,),
-    150: (Tissue.LAMINA, Tissue.NOISE),
-    380: (Tissue.NOISE,),
-}
-
 USES = {
-    "peripapillary/train": "74 Topcon radial scans of 37 people, with their labels, and a model-labelled lamina in 38",
+    "peripapillary/train": "74 labelled Topcon radial scans of 37 people, with a model-labelled lamina and BMO",
     "macula_layers": "100 Spectralis macular scans of 10 people, with their lines",
     "cube_spectralis": "One Spectralis macular cube with drusen, with its RPE and Bruch's membrane lines",
     "vol/line_1 to line_5": "5 Spectralis line scans, with the device's ILM and Bruch's membrane",
@@ -63,49 +53,11 @@ def peripapillary_scans(folder: Path) -> Iterator[tuple[Scan, np.ndarray, np.nda
 
 
 def peripapillary(folder: Path) -> list[Example]:
-    traces = json.loads(Path(__file__).with_name("lamina_traces.json").read_bytes())["traces"]
+    marks = json.loads(Path(__file__).with_name("disc_marks.json").read_bytes())
     return [
-        _around_disc(scan.pixels[0], labels, disc, traces.get(path.stem))
+        around_disc(scan.pixels[0], labels, disc, marks["lamina"].get(path.stem), marks["opening"].get(path.stem, []))
         for path, (scan, labels, disc) in zip(pictures_in(folder / "img"), peripapillary_scans(folder), strict=True)
     ]
-
-
-def _around_disc(grey: np.ndarray, labels: np.ndarray, disc: np.ndarray, lamina: list | None) -> Example:
-    """The masks leave out the vitreous and the sclera, and say little of the disc's sides and floor."""
-    depth, ascans = labels.shape
-    axial_um, lateral_um = PERIPAPILLARY_UM
-    rows, columns = np.arange(depth)[:, None], np.arange(ascans)
-    labelled = labels > 0
-    top, bottom = labelled.argmax(axis=0), depth - labelled[::-1].argmax(axis=0)
-    first, last = labels[top, columns], labels[bottom - 1, columns]
-    allowed = allowed_tissues(with_surroundings(labels))
-
-    # The block may take in the layers' ends at its sides, and sclera or lamina at its floor.
-    in_disc = disc.any(axis=0)
-    side = ndimage.distance_transform_edt(in_disc) * lateral_um < 120
-    below_top_um, below_floor_um = (rows - top) * axial_um, (rows - bottom) * axial_um
-    deep = bits(Tissue.RNFL, Tissue.LAMINA, Tissue.NOISE)
-    allowed[disc & (below_top_um > 40) & (below_floor_um > -200)] = deep
-    allowed[disc & side & (below_top_um > 30)] = ANY - bits(Tissue.VITREOUS)
-    under = (rows >= bottom) & in_disc & (last == Tissue.RNFL)
-    allowed[under] = deep
-    allowed[under & (below_floor_um > 80)] = bits(Tissue.LAMINA, Tissue.NOISE)
-    allowed[under & (below_floor_um > 400)] = bits(Tissue.NOISE)
-    if lamina:
-        x, y = np.transpose(lamina)
-        front_um = (rows - np.interp(columns, x, y, left=np.nan, right=np.nan)) * axial_um
-        for from_um, tissues in _BELOW_LAMINA.items():
-            allowed[(front_um > from_um) & (rows >= top) & in_disc] = bits(*tissues)
-
-    has_rpe, has_choroid = ((labels == tissue).any(axis=0) for tissue in (Tissue.RPE, Tissue.CHOROID))
-    open_ = in_disc & (ndimage.distance_transform_edt(~(has_rpe | has_choroid)) * lateral_um > 120)
-    membrane = np.where(has_rpe, 1, np.where(open_, 0, np.nan))
-    readable = np.where((first > 0) & (top > 3), 1.0, np.nan)
-    # Where the labels leave through the top of the picture, what lies beyond is a mirror image.
-    inner, outer = np.flatnonzero(first > 0)[[0, -1]]
-    readable[(columns < inner - 5 - top[inner]) & (top[inner] < 40)] = 0
-    readable[(columns > outer + 5 + top[outer]) & (top[outer] < 40)] = 0
-    return example(grey, allowed, readable, axial_um, lateral_um, membrane)
 
 
 def _from_lines(grey: np.ndarray, lines: np.ndarray, axial_um: float, lateral_um: float) -> Example:

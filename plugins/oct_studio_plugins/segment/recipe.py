@@ -1,6 +1,7 @@
 """How the shipped model is made, from the public data to its card."""
 
 from dataclasses import asdict, replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from oct_studio.core.progress import Progress
 from oct_studio.core.tissues import Tissue
 from oct_studio.learn.cards import Card, model_folder, read_card
 from oct_studio.learn.device import choose_device
+from oct_studio.learn.making import make_all
 from oct_studio.learn.public_sets import TERMS, credits
 from oct_studio.learn.weights import load_network, save_model
 from oct_studio.plugin.contract import Training
@@ -42,11 +44,15 @@ _LIMITS = [
 ]
 
 
-def _end_stage(seed: int) -> Scan:
+def _any_eye(seed: int) -> list[Example]:
+    return simulated([training_scan(seed, bscans=2)])
+
+
+def _end_stage(seed: int) -> list[Example]:
     rng = np.random.default_rng([seed, 2])
     eye = make_eye(seed, "glaucoma", severity=rng.uniform(0.7, 1))
     eye = replace(eye, floor_um=rng.uniform(14, 55))
-    return scan_eye(eye, "circle", list(LOOKS)[seed % len(LOOKS)])
+    return simulated([scan_eye(eye, "circle", list(LOOKS)[seed % len(LOOKS)])])
 
 
 def self_labelled(network: LayerNet, scans: list[Scan]) -> list[Example]:
@@ -76,12 +82,12 @@ def _sure(labels: LabelSet) -> np.ndarray:
 def labelled_pools(data: Path, peripapillary: list[Example], steps: int) -> list[Pool]:
     eyes = range(1 + steps // _STEPS_PER_SIMULATED_EYE)
     return [
-        Pool.of(0.46, peripapillary),
-        Pool.of(0.14, public_data.macula_layers(data / "macula_layers")),
-        Pool.of(0.05, public_data.drusen_cube(data / "cube_spectralis", data / "cube_spectralis_lines")),
-        Pool.of(0.03, public_data.device_lines(data / "vol")),
-        Pool.of(0.18, simulated(training_scan(seed, bscans=2) for seed in eyes)),
-        Pool.of(0.06, simulated(map(_end_stage, eyes[::3]))),
+        Pool(0.46, peripapillary),
+        Pool(0.14, public_data.macula_layers(data / "macula_layers")),
+        Pool(0.05, public_data.drusen_cube(data / "cube_spectralis", data / "cube_spectralis_lines")),
+        Pool(0.03, public_data.device_lines(data / "vol")),
+        Pool(0.18, [*chain(*make_all(_any_eye, eyes))]),
+        Pool(0.06, [*chain(*make_all(_end_stage, eyes[::3]))]),
     ]
 
 
@@ -102,8 +108,8 @@ def train(training: Training, progress: Progress) -> Card:
     if start and not isinstance(start, LayerNet):
         raise UserError("Only a LayerNet that was made from the public data can have a second stage.")
     try:
-        around_disc = public_data.peripapillary(data / "peripapillary" / "train")
-        pools = labelled_pools(data, around_disc, steps)
+        peripapillary = public_data.peripapillary(data / "peripapillary" / "train")
+        pools = labelled_pools(data, peripapillary, steps)
         unlabelled = public_data.unlabelled(data)
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -112,14 +118,14 @@ def train(training: Training, progress: Progress) -> Card:
     def pools_at(network: LayerNet, done: float) -> list[Pool]:
         if (start or done >= _SELF_TRAINING_FROM) and unlabelled:
             if examples := self_labelled(network, unlabelled):
-                pools.append(Pool.of(0.12, examples))
+                pools.append(Pool(0.12, examples))
             unlabelled.clear()
         return pools
 
     checkpoint = folder / f"checkpoint-{steps}.safetensors"
     network = train_network(pools_at, steps, device, progress, checkpoint, training.minutes, start)
-    calibrate(network, around_disc)
-    command = f"oct-studio train {TASK} --data DATA {training.length_flags(steps)} -o MODEL"
+    calibrate(network, peripapillary)
+    command = f"oct-studio train {TASK} --data DATA {training.length_flags(steps)} --device {device.type} -o MODEL"
     if start:
         command = f"{read_card(model_folder(TASK, training.model)).command}; {command} --model MODEL --force"
     card = Card(

@@ -101,7 +101,7 @@ def _layer_net(
     )
     others = simulated(training_scan(seed, bscans=2) for seed in range(eyes))
     if training.from_scratch:
-        pools = [Pool.of(3, examples), Pool.of(1, others)]
+        pools = [Pool(3, examples), Pool(1, others)]
         network = train_network(lambda *_: pools, steps, device, progress, checkpoint, minutes=training.minutes)
         return network, asdict(network.design)
     start.to(memory_format=torch.channels_last)
@@ -126,7 +126,7 @@ def _onh_net(
                 reach = int(SPACING_UM[0] / 2 / (scan.geometry.bscan_um or np.inf))
                 for bscan, one in sets.items():
                     sparse.volume[max(bscan - reach, 0) : bscan + reach + 1] = one.volume * one.gradable[:, None]
-                cubes.append(onh_net.as_cube(scan, sparse))
+                cubes.append(onh_net.as_cube(scan, device, sparse))
     width = training.width or onh_net.WIDTH
     network = onh_net.train_onh_net(
         width, cubes, training.steps or 10**8, device, progress, training.minutes, checkpoint

@@ -1,7 +1,9 @@
 """From traces to labels: smooth them, judge each A-scan, and find the opening in Bruch's membrane."""
 
 import numpy as np
+import torch
 from scipy import ndimage
+from torch.nn import functional
 
 from oct_studio.core import surfaces as surface_tools
 from oct_studio.core.labels import LabelSet
@@ -57,20 +59,20 @@ def smooth(traces: np.ndarray, closed: bool, dense_um: float | None) -> np.ndarr
     return traces
 
 
-def store(trace: np.ndarray, labels: LabelSet, bscan: int, closed: bool) -> None:
-    """Write one B-scan's trace into a label set, at the scan's own resolution."""
+def store(traces: np.ndarray, labels: LabelSet, bscans: list[int], closed: bool) -> None:
+    """Write some B-scans' traces into a label set, at the scan's own resolution."""
     _, depth, ascans = labels.volume.shape
-    columns = trace.shape[1]
-    places = ((np.arange(ascans) + 0.5) * columns / ascans - 0.5).clip(0, columns - 1)
-    left = np.minimum(places.astype(int), columns - 2)
-    native = trace[:, left] * (left + 1 - places) + trace[:, left + 1] * (places - left)
-    depths = native[_DEPTHS]
-    labels.volume[bscan] = surface_tools.fill(depths, depth)
-    labels.confidence[bscan] = native[CONFIDENCE]
-    uncut = (depths[ILM] >= 1) & (depths[BRUCH - 1] <= depth - 1)
-    labels.gradable[bscan] = (native[READABLE] > 0) & (depths[-1] > depths[ILM]) & uncut
+    columns = traces.shape[2]
+    native = functional.interpolate(torch.from_numpy(traces), ascans, mode="linear").numpy()
+    depths = native[:, _DEPTHS]
+    for bscan, one in zip(bscans, depths, strict=True):
+        surface_tools.fill(one, depth, out=labels.volume[bscan])
+    labels.confidence[bscans] = native[:, CONFIDENCE]
+    uncut = (depths[:, ILM] >= 1) & (depths[:, BRUCH - 1] <= depth - 1)
+    labels.gradable[bscans] = (native[:, READABLE] > 0) & (depths[:, -1] > depths[:, ILM]) & uncut
     if not closed:
-        labels.bmo[bscan] = _opening(trace) * (ascans / columns, 1)
+        for index in np.flatnonzero((traces[:, MEMBRANE] < 0).any(axis=1)):
+            labels.bmo[bscans[index]] = _opening(traces[index]) * (ascans / columns, 1)
 
 
 def _opening(trace: np.ndarray) -> np.ndarray:

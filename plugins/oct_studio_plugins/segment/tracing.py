@@ -8,9 +8,10 @@ import torch
 from oct_studio.core.errors import UserError
 from oct_studio.core.tissues import SURFACES
 from oct_studio.learn.device import device_of
+from oct_studio_plugins.segment.band import BLOCK, cut_band, find_band
 from oct_studio_plugins.segment.decode import ordered_surfaces
 from oct_studio_plugins.segment.network import Design, LayerNet
-from oct_studio_plugins.segment.prepare import BLOCK, normalise, resample, tissue_rows, without_padding
+from oct_studio_plugins.segment.prepare import normalise, resample, without_padding
 
 #: The channels of a trace `(bscan, channel, column)`. The first seven are surfaces, in the scan's own rows.
 CONFIDENCE, READABLE, MEMBRANE = range(len(SURFACES), len(SURFACES) + 3)
@@ -39,24 +40,27 @@ class Grid:
         return cls(max(rows, BLOCK), max(columns, BLOCK), closed)
 
 
-def trace(network: LayerNet, greys: list[np.ndarray], grid: Grid, both_ways: bool = False) -> np.ndarray:
-    """Trace uint8 B-scans. `both_ways` averages the network's answer with that for the mirror image."""
-    images = np.stack([normalise(resample(without_padding(grey), grid.rows, grid.columns)) for grey in greys])
-    stride = network.design.stride
-    first, height = tissue_rows(images, network.design.axial_um, stride)
-    images = images[:, first : first + height]
-    rows = images.shape[1]
-    left = (stride if grid.closed else 0) + (-grid.columns % stride) // 2
-    right = left + -(grid.columns + 2 * left) % stride
-    images = np.pad(images, ((0, 0), (0, 0), (left, right)), "wrap" if grid.closed else "symmetric")
-    images = np.pad(images, ((0, 0), (0, height - rows), (0, 0)))
+def trace(network: LayerNet, greys: np.ndarray, grid: Grid, mirrored: bool, carefully: bool) -> np.ndarray:
+    """Trace uint8 B-scans `(n, depth, ascan)`, which the network may be shown `mirrored`.
+
+    `carefully`, it sees them as they lie and both ways round. Otherwise it sees them once, straightened.
+    """
+    design, device = network.design, device_of(network)
     with torch.inference_mode():
-        batch = torch.from_numpy(images)[:, None].to(device_of(network))
+        pixels = without_padding(greys, device)
+        images = normalise(resample(pixels.flip(-1) if mirrored else pixels, grid.rows, grid.columns))
+        first, height = find_band(images, design.axial_um, design.stride, may_bend=not (carefully or grid.closed))
+        starts = torch.from_numpy(first).to(device)
+        left = (design.stride if grid.closed else 0) + (-grid.columns % design.stride) // 2
+        right = left + -(grid.columns + 2 * left) % design.stride
+        columns = torch.from_numpy(np.pad(range(grid.columns), (left, right), "wrap" if grid.closed else "symmetric"))
+        batch = cut_band(images, starts, height)[:, None, :, columns.to(device)]
         logits, flags = network(batch.contiguous(memory_format=torch.channels_last))
-        if both_ways:
-            mirrored = network(batch.flip(-1).contiguous(memory_format=torch.channels_last))
-            logits, flags = (logits + mirrored[0].flip(-1)) / 2, (flags + mirrored[1].flip(-1)) / 2
+        if carefully:
+            other = network(batch.flip(-1).contiguous(memory_format=torch.channels_last))
+            logits, flags = (logits + other[0].flip(-1)) / 2, (flags + other[1].flip(-1)) / 2
         inside = slice(left, left + grid.columns)
-        surfaces, confidence = ordered_surfaces(logits[:, :, :rows, inside])
-        surfaces = (surfaces + first) * (len(greys[0]) / grid.rows)
-        return torch.cat([surfaces, confidence[:, None], flags[..., inside]], dim=1).cpu().numpy()
+        surfaces, confidence = ordered_surfaces(logits[:, :, : grid.rows - int(first.min()), inside])
+        surfaces = (surfaces + starts[:, None]) * (greys.shape[1] / grid.rows)
+        traces = torch.cat([surfaces, confidence[:, None], flags[..., inside]], dim=1)
+        return (traces.flip(-1) if mirrored else traces).cpu().numpy()

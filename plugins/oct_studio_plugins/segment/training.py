@@ -1,6 +1,8 @@
 """Train the network on pools of partly labelled examples."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -11,17 +13,15 @@ from oct_studio.core.progress import Progress, quiet
 from oct_studio.core.tissues import Tissue
 from oct_studio.learn.device import device_of, inferring
 from oct_studio.learn.loop import fit
-from oct_studio_plugins.segment.augment import crop
+from oct_studio_plugins.segment.crops import CROP, Bank, crops
 from oct_studio_plugins.segment.examples import ANY, Example, Pool, bits
 from oct_studio_plugins.segment.network import TISSUES, Design, LayerNet
 
-BATCH = 8
+#: How many crops a step learns from, and their size.
+_BATCH, _GPU_BATCH = (8, CROP), (96, CROP)
 FLAG_WEIGHT = 0.16
 #: How much a pixel of each tissue counts. Thin tissues count most, as they do in Dice and in thickness.
-_TISSUE_WEIGHTS = np.array([0.7, 2.0, 2.0, 1.5, 3.0, 0.8, 0.7, 0.6], np.float32)
-_MEMBERS = (np.arange(256)[:, None] >> np.arange(TISSUES) & 1).astype(np.float32)
-_SET_WEIGHTS = _MEMBERS @ _TISSUE_WEIGHTS / np.maximum(_MEMBERS.sum(axis=1), 1)
-_SET_WEIGHTS[[0, ANY]] = 0
+_TISSUE_WEIGHTS = (0.7, 2.0, 2.0, 1.5, 3.0, 0.8, 0.7, 0.6)
 
 
 def members_of(allowed: torch.Tensor) -> torch.Tensor:
@@ -29,8 +29,17 @@ def members_of(allowed: torch.Tensor) -> torch.Tensor:
     return (allowed[:, None] >> torch.arange(TISSUES, dtype=torch.uint8, device=allowed.device)[:, None, None]) & 1
 
 
+@cache
+def _set_weights(device: torch.device) -> torch.Tensor:
+    """The weight of each set of allowed tissues: the mean of its members'."""
+    members = members_of(torch.arange(256, dtype=torch.uint8).view(-1, 1, 1))[..., 0, 0].float()
+    weights = members @ torch.tensor(_TISSUE_WEIGHTS) / members.sum(dim=1).clamp(min=1)
+    weights[ANY] = 0
+    return weights.to(device)
+
+
 def pixel_weights(allowed: torch.Tensor) -> torch.Tensor:
-    weights = torch.from_numpy(_SET_WEIGHTS).to(allowed.device)[allowed.long()]
+    weights = _set_weights(allowed.device).take(allowed.long())
     # Weights that jumped at a boundary would push it towards the lighter tissue, so they are blurred in depth.
     return functional.avg_pool2d(weights[:, None], (21, 1), 1, (10, 0), count_include_pad=False)[:, 0]
 
@@ -39,18 +48,6 @@ def partial_loss(logits: torch.Tensor, allowed: torch.Tensor) -> torch.Tensor:
     """Minus the log of the probability given to each pixel's allowed tissues, weighted and averaged."""
     likelihood = (logits.softmax(dim=1) * members_of(allowed)).sum(dim=1)
     return -(pixel_weights(allowed) * (likelihood + 1e-7).log()).mean()
-
-
-def batch_of(pools: list[Pool], design: Design, rng: np.random.Generator, device: torch.device) -> list[torch.Tensor]:
-    """A crop from each pool: the network's input, the allowed tissues and the flags."""
-    crops = [crop(pool.draw(rng), design, rng) for pool in pools]
-    images, allowed, flags = (torch.from_numpy(np.stack(part)).to(device) for part in zip(*crops, strict=True))
-    return [images[:, None].contiguous(memory_format=torch.channels_last), allowed, flags]
-
-
-def _drawn(pools: list[Pool], count: int, rng: np.random.Generator) -> list[Pool]:
-    weights = np.array([pool.weight for pool in pools])
-    return [pools[i] for i in rng.choice(len(pools), count, p=weights / weights.sum())]
 
 
 def train_network(
@@ -62,20 +59,27 @@ def train_network(
     minutes: float | None = None,
     start: LayerNet | None = None,
 ) -> LayerNet:
-    """A new network, or `start` trained on. `pools_at(network, fraction done)` says what each step draws from."""
-    seed = int(start is not None)  # A second stage draws other crops than the first.
-    torch.manual_seed(seed)
+    """A new network, or `start` trained on. `pools_at(network, fraction done)` may add pools as it goes."""
+    torch.manual_seed(0)
     network = (start or LayerNet(Design())).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    count, size = _GPU_BATCH if device.type == "cuda" else _BATCH
+    has_bfloat16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    banks: dict[int, Bank] = {}
 
     def loss_at(step: int, done: float) -> torch.Tensor:
-        rng = np.random.default_rng([seed, step])
-        images, allowed, flags = batch_of(_drawn(pools_at(network, done), BATCH, rng), network.design, rng, device)
-        logits, found = network.train()(images)
+        pools = pools_at(network, done)
+        if len(pools) not in banks:
+            banks.clear()
+            banks[len(pools)] = Bank(pools, device)
+        images, allowed, flags = crops(banks[len(pools)], network.design, count, step, size)
+        with torch.autocast("cuda", torch.bfloat16) if has_bfloat16 else nullcontext():
+            logits, found = (part.float() for part in network.train()(images))
         known = flags.isfinite().float()
         flag_loss = functional.binary_cross_entropy_with_logits(found, flags.nan_to_num(), known)
         return partial_loss(logits, allowed) + FLAG_WEIGHT * flag_loss
 
-    fit(network, loss_at, steps, progress, checkpoint, (1.5e-3, 1.5e-3) if start else (4e-3, 4e-3), minutes)
+    with torch.backends.cudnn.flags(enabled=True, benchmark=True):
+        fit(network, loss_at, steps, progress, checkpoint, (1.5e-3, 1.5e-3) if start else (4e-3, 4e-3), minutes)
     return network
 
 

@@ -3,16 +3,16 @@
 import copy
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch.nn import functional
 
 from oct_studio.core.progress import Progress
 from oct_studio.learn.device import device_of
 from oct_studio.learn.loop import fit
+from oct_studio_plugins.segment.crops import Bank, crops
 from oct_studio_plugins.segment.examples import ANY, Example, Pool
 from oct_studio_plugins.segment.network import LayerNet
-from oct_studio_plugins.segment.training import FLAG_WEIGHT, batch_of, members_of, pixel_weights
+from oct_studio_plugins.segment.training import FLAG_WEIGHT, members_of, pixel_weights
 
 _OWN, _REHEARSED = 5, 1
 _LEARNING_RATES = (4e-4, 4e-4)
@@ -33,10 +33,10 @@ def fine_tune(
     Where labels allow several tissues, and all over the `rehearsed` scans, it is held to what `start` answers.
     """
     network, device = copy.deepcopy(start).eval(), device_of(start)  # Too few scans to renew the batch norms from.
-    pools = [Pool.of(1, own)] * _OWN + [Pool.of(1, rehearsed)] * _REHEARSED
+    bank = Bank([Pool(_OWN, own), Pool(_REHEARSED, rehearsed)], device)
 
     def loss_at(step: int, done: float) -> torch.Tensor:
-        images, allowed, flags = batch_of(pools, network.design, np.random.default_rng([2, step]), device)
+        images, allowed, flags = crops(bank, network.design, _OWN + _REHEARSED, step)
         allowed[_OWN:], flags[_OWN:] = ANY, torch.nan
         with torch.no_grad():
             old_logits, old_flags = start(images)

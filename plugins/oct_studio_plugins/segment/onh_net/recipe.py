@@ -7,72 +7,76 @@ import numpy as np
 import torch
 
 from oct_studio.core.errors import UserError
+from oct_studio.core.exam import Scan
 from oct_studio.core.facts import Facts, complete
 from oct_studio.core.labels import LabelSet, Source
 from oct_studio.core.progress import Progress
+from oct_studio.core.tissues import Tissue
 from oct_studio.formats import reading
 from oct_studio.learn.cards import Card
-from oct_studio.learn.device import choose_device
+from oct_studio.learn.device import choose_device, device_of
+from oct_studio.learn.making import make_all
 from oct_studio.learn.public_sets import TERMS, credits
 from oct_studio.learn.weights import save_model
+from oct_studio.measure.thickness import thickness
 from oct_studio.plugin.contract import Training
 from oct_studio.simulate import TRUTH
 from oct_studio.simulate.looks import LookName
 from oct_studio_plugins.segment.evaluate import SCORED, overlap
 from oct_studio_plugins.segment.inference import label_scan
 from oct_studio_plugins.segment.job import ONH_NET, TASK, load_model
-from oct_studio_plugins.segment.onh_net.training import WIDTH, as_cube, simulated_scan, train_onh_net
+from oct_studio_plugins.segment.onh_net.training import WIDTH, Cube, as_cube, simulated_scan, train_onh_net
 from oct_studio_plugins.segment.onh_net.volumes import SPACING_UM, on_grid, relabel, trace_cube
 
 STEPS = 600
 _STEPS_PER_EYE = 30
 #: Eyes from this seed on are never trained on.
 TEST_SEEDS = 10_000
+_LOOKS = get_args(LookName)
 _REAL = {"cube_spectralis": Facts(3.872, 11.182, 30), "cube_rtvue": Facts(3.1, 15, 45)}
 _LIMITS = [
-    "It is a narrow, briefly trained copy of the paper's network, and is less accurate than the default model.",
-    "It reads the RNFL too thin, by 7 µm on the simulated demo eye, so do not measure with it.",
+    "It is a narrow copy of the paper's network, and is less accurate than the default model.",
     "It has seen no real optic nerve head, and has been checked on simulated ones only.",
     "It needs a dense cube of known scale. Gradability and Bruch's membrane opening come from the default model.",
 ]
 
 
-def scores(network: torch.nn.Module, seeds: range, look: LookName, enhanced: bool = True) -> np.ndarray:
-    """Dice, sensitivity and specificity `(3, tissue)` on simulated disc cubes, at their own resolution."""
-    found = []
-    for seed in seeds:
-        scan = simulated_scan(seed, look)
-        volume, labels = (
-            on_grid(scan, SPACING_UM, enhanced),
-            LabelSet.of(np.empty(scan.shape, np.uint8), Source.MODEL),
-        )
-        relabel(labels, trace_cube(network, volume), volume.shape[1])
-        found.append(overlap(labels.volume, scan.label_sets[TRUTH].volume))
-    return np.mean(found, axis=0)
+def scores(network: torch.nn.Module, scan: Scan, enhanced: bool = True) -> tuple[np.ndarray, float]:
+    """On a simulated cube: Dice, sensitivity and specificity `(3, tissue)`, and the RNFL's bias in µm off the disc."""
+    volume, truth = on_grid(scan, SPACING_UM, device_of(network), enhanced), scan.label_sets[TRUTH]
+    labels = LabelSet.of(np.empty(scan.shape, np.uint8), Source.MODEL)
+    relabel(labels, trace_cube(network, volume), volume.shape[1])
+    errors_um = thickness(scan, labels, Tissue.RNFL) - thickness(scan, truth, Tissue.RNFL)
+    return overlap(labels.volume, truth.volume), float(np.nanmean(errors_um[truth.thickness_px(Tissue.GCC) > 0]))
+
+
+def _simulated_cube(seed: int) -> Cube:
+    return as_cube(simulated_scan(seed, _LOOKS[seed // 2 % len(_LOOKS)]), torch.device("cpu"))
 
 
 def train(training: Training, data: Path, progress: Progress) -> Card:
     device, steps, width = choose_device(training.device), training.steps or STEPS, training.width or WIDTH
     if training.model:
         raise UserError("ONH-Net is trained from scratch, and takes no --model.")
-    looks = get_args(LookName)
-    cubes = [
-        as_cube(simulated_scan(seed, looks[seed // 2 % len(looks)])) for seed in range(1 + steps // _STEPS_PER_EYE)
-    ]
+    cubes = make_all(_simulated_cube, range(1 + steps // _STEPS_PER_EYE))
     default, _ = load_model(TASK, device)
     for name, facts in _REAL.items():
         (scan,) = complete(reading.read(data / name, facts)[0], facts).scans
-        cubes += [as_cube(scan, label_scan(default, scan))] * 3
+        cubes += [as_cube(scan, device, label_scan(default, scan))] * 3
     network = train_onh_net(width, cubes, steps, device, progress, training.minutes)
-    table = np.mean(
-        [scores(network, range(TEST_SEEDS + i, TEST_SEEDS + i + 1), look) for i, look in enumerate(looks)], 0
-    )
+    tests = (simulated_scan(TEST_SEEDS + i, look) for i, look in enumerate(_LOOKS))
+    tables, biases_um = zip(*(scores(network, scan) for scan in tests), strict=True)
+    rows = {
+        name: ", ".join(f"{tissue.name.lower()} {value:.3f}" for tissue, value in zip(SCORED, row, strict=True))
+        for name, row in zip(("Dice", "Sensitivity", "Specificity"), np.mean(tables, axis=0), strict=True)
+    }
+    rows["Bias of the RNFL"] = ", ".join(f"{bias:+.1f}" for bias in biases_um) + " µm"
     card = Card(
         name=f"ONH-Net ({training.output.resolve().name})",
         task=TASK,
         network={"architecture": ONH_NET, "width": width, "spacing_um": SPACING_UM},
         command=f"oct-studio train {TASK} --architecture {ONH_NET} --width {width} "
-        f"--data DATA {training.length_flags(steps)} -o MODEL",
+        f"--data DATA {training.length_flags(steps)} --device {device.type} -o MODEL",
         data=credits(
             {
                 "simulated eyes": "Disc cubes of healthy and glaucomatous eyes in four devices' looks",
@@ -83,11 +87,8 @@ def train(training: Training, data: Path, progress: Progress) -> Card:
         learned_from_simulation=True,
         limits=_LIMITS,
         figures=[
-            {
-                "what": f"{name} on {len(looks)} other simulated disc cubes, one in each look",
-                "value": ", ".join(f"{t.name.lower()} {value:.3f}" for t, value in zip(SCORED, row, strict=True)),
-            }
-            for name, row in zip(("Dice", "Sensitivity", "Specificity"), table, strict=True)
+            {"what": f"{name} on {len(_LOOKS)} other simulated disc cubes, one in each look", "value": value}
+            for name, value in rows.items()
         ],
     )
     save_model(network, card, training.output)

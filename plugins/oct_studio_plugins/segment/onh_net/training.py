@@ -21,7 +21,8 @@ from oct_studio_plugins.segment.onh_net.volumes import SPACING_UM, as_input, lab
 #: A volume on the network's grid, and its labels.
 Cube = tuple[np.ndarray, np.ndarray]
 WIDTH = 8
-_PATCH, _BATCH = (16, 96, 16), 2
+#: How many patches a step learns from, and their B-scans (as many as A-scans) and rows.
+_BATCH, _GPU_BATCH = (2, 16, 96), (3, 32, 96)
 _ENSEMBLER_SHARE = 0.2
 
 
@@ -30,8 +31,8 @@ def simulated_scan(seed: int, look: LookName) -> Scan:
     return scan_eye(make_eye(seed, "glaucoma" if seed % 2 else "healthy"), "disc", look)
 
 
-def as_cube(scan: Scan, labels: LabelSet | None = None, enhanced: bool = True) -> Cube:
-    volume = on_grid(scan, SPACING_UM, enhanced)
+def as_cube(scan: Scan, device: torch.device, labels: LabelSet | None = None, enhanced: bool = True) -> Cube:
+    volume = on_grid(scan, SPACING_UM, device, enhanced)
     return volume, labels_on_grid(labels or scan.label_sets[TRUTH], volume.shape)
 
 
@@ -44,10 +45,10 @@ def jaccard_distance(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor
     return 1 - ((both + 100) / (either + 100)).mean()
 
 
-def _patch(cube: Cube, rng: np.random.Generator) -> Cube:
+def _patch(cube: Cube, side: int, rows: int, rng: np.random.Generator) -> Cube:
     """A box near the retina, mirrored, turned, tilted and relit."""
     volume, labels = cube
-    (bscans, depth, ascans), (side, rows, _) = volume.shape, _PATCH
+    bscans, depth, ascans = volume.shape
     spread = 0.1 if rng.random() < 0.4 else 0.4
     b, a = ((n * rng.normal(0.5, spread) - side / 2 + np.arange(side)).astype(int) for n in (bscans, ascans))
     if len(labelled := np.flatnonzero(labels[:, ::8, ::8].any(axis=(1, 2)))) not in (0, bscans):
@@ -76,14 +77,18 @@ def train_stage(
 ) -> None:
     """Train the part `trained` of a network."""
     device = device_of(network)
+    count, side, rows = _GPU_BATCH if device.type == "cuda" else _BATCH
 
     def loss_at(step: int, done: float) -> torch.Tensor:
         rng = np.random.default_rng([seed, step])
-        images, labels = zip(*(_patch(cubes[i], rng) for i in rng.integers(len(cubes), size=_BATCH)), strict=True)
+        patches = (_patch(cubes[i], side, rows, rng) for i in rng.integers(len(cubes), size=count))
+        images, labels = zip(*patches, strict=True)
         logits = network.train()(as_input(np.stack(images), device))
         return jaccard_distance(logits, torch.from_numpy(np.stack(labels)).to(device))
 
-    fit(trained, loss_at, steps, progress, checkpoint, (8e-3, 8e-3) if trained is network else (1e-3, 1e-3), minutes)
+    rates = (8e-3, 8e-3) if trained is network else (1e-3, 1e-3)
+    with torch.backends.cudnn.flags(enabled=True, benchmark=True):
+        fit(trained, loss_at, steps, progress, checkpoint, rates, minutes)
     network.eval()
 
 

@@ -11,9 +11,10 @@ from oct_studio.core.labels import LabelSet
 from oct_studio.core.progress import Progress, quiet
 from oct_studio.learn.device import device_of, inferring
 from oct_studio.plugin import registry
+from oct_studio_plugins.segment.band import find_band
 from oct_studio_plugins.segment.decode import ordered_surfaces
 from oct_studio_plugins.segment.onh_net.network import STRIDE
-from oct_studio_plugins.segment.prepare import normalise, resample, tissue_rows, without_padding
+from oct_studio_plugins.segment.prepare import normalise, resample, without_padding
 
 Spacing = tuple[float, float, float]
 SPACING_UM = (60.0, 7.8, 60.0)
@@ -23,7 +24,7 @@ _MAX_VOXELS = 40_000_000
 _SLAB, _CONTEXT = 32, 3
 
 
-def on_grid(scan: Scan, spacing_um: Spacing, enhanced: bool = True) -> np.ndarray:
+def on_grid(scan: Scan, spacing_um: Spacing, device: torch.device, enhanced: bool = True) -> np.ndarray:
     """The scan as the network sees it: resized and then, as in the paper, passed through the Enhancer."""
     bscan_um, axial_um, lateral_um = scan.geometry.spacing_um
     if not (bscan_um and axial_um and lateral_um) or bscan_um > _MAX_BSCAN_UM or scan.geometry.circles:
@@ -32,10 +33,13 @@ def on_grid(scan: Scan, spacing_um: Spacing, enhanced: bool = True) -> np.ndarra
     if shape.prod() > _MAX_VOXELS:
         raise UserError("At this scale the cube is too large for ONH-Net. Check the scale.")
     bscans, depth, ascans = shape.tolist()
-    small = np.stack([resample(without_padding(scan.grey(b)), depth, ascans) for b in range(scan.shape[0])])
-    volume = resample(small.reshape(len(small), -1), bscans, depth * ascans).reshape(shape)
+    greys = (without_padding(scan.grey(b)[None], device) for b in range(scan.shape[0]))
+    small = torch.cat([resample(grey, depth, ascans) for grey in greys])
+    volume = resample(small.transpose(0, 1), bscans, ascans).transpose(0, 1).contiguous().cpu().numpy()
     if enhanced:
-        volume = registry.find("enhance").run(Exam([Scan.bare(volume)]), {}, quiet).enhanced[0].pixels
+        volume = (
+            registry.find("enhance").run(Exam([Scan.bare(volume)]), {"device": device.type}, quiet).enhanced[0].pixels
+        )
     return volume
 
 
@@ -61,7 +65,9 @@ def trace_cube(network: torch.nn.Module, volume: np.ndarray, progress: Progress 
     for start in range(0, bscans, 2 * kept):
         progress(start / bscans, "ONH-Net")
         part = padded[start : start + kept + _SLAB]
-        first, height = tissue_rows(np.stack([normalise(image) for image in part]), SPACING_UM[1], STRIDE)
+        side_by_side = normalise(torch.from_numpy(part)).transpose(0, 1).flatten(1)
+        starts, height = find_band(side_by_side[None], SPACING_UM[1], STRIDE)
+        first = int(starts[0, 0])
         part = part[:, first : first + height]
         rows = part.shape[1]
         part = np.pad(part, ((0, 0), (0, height - rows), (0, 0)), "edge")

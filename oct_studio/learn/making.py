@@ -1,0 +1,15 @@
+"""Make many training examples, on all cores but one."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import joblib
+
+Made = TypeVar("Made")
+#: Starting a process takes as long as making about this many.
+_PER_PROCESS = 4
+
+
+def make_all(make: Callable[[int], Made], seeds: Sequence[int]) -> list[Made]:
+    processes = max(1, min(joblib.cpu_count() - 1, len(seeds) // _PER_PROCESS))
+    return list(joblib.Parallel(processes)(map(joblib.delayed(make), seeds)))

@@ -1,0 +1,96 @@
+"""Cut crops out of examples, in the shapes of other eyes."""
+
+import torch
+from torch.nn import functional
+
+from oct_studio.core.tissues import Tissue
+from oct_studio_plugins.segment.crops.bank import CENTRE, MEMBRANE, READABLE, RESIZED, THICKNESS, TOP, Bank
+from oct_studio_plugins.segment.crops.chance import ACROSS, DOWN, Chance
+from oct_studio_plugins.segment.crops.looks import is_background, running_mean
+from oct_studio_plugins.segment.examples import ANY, bits
+from oct_studio_plugins.segment.network import Design
+
+
+def warp(bank: Bank, design: Design, chance: Chance) -> tuple[torch.Tensor, ...]:
+    """Scale, mirror, flatten, tilt and bend, by moving whole A-scans, and change the tissues' thickness.
+
+    Gives images, allowed tissues, and for each A-scan whether it is readable and crosses Bruch's membrane.
+    """
+    (rows, width), which = chance.size, bank.pick(chance.uniform())
+    last = bank.ascans[which] - 1
+    row_step = design.axial_um / bank.axial_um[which] * chance.log_uniform(0.78, 1.28)
+    column_step = (design.lateral_um / bank.lateral_um[which] * chance.log_uniform(0.55, 1.6)).minimum(last / width)
+    half, across = column_step * width / 2, chance.places(ACROSS) - (width - 1) / 2
+    x = (chance.uniform() * last).clamp(half, last - half) + across * column_step * chance.normal(1).sign()
+    columns = bank.columns(which, x)
+
+    tilt = (columns[CENTRE] * across).sum(dim=2, keepdim=True) / across.square().sum()
+    centre = columns[CENTRE].mean(dim=2, keepdim=True) + tilt * across * chance.uniform(0, 1.67).clamp(max=1)
+    far = chance.happens(0.1)  # Mostly vitreous or sclera, as much of a whole B-scan is.
+    shift = chance.normal(32) * (1 + 4.3 * far) + chance.normal(0.4) * across
+    shift = shift + chance.uniform(0, 7) * chance.wave(ACROSS, 4)
+    y = centre + (chance.places(DOWN) - rows / 2 + shift) * row_step
+
+    swollen, rare = chance.some(0.08)
+    swelling = torch.ones_like(x)
+    swelling[swollen] += rare.uniform(0.3, 2) * rare.wave(ACROSS, 2).abs().clamp(max=1)
+    for tissue, odds, factor, focus in (
+        (Tissue.CHOROID, CHOROID_ODDS, chance.log_uniform(0.35, 1.5), 1),
+        (Tissue.RETINA, 1, swelling, 1),
+        (Tissue.GCC, 0.15, chance.uniform(0.5, 1), 1),
+        (
+            Tissue.RNFL,
+            0.4,
+            chance.log_uniform(0.12, 1.6) * (0.3 * chance.wave(ACROSS, 3)).exp(),
+            chance.log_uniform(1, 20),
+        ),
+    ):
+        y = _resize(tissue, factor.where(chance.happens(odds), 1), focus, y, columns)
+
+    images, allowed = bank.pixels(which, y, x), bank.allowed(which, y, x)
+    outside = (y <= -0.5) | (y >= bank.depth[which] - 0.5)
+    allowed = allowed.masked_fill(outside & ~is_background(allowed), ANY)
+    if rare.count:
+        images[swollen] *= _cysts(allowed[swollen] == bits(Tissue.RETINA), rare)
+    return images, allowed, _readable(columns[READABLE], allowed), columns[MEMBRANE]
+
+
+CHOROID_ODDS = 0.25
+
+
+def _resize(
+    tissue: Tissue, factor: torch.Tensor, focus: torch.Tensor | float, y: torch.Tensor, columns: torch.Tensor
+) -> torch.Tensor:
+    """Source rows at which a tissue comes out thinner or thicker, so that its usual share is no clue.
+
+    Thinning takes from the middle `1 / focus` of the tissue, which leaves its edges as blurred as they were.
+    The change fades out towards the disc and unlabelled A-scans, and the RPE stays where it is.
+    """
+    top, thickness = (columns[start + RESIZED.index(tissue)] for start in (TOP, THICKNESS))
+    layered = (thickness > 0) & (columns[THICKNESS + RESIZED.index(Tissue.GCC)] > 0)
+    factor = 1 + (factor - 1) * running_mean(1 - functional.max_pool1d(1.0 * ~layered, 15, 1, 7), 13, ACROSS)
+    top, thickness = running_mean(top, 7, ACROSS), running_mean(thickness.clamp(min=1), 7, ACROSS)
+    if tissue == Tissue.RETINA:  # Swelling spares the photoreceptors' bands.
+        thickness = thickness * 0.7
+    resized = (thickness * factor).maximum(thickness.clamp(max=3))
+    below = tissue > Tissue.RPE
+    middle = top + resized / 2 if below else top + thickness - resized / 2
+    passed = ((y - middle) * (torch.where(factor < 1, focus, 1) / resized)).clamp(-0.5, 0.5)
+    return y - (resized - thickness) * (passed + (0.5 if below else -0.5))
+
+
+def _readable(known: torch.Tensor, allowed: torch.Tensor) -> torch.Tensor:
+    """An A-scan teaches that it is readable only if the crop shows its whole retina, and is not if it shows none."""
+    first, last = allowed[:, :1], allowed[:, -1:]
+    in_view = (first & bits(Tissue.VITREOUS) > 0) & (first < bits(Tissue.CHOROID))
+    in_view &= (last >= bits(Tissue.CHOROID)) & (last & bits(Tissue.VITREOUS, Tissue.RNFL) == 0)
+    empty = is_background(first) & (allowed == first).all(dim=1, keepdim=True)
+    return known.masked_fill((known == 1) & ~in_view, torch.nan).masked_fill(empty, 0)
+
+
+def _cysts(retina: torch.Tensor, chance: Chance) -> torch.Tensor:
+    """The dimming by dark spaces within the retina, as in oedema and schisis."""
+    share = retina.cumsum(dim=1) / retina.sum(dim=1, keepdim=True).clamp(min=1)
+    blobs = chance.texture(chance.uniform(4, 25), chance.uniform(0.6, 5))
+    room = 2.5 * (1 - (share - 0.45).abs() / 0.35).clamp(max=0.5) + chance.wave(ACROSS, 2)
+    return 1 - chance.uniform(0.6, 1) * running_mean(1.0 * (retina & (share < 0.85) & (blobs + room > 1)), 3, DOWN)

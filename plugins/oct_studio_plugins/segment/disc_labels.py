@@ -1,0 +1,82 @@
+"""What the rough masks of `peripapillary`, and the points in `disc_marks.json`, say of each pixel."""
+
+import numpy as np
+from scipy import ndimage
+
+from oct_studio.core.surfaces import with_surroundings
+from oct_studio.core.tissues import Tissue
+from oct_studio_plugins.segment.examples import ANY, Example, allowed_tissues, bits, example
+
+PERIPAPILLARY_UM = (2.6, 10.0)
+
+#: What a pixel may be, from this many µm below a traced front of the lamina. The traces are rough.
+_BELOW_LAMINA = {
+    -np.inf: (Tissue.RNFL,),
+    -25: (Tissue.RNFL, Tissue.LAMINA),
+    25: (Tissue.LAMINA,),
+    150: (Tissue.LAMINA, Tissue.NOISE),
+    380: (Tissue.NOISE,),
+}
+
+
+def around_disc(grey: np.ndarray, labels: np.ndarray, disc: np.ndarray, lamina: list | None, ends: list) -> Example:
+    """The masks leave out the vitreous and the sclera, and say little of the disc's sides and floor."""
+    depth, ascans = labels.shape
+    axial_um, lateral_um = PERIPAPILLARY_UM
+    rows, columns = np.arange(depth)[:, None], np.arange(ascans)
+    labelled = labels > 0
+    top, bottom = labelled.argmax(axis=0), depth - labelled[::-1].argmax(axis=0)
+    first, last = labels[top, columns], labels[bottom - 1, columns]
+    allowed = allowed_tissues(with_surroundings(labels))
+
+    # The block may take in the layers' ends at its sides, and sclera or lamina at its floor.
+    in_disc = np.asarray(disc.any(axis=0))
+    side = ndimage.distance_transform_edt(in_disc) * lateral_um < 120
+    below_top_um, below_floor_um = (rows - top) * axial_um, (rows - bottom) * axial_um
+    deep = bits(Tissue.RNFL, Tissue.LAMINA, Tissue.NOISE)
+    allowed[disc & (below_top_um > 40) & (below_floor_um > -200)] = deep
+    allowed[disc & side & (below_top_um > 30)] = ANY - bits(Tissue.VITREOUS)
+    under = (rows >= bottom) & in_disc & (last == Tissue.RNFL)
+    allowed[under] = deep
+    allowed[under & (below_floor_um > 80)] = bits(Tissue.LAMINA, Tissue.NOISE)
+    allowed[under & (below_floor_um > 400)] = bits(Tissue.NOISE)
+    if lamina:
+        x, y = np.transpose(lamina)
+        front_um = (rows - np.interp(columns, x, y, left=np.nan, right=np.nan)) * axial_um
+        for from_um, tissues in _BELOW_LAMINA.items():
+            allowed[(front_um > from_um) & (rows >= top) & in_disc] = bits(*tissues)
+
+    has_rpe, has_choroid = ((labels == tissue).any(axis=0) for tissue in (Tissue.RPE, Tissue.CHOROID))
+    open_ = in_disc & (ndimage.distance_transform_edt(~(has_rpe | has_choroid)) * lateral_um > 350)
+    membrane = np.where(has_rpe, 1, np.where(open_, 0, np.nan))
+    for outward, end in zip((-1, 1), ends, strict=False):
+        if end:
+            _end_membrane(end, outward, labels, in_disc, allowed, membrane)
+    readable = np.where((first > 0) & (top > 3), 1.0, np.nan)
+    # Where the labels leave through the top of the picture, what lies beyond is a mirror image.
+    inner, outer = np.flatnonzero(first > 0)[[0, -1]]
+    readable[(columns < inner - 5 - top[inner]) & (top[inner] < 40)] = 0
+    readable[(columns > outer + 5 + top[outer]) & (top[outer] < 40)] = 0
+    return example(grey, allowed, readable, axial_um, lateral_um, membrane)
+
+
+def _end_membrane(
+    end: list[int], outward: int, labels: np.ndarray, in_disc: np.ndarray, allowed: np.ndarray, membrane: np.ndarray
+) -> None:
+    """Bruch's membrane runs on from the last labelled RPE to this end, often well into the block of the disc."""
+    (column, row), columns, rows = end, np.arange(len(membrane)), np.arange(len(labels))[:, None]
+    beyond, rpe = (columns + 0.5 - column) * outward > 0, labels == Tissue.RPE
+    membrane[~beyond & ((columns - columns[in_disc].mean()) * outward > 0)] = 0
+    if not len(resting := columns[beyond & (rpe.sum(axis=0) > 3)]):
+        return
+    last = resting[np.abs(resting - column).argmin()]
+    bare = beyond & ((last - columns) * outward > 0)
+    membrane[bare] = 1
+    if bare.any() and bare.sum() * PERIPAPILLARY_UM[1] < 450:
+        floor = np.flatnonzero(rpe[:, last])[-1] + 1
+        below_um = (rows - row - (floor - row) * (columns - column) / (last - column)) * PERIPAPILLARY_UM[0]
+        under, unsure = bits(Tissue.CHOROID, Tissue.NOISE), bare & np.isin(labels, (0, Tissue.RNFL))
+        allowed[unsure & (below_um > -40)] = ANY - bits(Tissue.VITREOUS, Tissue.LAMINA)
+        allowed[unsure & (below_um > 10)] = under
+        allowed[unsure & (below_um > 350)] = bits(Tissue.NOISE)
+        allowed[unsure & (below_um < -10) & (allowed & bits(Tissue.RNFL) > 0)] &= ANY - under - bits(Tissue.LAMINA)
