@@ -87,8 +87,7 @@ def train_stage(
         return jaccard_distance(logits, torch.from_numpy(np.stack(labels)).to(device))
 
     rates = (8e-3, 8e-3) if trained is network else (1e-3, 1e-3)
-    with torch.backends.cudnn.flags(enabled=True, benchmark=True):
-        fit(trained, loss_at, steps, progress, checkpoint, rates, minutes)
+    fit(trained, loss_at, steps, progress, checkpoint, rates, minutes)
     network.eval()
 
 
