@@ -15,7 +15,7 @@ from oct_studio.core.geometry import directions, from_temporal
 from oct_studio.core.labels import LabelSet, Source
 from oct_studio.measure import disc
 from oct_studio.measure.macula import ELLIPSE_MM, INNER_SHARE
-from oct_studio.measure.profile import ANGLES_DEG, SCHEMES
+from oct_studio.measure.profile import ANGLES_DEG, SCHEMES, in_sector
 from oct_studio.measure.workup import Workup
 from oct_studio.simulate import TRUTH, Flaws, make_eye, scan_eye, to_units, truth
 
@@ -40,7 +40,7 @@ PEER_RNFL, PEER_MEMBRANE = (1, 5), (2, 3, 6, 7, 8)
 
 
 def true_means(true_um, scheme):
-    return np.array([true_um[(ANGLES_DEG - mid + w / 2) % 360 < w].mean() for mid, w in SCHEMES[scheme].values()])
+    return np.array([true_um[in_sector(ANGLES_DEG, *arc)].mean() for arc in SCHEMES[scheme].values()])
 
 
 def errors_of(eye, pattern, look, size=None):

@@ -7,7 +7,7 @@ import numpy as np
 
 from oct_studio.core.geometry import angles_deg, from_temporal
 from oct_studio.measure import sampling
-from oct_studio.measure.profile import QUADRANTS_DEG, is_named, mean_um
+from oct_studio.measure.profile import QUADRANTS_DEG, in_sector, is_named, mean_um
 from oct_studio.measure.survey import Survey
 from oct_studio.measure.tables import Judge, Sector, Table, tabulate
 
@@ -46,7 +46,7 @@ class Macula:
         values = self._read(found.with_foveola(layer))
         sectors: dict[str, Sector] = {}
         for name, (band, middle, width) in regions.items():
-            part = band if middle is None else band & ((self._angles_deg - middle + width / 2) % 360 < width)
+            part = band if middle is None else band & in_sector(self._angles_deg, middle, width)
             is_known = middle is None or is_named(middle, found.knows_superior, found.knows_temporal)
             sectors[name] = mean_um(values[part]) if is_known else None, part, self._points[part].mean(axis=0)
         return tabulate(f"{layer}/macula/{scheme}", sectors, (values, self._read(found.corrected)), found, self.judge)

@@ -1,7 +1,7 @@
 """A thickness around the disc, from a circle scan, a disc cube, radials or a map."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -57,7 +57,11 @@ class Profile:
 
     def arc(self, middle_deg: float, width_deg: float) -> np.ndarray:
         """Which values lie in a sector."""
-        return (self.angles_deg - middle_deg + width_deg / 2) % 360 < width_deg
+        return in_sector(self.angles_deg, middle_deg, width_deg)
+
+    def nearest(self, angle_deg: Any) -> int:
+        """The index of the value nearest to an angle."""
+        return int(np.abs((self.angles_deg - angle_deg + 180) % 360 - 180).argmin())
 
     def sector_um(self, middle_deg: float, width_deg: float) -> float | None:
         return mean_um(self.thickness_um[self.arc(middle_deg, width_deg)], self.least_measured)
@@ -94,6 +98,10 @@ class Profile:
 
     def at(self, angles_deg: np.ndarray) -> np.ndarray:
         return np.asarray(np.interp(angles_deg, self.angles_deg, self.thickness_um, period=360))
+
+
+def in_sector(angles_deg: np.ndarray, middle_deg: Any, width_deg: Any) -> np.ndarray:
+    return np.asarray((angles_deg - middle_deg + width_deg / 2) % 360 < width_deg)
 
 
 def unrolled_deg(angles_deg: np.ndarray, order: Order) -> np.ndarray:

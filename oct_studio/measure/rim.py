@@ -59,9 +59,8 @@ def of_survey(found: Survey) -> Rim | None:
 
     wanted_deg = from_temporal(ANGLES_DEG, found.eye)
     known = np.isfinite(radius_um)
-    outline_um = np.interp(wanted_deg, screen_deg[known], radius_um[known], period=360)[:, None] * directions(
-        wanted_deg
-    )
+    radius_um = np.interp(wanted_deg, screen_deg[known], radius_um[known], period=360)
+    outline_um = radius_um[:, None] * directions(wanted_deg)
     points = found.disc + outline_um / found.unit_um
     corrected = sampling.over_area(geometry, points)(found.corrected)
     sides = found.knows_superior, found.knows_temporal
@@ -122,9 +121,8 @@ def _in_cube(found: Survey, places_um: np.ndarray, bmo_um: np.ndarray, depths_um
     cuts = found.disc + (radius_um[:, None] + _REACH_UM)[..., None] * outward[:, None] / found.unit_um
     ilm_um = sampling.over_area(geometry, cuts)(depths_um[:, _ILM] - motion_um)
     width_um = _shortest_um(np.broadcast_to(_REACH_UM, ilm_um.shape), ilm_um - level_um[:, None])
-    *slopes, level = np.linalg.lstsq(np.column_stack([radius_um[:, None] * outward, np.ones(len(outward))]), level_um)[
-        0
-    ]
+    terms = np.column_stack([radius_um[:, None] * outward, np.ones(len(outward))])
+    *slopes, level = np.linalg.lstsq(terms, level_um)[0]
     plane_um = ((geometry.points - found.disc) * found.unit_um) @ slopes + level + motion_um
     return _SPOKES_DEG, radius_um, width_um, plane_um
 

@@ -19,6 +19,7 @@ _PRINCIPAL_POINT_MM, _NOMINAL_LENGTH_MM = 1.82, 24.46
 _MAKES = {"cirrus": ("cirrus", "zeiss"), "spectralis": ("spectralis", "heidelberg")}
 #: Within this of the fovea, a map's 0 is a thickness.
 _FOVEOLA_UM = 600
+_SAME_PIT_UM = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +83,9 @@ class Survey:
                 return None
         layer = next(name for name in ("retina", "gcc", "rnfl") if name in self.thickness_um)
         pit = landmarks.fovea(self.picture(self.thickness_um[layer]), layer, self.pixel_um, expected)
+        if pit and layer == "retina":  # Drusen or fluid shift the whole retina's pit, but not that of its inner layers.
+            inner = landmarks.fovea(self.picture(self.thickness_um["gcc"]), "gcc", self.pixel_um, np.array([pit]))
+            pit = inner if inner and np.hypot(*np.subtract(inner, pit) * self.pixel_um) < _SAME_PIT_UM else pit
         return pit and as_point(self.grid.to_fundus(pit))
 
     @property
@@ -91,13 +95,12 @@ class Survey:
         return bool(((pixel > 0) & (pixel < self.grid.shape[::-1])).all())
 
     def with_foveola(self, layer: str) -> np.ndarray:
-        """A layer's thickness, in which an imported map's zeros at the fovea count as measured."""
+        """A layer's thickness, in which an imported RNFL map's zeros at the fovea count as measured."""
         values = self.thickness_um[layer]
-        stored = next((m for m in self.maps if m.layer == layer), None)
-        if stored is None or self.fovea is None:
+        if layer != "rnfl" or not self.maps or self.fovea is None:
             return values
         near = np.linalg.norm((self.geometry.points - self.fovea) * self.unit_um, axis=-1) < _FOVEOLA_UM
-        return np.where(near & (stored.values == 0) & (layer == "rnfl"), np.float32(0), values)
+        return np.where(near & (self.maps[0].values == 0), np.float32(0), values)
 
     def axis_deg(self, disc_centre: Point, fovea: Point) -> float:
         """The fovea's direction from the disc: 0 is temporal, and below it is negative."""
@@ -152,9 +155,9 @@ def of_maps(stored: list[ThicknessMap], eye: str | None, magnification: float = 
     groups: list[list[ThicknessMap]] = []
     for new in sorted(stored, key=lambda m: m.layer != "rnfl"):
         for group in groups:
-            if [(m.values.shape, m.size_mm, m.layer == new.layer) for m in group] == [
-                (new.values.shape, new.size_mm, 0)
-            ]:
+            first, *others = group
+            is_alike = (first.values.shape, first.size_mm) == (new.values.shape, new.size_mm)
+            if is_alike and first.layer != new.layer and not others:
                 group.append(new)
                 break
         else:

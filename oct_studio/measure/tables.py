@@ -135,7 +135,7 @@ class Ring:
         key, profile = self._laid_out(scheme)
         sectors = {}
         for (name, um), (middle, width) in zip(profile.means_um(scheme).items(), SCHEMES[scheme].values(), strict=True):
-            at = np.abs((profile.angles_deg - middle + 180) % 360 - 180).argmin()
+            at = profile.nearest(middle)
             part = profile.arc(middle, width)
             part[at] = True
             sectors[name] = um, part, profile.points[at]

@@ -9,8 +9,8 @@ from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam, ThicknessMap
 from oct_studio.core.geometry import Point, directions, from_temporal
 from oct_studio.measure import disc, maps
-from oct_studio.measure.landmarks import FOVEA_MM
-from oct_studio.measure.profile import DIAMETER_MM, SCHEMES, NoProfile, Profile
+from oct_studio.measure.landmarks import FOVEA_MM, WIDE_MM
+from oct_studio.measure.profile import DIAMETER_MM, SCHEMES, NoProfile, Profile, in_sector
 from oct_studio.measure.summary import measure_exam
 
 #: The rings of a polar map. A 6 x 6 mm map fills the first seven.
@@ -20,7 +20,6 @@ SPOKES, CIRCLE_BINS = 48, 72
 #: The least share of a map's circle, and of its inner rings, that must be measured.
 _LEAST_MEASURED = 0.5
 _THICKEST_UM = 400
-_WIDE_MM = 9.0
 #: Circles of other diameters are scaled to the usual one. Within these, the difference is the eye's length.
 _USUAL_MM = (3.0, 4.0)
 
@@ -42,7 +41,7 @@ def middles_deg(count: int) -> np.ndarray:
 def sector_of_bins(scheme: str = "sectors") -> np.ndarray:
     """The index of the sector that each bin of a circle lies in."""
     middles, widths = np.array(list(SCHEMES[scheme].values())).T
-    return ((middles_deg(CIRCLE_BINS)[:, None] - middles + widths / 2) % 360 < widths).argmax(axis=1)
+    return in_sector(middles_deg(CIRCLE_BINS)[:, None], middles, widths).argmax(axis=1)
 
 
 def of_sectors(values_um: Sequence[float], scheme: str = "sectors") -> Structure:
@@ -71,7 +70,7 @@ def _bridged(angles_deg: np.ndarray, values_um: np.ndarray) -> np.ndarray:
 
 def _checked_centre(picture: ThicknessMap, eye: str, found: Point | None) -> Point:
     """A wide scan is aimed between fovea and disc, which places a disc that the thin RNFL no longer shows."""
-    if picture.size_mm[0] < _WIDE_MM:
+    if picture.size_mm[0] < WIDE_MM:
         if found is None:
             raise NoProfile("No optic disc was found.")
         return found

@@ -27,7 +27,7 @@ def _size_of(ring: Ring) -> str:
 def _finder(ring: Ring, order: Order) -> Finder:
     def find(x: float, _: float) -> Spot:
         profile = ring.profile
-        at = np.abs((profile.angles_deg - unrolled_deg(np.array(x), order) + 180) % 360 - 180).argmin()
+        at = profile.nearest(unrolled_deg(np.array(x), order))
         um = float(profile.thickness_um[at])
         said = f"RNFL at {profile.angles_deg[at]:.0f}°: " + ("no value" if np.isnan(um) else f"{um:.0f} µm")
         return Spot(ring.survey, as_point(profile.points[at]), said, profile.bscan)
@@ -85,7 +85,7 @@ def draw_profile(sheet: Sheet, box: Box, rings: list[Ring], order: Order) -> Non
 
 
 def draw(sheet: Sheet, box: Box, found: Workup, order: Order) -> None:
-    """Of a work-up that has a"""
+    """Of a work-up that has a circle."""
     assert found.rnfl is not None
     if found.rnfl.survey.scan:
         above, box = box.rows([1, 1.05], 0.6 * sheet.size)

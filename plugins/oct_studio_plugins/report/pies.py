@@ -8,7 +8,7 @@ import numpy as np
 from oct_studio.core.geometry import angles_deg, directions, from_temporal
 from oct_studio.figures.limits import MARKS
 from oct_studio.measure.macula import SECTORS_DEG
-from oct_studio.measure.profile import QUADRANTS_DEG, SCHEMES
+from oct_studio.measure.profile import QUADRANTS_DEG, SCHEMES, in_sector
 from oct_studio.measure.tables import Reading, Table
 from oct_studio.measure.workup import Workup
 from oct_studio_plugins.report import words
@@ -122,10 +122,7 @@ def _spot(pie: Pie, x: float, y: float) -> Spot | None:
     table = pie.table
     angle, radius = from_temporal(angles_deg(np.array([x, y])), table.survey.eye), np.hypot(x, y)
     for wedge in pie.wedges:
-        if (
-            wedge.inner <= radius <= wedge.outer
-            and (angle - wedge.middle_deg + wedge.width_deg / 2) % 360 <= wedge.width_deg
-        ):
+        if wedge.inner <= radius <= wedge.outer and in_sector(angle, wedge.middle_deg, wedge.width_deg):
             mirrored = wedge.name.isdigit() and table.survey.eye == "OS"
             name = str(12 - int(wedge.name) or 12) if mirrored else wedge.name
             said = f"{pie.title}, {name}: {wedge.reading.as_text()}"
