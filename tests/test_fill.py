@@ -169,9 +169,9 @@ def test_painting_overrules_the_finder_but_not_the_disc_or_missing_data():
     exam = Exam(maps=[spoilt(spoilt(clean, dropped, 0.25), lost)])
     exam.findings |= kept.as_painted(exam, painted)
     assert np.array_equal(api.run("fill", exam, write="mask").map, lost | marked)
-    assert not kept.is_outdated(exam.findings["fill"], exam)
+    assert not is_stale(exam.findings["fill"], exam)
     exam.findings |= kept.as_painted(exam, None)
-    assert kept.is_outdated(exam.findings["fill"], exam)
+    assert is_stale(exam.findings["fill"], exam)
 
 
 def test_sectors_and_their_colours_come_from_measured_pixels_alone():

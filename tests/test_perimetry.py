@@ -20,7 +20,7 @@ from oct_studio.figures import field as plots
 from oct_studio.figures.style import PAPER
 from oct_studio.formats.fields import fields_of, read_fields, with_fields
 from oct_studio.measure.field_normals import normals
-from oct_studio.measure.perimetry import OUTSIDE, age_at, analyse, clusters_of, field_for, is_reliable
+from oct_studio.measure.perimetry import OUTSIDE, analyse, clusters_of, field_for, is_reliable
 
 benchmark = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "field_normals.py")))
 
@@ -189,7 +189,7 @@ def test_only_the_exams_own_tests_are_attached_and_the_nearest_reliable_one_is_u
     exam = with_fields(with_fields(exam, own[:2]), fields_of(exam, own + others))
     assert len(exam.fields) == 4 and field_for(exam).date == "2020-05-01" and field_for(exam, "10-2") is None
     earlier = field_with(0, age=None, date="2018-06-01")
-    assert age_at(earlier, exam_of(age=70, date="2020-06-01")) == pytest.approx(68, abs=0.01)
+    assert field_for(replace(exam_of(age=70, date="2020-06-01"), fields=[earlier])).age == pytest.approx(68, abs=0.01)
     with pytest.raises(UserError, match="of OD"):
         with_fields(exam, others[:1])
     with pytest.raises(UserError, match="several patients"):

@@ -17,8 +17,8 @@ from oct_studio.core.limits import MAX_FINDING_BYTES
 class Finding:
     """Values that JSON can hold, and small arrays such as maps. Neither is changed once the finding is made.
 
-    `basis` is `header.basis` of the exam that it was worked out from. It is empty for what no edit outdates,
-    such as a user's own choices.
+    `basis`, from `header.basis`, names what it was worked out from, so that `header.is_stale` can tell when that has
+    changed. It is empty for what no edit outdates, such as a user's own choices.
     """
 
     values: dict[str, Any] = field(default_factory=dict)

@@ -2,8 +2,10 @@
 
 import hashlib
 import json
-from dataclasses import asdict, fields
+from collections.abc import Sequence
+from dataclasses import asdict, fields, replace
 from typing import Any
+from urllib.parse import quote, unquote
 
 import numpy as np
 
@@ -15,6 +17,8 @@ from oct_studio.core.geometry import Circle, Geometry, Line
 from oct_studio.core.labels import LabelSet
 
 Header = dict[str, Any]
+#: What a basis calls the visual fields.
+FIELDS = "fields"
 
 
 def vars_of(record: Any) -> dict[str, Any]:
@@ -42,19 +46,28 @@ def describe(exam: Exam) -> Header:
     }
 
 
-def basis(exam: Exam) -> str:
-    """Text that changes with anything that a finding could rest on."""
-    header = describe(exam)
-    facts = [header["details"], header["maps"], header["fields"], [scan["geometry"] for scan in header["scans"]]]
+def basis(exam: Exam, also: Sequence[str] = (FIELDS,)) -> str:
+    """What a finding rests on, as text that changes when that does.
+
+    That is always the exam's details, geometry, maps and labels. It may `also` be `FIELDS`, the visual fields, and
+    other findings, by name, whether or not the exam has them yet.
+    """
+    named = {name: finding.record for name, finding in exam.findings.items() if name in also}
+    header = describe(replace(exam, findings={}, fields=exam.fields if FIELDS in also else []))
+    facts = [header["details"], header["maps"], header["fields"], [scan["geometry"] for scan in header["scans"]], named]
     digest = hashlib.sha256(json.dumps(facts, sort_keys=True).encode())
+    arrays = [thickness_map.values for thickness_map in exam.maps]
     for scan in exam.scans:
         if labels := scan.label_sets.get(scan.default_set or ""):
-            digest.update(np.nan_to_num(labels.surfaces(), nan=-1).tobytes() + np.nan_to_num(labels.bmo).tobytes())
-    return digest.hexdigest()[:32]
+            arrays += [labels.surfaces(), labels.bmo]
+    for array in arrays:
+        digest.update(np.ascontiguousarray(np.where(np.isnan(array), -9, array), "<f4").data)  # NaNs differ in bits.
+    return " ".join([*map(quote, also), digest.hexdigest()[:32]])
 
 
 def is_stale(finding: Finding, exam: Exam) -> bool:
-    return bool(finding.basis) and finding.basis != basis(exam)
+    """Whether anything that its basis names has changed."""
+    return bool(finding.basis) and finding.basis != basis(exam, list(map(unquote, finding.basis.split()[:-1])))
 
 
 def with_tuples(record: dict[str, Any]) -> dict[str, Any]:

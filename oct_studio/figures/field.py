@@ -111,11 +111,11 @@ def draw_probabilities(
     draw_frame(axes, pattern, style.rule)
 
 
-def draw_key(axes: "Axes", style: Style) -> None:
-    """The probability symbols in a row, for axes about 14 times as wide as high."""
+def draw_key(axes: "Axes", style: Style, size: float) -> None:
+    """The probability symbols in a row, in type of `size` points, for axes about 14 times as wide as high."""
     levels, places = np.array(LEVELS[::-1]), np.column_stack([3.5 * np.arange(4), np.zeros(4)])
     _symbols(axes, places, levels, 1, style)
     for (x, y), level in zip(places, levels, strict=True):
-        axes.text(x + 0.6, y, f"< {level:g}%", va="center_baseline", color=style.muted, fontsize=0.9 * style.font_size)
+        axes.text(x + 0.6, y, f"< {level:g}%", va="center_baseline", color=style.muted, fontsize=size)
     axes.set(xlim=(-0.5, 13.5), ylim=(-0.5, 0.5), aspect="equal")
     axes.set_axis_off()

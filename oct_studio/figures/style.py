@@ -39,6 +39,7 @@ class Style:
             "axes.titleweight": "bold",
             "axes.titlelocation": "left",
             "font.family": "DejaVu Sans",
+            "text.hinting": "no_hinting",  # Hinted type is wider on the screen than on paper.
             "pdf.fonttype": 42,
         }
         return matplotlib.rc_context(settings)

@@ -74,3 +74,8 @@ class Macula:
         regions: dict = {"C": (bands == 0, None, 360)}
         regions |= {f"{name}{n}": (bands == n, middle, 90) for n in (1, 2) for name, middle in QUADRANTS_DEG.items()}
         return {layer: self._table(layer, "etdrs", regions) for layer in self.survey.thickness_um}
+
+    @property
+    def shown_etdrs(self) -> tuple[str, Table]:
+        """The thickest layer that there is, and its grid."""
+        return next((layer, self.etdrs[layer]) for layer in ("retina", "gcc", "rnfl") if layer in self.etdrs)

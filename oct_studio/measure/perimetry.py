@@ -2,7 +2,7 @@
 
 import datetime
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -107,22 +107,27 @@ def is_reliable(field: VisualField) -> bool | None:
     return None if field.false_positives is None else True
 
 
+def index_of_field(exam: Exam, pattern: FieldPattern = "24-2") -> int | None:
+    """Which test goes with the exam's scans: a reliable one, nearest in date or else the last attached."""
+
+    def distance(index: int) -> tuple[bool, float, int]:
+        days = days_apart(exam.fields[index], exam)
+        return is_reliable(exam.fields[index]) is False, np.inf if days is None else days, -index
+
+    return min((i for i, field in enumerate(exam.fields) if field.pattern == pattern), key=distance, default=None)
+
+
 def field_for(exam: Exam, pattern: FieldPattern = "24-2") -> VisualField | None:
-    """The test that goes with the exam's scans: a reliable one, nearest in date or else the last attached."""
-
-    def distance(field: VisualField) -> tuple[bool, float]:
-        days = days_apart(field, exam)
-        return is_reliable(field) is False, np.inf if days is None else days
-
-    return min((field for field in reversed(exam.fields) if field.pattern == pattern), key=distance, default=None)
+    """The test that goes with the exam's scans, with the age at which it was taken."""
+    index = index_of_field(exam, pattern)
+    return None if index is None else with_age(exam.fields[index], exam)
 
 
-def age_at(field: VisualField, exam: Exam) -> float | None:
-    """The test's own age, else the exam's, moved by the time between them."""
-    about = exam.details
-    if field.age is not None or about.age is None:
-        return field.age
-    return about.age + (_days_after(field, exam) or 0) / 365.25
+def with_age(field: VisualField, exam: Exam) -> VisualField:
+    """A test without an age of its own gets the exam's, moved by the time between them."""
+    if field.age is not None or exam.details.age is None:
+        return field
+    return replace(field, age=exam.details.age + (_days_after(field, exam) or 0) / 365.25)
 
 
 def _days_after(field: VisualField, exam: Exam) -> int | None:

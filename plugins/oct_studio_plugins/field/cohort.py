@@ -11,6 +11,7 @@ from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam
 from oct_studio.core.field import SCORED, VisualField
 from oct_studio.core.progress import Progress, share_of
+from oct_studio.learn.cards import own_data
 from oct_studio.measure.perimetry import analyse, days_apart, field_for, is_reliable
 from oct_studio.measure.profile import NoProfile
 from oct_studio.plugin import registry
@@ -57,7 +58,7 @@ def _same_day(exam: Exam) -> np.ndarray | None:
     field = field_for(exam)
     if field is None or is_reliable(field) is False:
         return None
-    days, analysis = days_apart(field, exam), analyse(field, exam.details.age)
+    days, analysis = days_apart(field, exam), analyse(field)
     is_near = days <= WITHIN_DAYS if days is not None else sum(f.pattern == "24-2" for f in exam.fields) == 1
     return outputs(analysis.total_db[SCORED["24-2"]], analysis.md_db) if analysis and is_near else None
 
@@ -99,8 +100,8 @@ def _labels(fields: list[VisualField], date: str | None, shortest: tuple[int, fl
         return None
 
 
-def own_data(visits: Sequence[Visit]) -> dict[str, str]:
+def card_entry(visits: Sequence[Visit]) -> dict[str, str]:
     """A card's line for a user's exams."""
     name = SIMULATED if visits and all(visit.simulated for visit in visits) else "your exams"
     use = f"{len(visits)} exams of {len({visit.person for visit in visits})} people"
-    return {"name": name, "use": use, "credit": "Given by the user", "terms": "The user's own"}
+    return own_data(name, use)

@@ -20,7 +20,7 @@ from oct_studio.learn.weights import save_model
 from oct_studio.measure import scoring
 from oct_studio.measure.profile import QUADRANTS_DEG
 from oct_studio_plugins.field import fitting, structure
-from oct_studio_plugins.field.cohort import Visit, own_data
+from oct_studio_plugins.field.cohort import Visit, card_entry
 from oct_studio_plugins.field.forecast import Forecaster
 from oct_studio_plugins.field.networks import MapNet
 from oct_studio_plugins.field.parameters import FORECAST_TASK, STUDY_STEPS
@@ -135,7 +135,7 @@ def train_forecaster(
         data = public_sets.credits({"tables/grape": "baseline quadrants and progression labels"})
         limits.append("GRAPE's fields are from an Octopus, and most of its series are shorter than the paper's.")
     else:
-        name, titles, terms, data = output.name, CRITERIA, "The user's own.", [own_data(visits)]
+        name, titles, terms, data = output.name, CRITERIA, "The user's own.", [card_entry(visits)]
         command = f"oct-studio fields train-forecast EXAMS --method {method} --steps {steps} -o MODEL"
     figures = [_figure(titles[name], people, labels[:, i], chances[:, i]) for i, name in enumerate(names)]
     network, simulated = {"method": method, "criteria": names}, any(visit.simulated for visit in visits)

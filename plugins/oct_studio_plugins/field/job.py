@@ -41,7 +41,7 @@ def run(exam: Exam, parameters: Parameters, progress: Progress) -> Result:
     except NoProfile as lack:
         values, message = {**dict.fromkeys(KEYS), "note": str(lack)}, f"No field can be predicted. {lack}"
     values["eye"] = exam.details.eye
-    finding = Finding({**values, "scans_basis": words.scans_basis(exam)}, basis=header.basis(exam))
+    finding = Finding(values, basis=header.basis(exam, also=()))
     page = Printout(exam.details, field_for(exam), None if values["note"] else values, hints=("", message))
     return Result(values=values, message=message, findings={TASK: finding}, draw_pdf=partial(pdf_of, page, PAGE_INCHES))
 

@@ -1,6 +1,6 @@
-"""The printout of a measured and a predicted field, and the chart of a series."""
+"""The printout of a measured and a predicted field."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,59 +11,43 @@ from oct_studio.core.exam import Details
 from oct_studio.core.field import FieldPattern, VisualField, with_blind_spot
 from oct_studio.core.progress import Progress
 from oct_studio.figures import field as plots
+from oct_studio.figures.sheet import Box, Sheet
 from oct_studio.figures.style import A4_INCHES, PAPER, Drawing, Style, pdf_of
 from oct_studio.measure.field_normals import REFERENCE_AGE, normal_db
-from oct_studio.measure.perimetry import analyse
+from oct_studio.measure.perimetry import analyse, is_reliable
 from oct_studio_plugins.field import words
-from oct_studio_plugins.field.progression import CRITERIA, progression_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 PAGE_INCHES = A4_INCHES[::-1]
+#: The distance between lines, in sizes of the type; and the lines that a row needs to hold the indices and the key.
+_LINE, _ROW_LINES = 1.5, 8.2
+_PREDICTED = {"td_db": "Predicted total deviation", "td_low_db": "90% interval, from", "td_high_db": "90% interval, to"}
 
 
-class _Sheet:
-    """Lays out lines of text and rows of plots from the top down, in points, as large as will fit."""
+def _say(sheet: Sheet, box: Box, text: str, scale: float = 1.0, **look: Any) -> Box:
+    """One line. Returns the room under it."""
+    sheet.text(box.x, box.y + _LINE / 2 * sheet.size, text, scale, **look)
+    return box.inset(top=_LINE * sheet.size)
 
-    def __init__(self, figure: "Figure", style: Style, rows: int, across: int, lines: float) -> None:
-        self.figure, self.style, self.across = figure, style, across
-        self._size = width, height = figure.get_size_inches() * 72
-        self.left = 36 if style is PAPER else 0.015 * width
-        self.top, self.width = height - self.left, width - 2 * self.left
-        self.font = style.font_size * min(1, width / 560)
-        self.line, self.pitch = 1.55 * self.font, self.width / across
-        self.row = np.clip((height - 2 * self.left - lines * self.line) / max(rows, 1), 3 * self.line, self.pitch)
 
-    def put(self, x: float, down: float, text: str, **look: Any) -> None:
-        place = (self.left + x) / self._size[0], (self.top - down) / self._size[1]
-        self.figure.text(*place, text, **{"va": "top", "fontsize": self.font, **look})
+def _plot(sheet: Sheet, cell: Box, title: str, colour: str = "") -> "Axes":
+    middle = Box(cell.x + cell.width / 2, cell.y, 0, 0)
+    _say(sheet, middle, title, ha="center", color=colour or sheet.style.muted)
+    room = cell.inset(top=_LINE * sheet.size, bottom=0.3 * sheet.size)
+    width = min(1.7 * room.height, 0.96 * room.width)
+    return sheet.axes(Box(middle.x - width / 2, room.y, width, room.height))
 
-    def say(self, text: str, **look: Any) -> None:
-        self.put(0, 0, text, **look)
-        self.top -= self.line
 
-    def axes(self, x: float, down: float, width: float, height: float) -> "Axes":
-        box = np.array([self.left + x, self.top - down - height, width, height]) / np.tile(self._size, 2)
-        return self.figure.add_axes(tuple(box))
-
-    def plot(self, place: int, title: str, colour: str = "") -> "Axes":
-        """Places past the end of this row go on in the next."""
-        x, down = place % self.across * self.pitch, place // self.across * self.row
-        self.put(x + self.pitch / 2, down, title, ha="center", color=colour or self.style.muted)
-        height = self.row - 1.3 * self.line
-        width = min(1.7 * height, 0.96 * self.pitch)
-        return self.axes(x + (self.pitch - width) / 2, down + self.line, width, height)
-
-    def numbers(self, axes: "Axes", pattern: FieldPattern, values: np.ndarray, eye: str | None, **more: bool) -> None:
-        """Stretched to fill the axes, which leaves room for larger type."""
-        width = axes.get_position().width * self._size[0]
-        plots.draw_numbers(axes, pattern, values, eye, self.style, min(width / 19.5, 10.5), **more)
-        axes.set_aspect("auto")
-
-    def next_row(self, count: int = 1) -> None:
-        self.top -= count * self.row
+def _numbers(
+    sheet: Sheet, axes: "Axes", pattern: FieldPattern, values: np.ndarray, eye: str | None, **more: bool
+) -> None:
+    """Stretched to fill the axes, which leaves room for larger type."""
+    width = axes.get_position().width * sheet.box.width
+    plots.draw_numbers(axes, pattern, values, eye, sheet.style, min(width / 19.5, 10.5), **more)
+    axes.set_aspect("auto")
 
 
 @dataclass(frozen=True)
@@ -77,111 +61,74 @@ class Printout:
     hints: tuple[str, str] = ("", "")
 
     def __call__(self, figure: "Figure", style: Style) -> None:
-        forecast = words.forecast_lines(self.predicted or {})
-        rows, across = (2 + bool(self.predicted), 4) if self.measured else (2, 2)
-        sheet, about = _Sheet(figure, style, rows, across, 5.3 + len(forecast)), self.about
-        age = None if about.age is None else f"age {about.age:.0f}"
-        whose = about.patient, {"OD": "right eye", "OS": "left eye"}.get(about.eye or ""), age, about.date
-        sheet.say(
-            "  ·  ".join(filter(None, ("Visual field", *whose, "SIMULATED EYE" * about.simulated))), color=style.muted
-        )
+        sheet, forecast = Sheet(figure, style), words.forecast_lines(self.predicted or {})
+        page = sheet.box.inset(*[36 if style is PAPER else 8] * 4)
+        rows, lines = 3 if self.measured and self.predicted else 2, 5.5 + len(forecast)
+        sheet.size = min(sheet.size, page.width / 62, page.height / (_LINE * (lines + rows * _ROW_LINES)))
+        height = min((page.height - lines * _LINE * sheet.size) / rows, page.width / (4 if self.measured else 2))
+        page = _say(sheet, page, words.whose(self.about), color=style.muted)
         if self.measured:
-            self._measured(sheet, self.measured)
+            page = self._measured(sheet, page, height, self.measured)
         else:
-            sheet.say(self.hints[0], color=style.muted)
-        sheet.top -= sheet.line / 2
+            page = _say(sheet, page, self.hints[0], color=style.muted)
+        page = page.inset(top=_LINE / 2 * sheet.size)
         if self.predicted:
-            self._predicted(sheet, self.predicted)
+            page = self._predicted(sheet, page, height, self.predicted)
         else:
-            sheet.say(self.hints[1], color=style.muted)
+            sheet.paragraph(page, self.hints[1], color=style.muted)
         for line in forecast:
-            sheet.say(line, fontsize=0.9 * sheet.font)
+            page = _say(sheet, page, line, 0.9)
 
-    def _measured(self, sheet: _Sheet, field: VisualField) -> None:
+    def _measured(self, sheet: Sheet, page: Box, height: float, field: VisualField) -> Box:
+        """Two rows of this height. Returns the room under them."""
         style, pattern, eye = sheet.style, field.pattern, field.eye or self.about.eye
-        sheet.say(f"MEASURED  {words.title_of(field)}", weight="bold")
+        page = _say(sheet, page, f"MEASURED  {words.title_of(field)}", weight="bold")
+        upper, lower = (row.columns([1] * 4) for row in replace(page, height=2 * height).rows([1, 1]))
         if np.isfinite(field.threshold_db).any():
-            plots.draw_grey_scale(sheet.plot(0, "Grey scale"), pattern, field.threshold_db, eye, style)
-            sheet.numbers(sheet.plot(1, "Threshold, dB"), pattern, field.threshold_db, eye, thresholds=True)
-        analysis = analyse(field, self.about.age)
-        if analysis is None:
-            sheet.next_row()
-            sheet.say("Deviations need the patient's age, and nine tenths of the points.", color=style.warning)
-            return
-        sheet.numbers(sheet.plot(2, "Total deviation, dB"), pattern, analysis.total_db, eye)
+            plots.draw_grey_scale(_plot(sheet, upper[0], "Grey scale"), pattern, field.threshold_db, eye, style)
+            _numbers(sheet, _plot(sheet, upper[1], "Threshold, dB"), pattern, field.threshold_db, eye, thresholds=True)
+        if (analysis := analyse(field)) is None:
+            lack = "Deviations need the patient's age, and nine tenths of the points."
+            return _say(sheet, page.inset(top=height), lack, color=style.warning)
+        deviations = {"Total": (analysis.total_db, analysis.total_p, analysis.total_cluster)}
         if analysis.is_severe:
-            notice = "No pattern deviation:\nthe field is\nseverely depressed."
-            sheet.put(3.5 * sheet.pitch, 0.4 * sheet.row, notice, ha="center", color=style.muted)
+            notice = "No pattern deviation: the field is severely depressed."
+            sheet.paragraph(upper[3].inset(2 * sheet.size, 0.3 * height), notice, color=style.muted)
         else:
-            sheet.numbers(sheet.plot(3, "Pattern deviation, dB"), pattern, analysis.pattern_db, eye)
-        sheet.next_row()
-        for place, levels, cluster in (
-            (2, analysis.total_p, analysis.total_cluster),
-            (3, analysis.pattern_p, analysis.pattern_cluster),
-        )[: 1 if analysis.is_severe else 2]:
-            plots.draw_probabilities(sheet.plot(place, "Probability"), pattern, levels, eye, style, cluster)
-        for number, (name, text) in enumerate(words.indices(analysis).items()):
-            sheet.put(0, (number + 0.5) * sheet.line, name, color=style.muted)
-            sheet.put(
-                7.5 * sheet.font,
-                (number + 0.5) * sheet.line,
-                text,
-                color=style.warning if "UNREL" in text else style.text,
-            )
-        sheet.next_row()
-        plots.draw_key(sheet.axes(0, -1.3 * sheet.line, 21 * sheet.font, 1.5 * sheet.font), style)
-        note = f"Clusters are boxed. {words.reference_note(field, self.about.age)}"
-        sheet.say(note, color=style.muted, fontsize=0.9 * sheet.font)
+            deviations["Pattern"] = analysis.pattern_db, analysis.pattern_p, analysis.pattern_cluster
+        for place, (name, (values_db, levels, cluster)) in enumerate(deviations.items(), 2):
+            _numbers(sheet, _plot(sheet, upper[place], f"{name} deviation, dB"), pattern, values_db, eye)
+            plots.draw_probabilities(_plot(sheet, lower[place], "Probability"), pattern, levels, eye, style, cluster)
+        room = lower[0]
+        for name, text in words.indices(analysis).items():
+            warns = name == "Reliability" and is_reliable(field) is False
+            _say(sheet, room.inset(left=7.5 * sheet.size), text, color=style.warning if warns else style.text)
+            room = _say(sheet, room, name, color=style.muted)
+        plots.draw_key(
+            sheet.axes(Box(room.x, room.bottom - 1.6 * sheet.size, 21 * sheet.size, 1.5 * sheet.size)),
+            style,
+            0.9 * sheet.size,
+        )
+        note = f"Clusters are boxed. {words.reference_note(field)}"
+        return _say(sheet, page.inset(top=2 * height), note, 0.9, color=style.muted)
 
-    def _predicted(self, sheet: _Sheet, values: dict[str, Any]) -> None:
-        style, eye = sheet.style, self.about.eye
-        outdated = "  ·  OUT OF DATE: predict again" * self.is_stale
-        sheet.say(f"PREDICTED from OCT, not measured{outdated}", weight="bold", color=style.warning)
-        sheet.put(sheet.width, -sheet.line, "" if outdated else words.predicted_md(values), ha="right", weight="bold")
+    def _predicted(self, sheet: Sheet, page: Box, height: float, values: dict[str, Any]) -> Box:
+        """One row of this height under a measured field, and else two. Returns the room under them."""
+        style, eye, rows = sheet.style, self.about.eye, 1 if self.measured else 2
+        headline = "OUT OF DATE: predict again" if self.is_stale else words.predicted_md(values)
+        _say(sheet, replace(page, x=page.right), headline, ha="right", weight="bold")
+        page = _say(sheet, page, "PREDICTED from OCT, not measured", weight="bold", color=style.warning)
+        grid = replace(page, height=rows * height).rows([1] * rows)
+        first, *cells = (cell for row in grid for cell in row.columns([1] * (4 // rows)))
         threshold = with_blind_spot(np.array(values["td_db"])) + normal_db("24-2", self.about.age or REFERENCE_AGE)
         title = "Predicted grey scale" if self.about.age else f"Grey scale, as at {REFERENCE_AGE:.0f}"
-        plots.draw_grey_scale(sheet.plot(0, title, style.warning), "24-2", threshold, eye, style)
-        titles = {
-            "td_db": "Predicted total deviation",
-            "td_low_db": "90% interval, from",
-            "td_high_db": "90% interval, to",
-        }
-        for place, (key, title) in enumerate(titles.items(), 1):
-            axes = sheet.plot(place, title, style.warning)
-            sheet.numbers(axes, "24-2", with_blind_spot(np.array(values[key])), eye)
+        plots.draw_grey_scale(_plot(sheet, first, title, style.warning), "24-2", threshold, eye, style)
+        for cell, (key, title) in zip(cells, _PREDICTED.items(), strict=True):
+            axes = _plot(sheet, cell, title, style.warning)
+            _numbers(sheet, axes, "24-2", with_blind_spot(np.array(values[key])), eye)
             for text in axes.texts:
                 text.set(style="italic", color=style.text if key == "td_db" else style.muted)
-        sheet.next_row(4 // sheet.across)
-        sheet.say(words.predicted_by(values), color=style.muted, fontsize=0.9 * sheet.font)
-
-
-def draw_series(fields: list[VisualField], eye: str | None, figure: "Figure", style: Style) -> None:
-    found = progression_of(fields)
-    figure.set_layout_engine("constrained", w_pad=0.15, h_pad=0.12)
-    axes = figure.subplot_mosaic([["md", "vfi"], ["points", "criteria"]])
-    for column, (name, unit, least) in enumerate((("md", "dB", 3), ("vfi", "%", 10))):
-        values, slope, chart = found.series[:, column], found.slopes[column], axes[name]
-        chart.plot(found.years, values, "o", color=style.text, markersize=4)
-        chart.plot(found.years, values.mean() + slope * (found.years - found.years.mean()), color=style.accent)
-        chart.set_title(f"{name.upper()}: {slope:+.2f} {unit} a year, p = {found.p_values[column]:.2g}")
-        low, high = chart.get_ylim()
-        chart.set(xlabel="Years", ylabel=unit, ylim=(min(low, values.mean() - least), max(high, values.mean() + least)))
-    points = axes["points"]
-    for (x, y), slope, falls in zip(plots.seen_deg("24-2", eye), found.slopes[2:], found.falling_points, strict=True):
-        if np.isfinite(slope):
-            look: dict[str, Any] = {"color": style.warning, "weight": "bold"} if falls else {"color": style.muted}
-            points.text(x, y, f"{slope:z.1f}", ha="center", va="center", fontsize=0.8 * style.font_size, **look)
-    plots.draw_frame(points, "24-2", style.rule)
-    points.set_title("dB a year; bold points are falling")
-    criteria = axes["criteria"]
-    criteria.set_axis_off()
-    criteria.set_title("Progression, each at p < 0.05")
-    for row, (name, met) in enumerate(found.labels.items()):
-        y, colour = 0.86 - 0.12 * row, style.warning if met else style.muted
-        criteria.text(0, y, "YES" if met else "no", color=colour, weight="bold")
-        criteria.text(0.13, y, CRITERIA[name])
-    counted = f"{len(found.years)} fields over {found.years[-1]:.1f} years; {found.left_out} left out."
-    criteria.text(0, 0.32, counted, color=style.muted)
+        return _say(sheet, page.inset(top=rows * height), words.predicted_by(values), 0.9, color=style.muted)
 
 
 def write_pdf(drawing: Drawing, path: Path, progress: Progress) -> None:

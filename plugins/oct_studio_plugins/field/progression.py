@@ -9,7 +9,7 @@ import numpy as np
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam
 from oct_studio.core.field import VisualField
-from oct_studio.measure.perimetry import age_at, analyse, is_reliable
+from oct_studio.measure.perimetry import analyse, is_reliable, with_age
 from oct_studio.measure.trends import MIN_VISITS, Trend
 
 CRITERIA = {
@@ -63,9 +63,8 @@ def dated_fields(exam: Exam) -> list[VisualField]:
     about = exam.details
     return [
         replace(
-            field,
+            with_age(field, exam),
             date=field.date or (about.date if field.day is None else None),
-            age=age_at(field, exam),
             eye=field.eye or about.eye,
             patient=about.patient or field.patient,
         )

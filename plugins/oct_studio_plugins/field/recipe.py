@@ -18,7 +18,7 @@ from oct_studio.measure import scoring
 from oct_studio.plugin.contract import Training
 from oct_studio_plugins.field import examples as sets
 from oct_studio_plugins.field import fitting
-from oct_studio_plugins.field.cohort import WITHIN_DAYS, own_data, read_visits
+from oct_studio_plugins.field.cohort import WITHIN_DAYS, card_entry, read_visits
 from oct_studio_plugins.field.examples import LEI, SIMULATED, Example
 from oct_studio_plugins.field.forecast_recipe import GRAPE_MODEL, train_forecaster
 from oct_studio_plugins.field.networks import FieldModel, SectorNet
@@ -61,7 +61,7 @@ def train(training: Training, progress: Progress) -> Card:
     else:
         start, earlier = load_network(TASK, training.model, FieldModel)
         tuning, visits = training.steps or _TUNING_STEPS, read_visits(training.exams, stages[0], device=training.device)
-        own = own_data(visits)
+        own = card_entry(visits)
         real = [Example(v.structure, v.field_db, v.person, own["name"]) for v in visits if v.field_db is not None]
         if len(real) < _FEWEST or len({example.person for example in real}) < _FOLDS:
             raise UserError(

@@ -1,10 +1,8 @@
 """Results in words, for the window, the printout and the terminal alike."""
 
-from dataclasses import replace
 from typing import Any
 
-from oct_studio.core import header
-from oct_studio.core.exam import Exam
+from oct_studio.core.exam import Details
 from oct_studio.core.field import VisualField
 from oct_studio.measure.field_normals import NORMAL, normals
 from oct_studio.measure.perimetry import RELIABLE_UP_TO, Analysis, is_reliable
@@ -13,9 +11,12 @@ from oct_studio_plugins.field.parameters import METHODS
 _CRITERIA = {"md": "MD", "psd": "PSD", "ght": "hemifield test", "cluster": "cluster"}
 
 
-def scans_basis(exam: Exam) -> str:
-    """What a prediction rests on. Attaching a measured field does not outdate it."""
-    return header.basis(replace(exam, fields=[]))
+def whose(about: Details) -> str:
+    """The line that heads a printout."""
+    age = None if about.age is None else f"age {int(about.age)}"
+    eye = {"OD": "right eye", "OS": "left eye"}.get(about.eye or "")
+    parts = about.patient, eye, age, about.date, "SIMULATED EYE" * about.simulated, "For research use only"
+    return "  ·  ".join(filter(None, parts))
 
 
 def title_of(field: VisualField) -> str:
@@ -52,16 +53,15 @@ def indices(analysis: Analysis) -> dict[str, str]:
     return {**lines, "Abnormal by": ", ".join(met) or "no criterion", "Reliability": reliability(analysis.field)}
 
 
-def reference_note(field: VisualField, age: float | None) -> str:
+def reference_note(field: VisualField) -> str:
     youngest, oldest = normals(field.pattern).ages
-    age = age if field.age is None else field.age
-    beyond = ", extrapolated to this age" * (age is not None and not youngest <= age <= oldest)
+    beyond = ", extrapolated to this age" * (field.age is not None and not youngest <= field.age <= oldest)
     return f"Limits: public healthy eyes aged {youngest:.0f} to {oldest:.0f}{beyond}, not the perimeter's."
 
 
 def predicted_md(values: dict[str, Any]) -> str:
     low, high = values["md_interval_db"]
-    return f"MD {values['md_db']:.1f} dB (90% interval {low:.1f} to {high:.1f})"
+    return f"MD {values['md_db']:z.1f} dB (90% interval {low:z.1f} to {high:z.1f})"
 
 
 def predicted_by(values: dict[str, Any]) -> str:
@@ -75,10 +75,7 @@ def forecast_lines(values: dict[str, Any]) -> list[str]:
     lines = [f"Forecast by {forecast['model']}. {forecast['model_note']}"]
     for found in forecast["criteria"].values():
         low, high = found["auc_interval"]
-        measured = f"AUC {found['auc']:.2f} ({low:.2f} to {high:.2f})" + ", no better than chance" * (
-            not found["beats_chance"]
-        )
-        lines.append(
-            f"{found['title']}: {found['probability']:.0%}, against {found['share']:.0%} of all eyes. {measured}."
-        )
+        chance = f"{found['title']}: {found['probability']:.0%}, against {found['share']:.0%} of all eyes"
+        doubt = "" if found["beats_chance"] else ", no better than chance"
+        lines.append(f"{chance}. AUC {found['auc']:.2f} ({low:.2f} to {high:.2f}){doubt}.")
     return lines

@@ -73,8 +73,9 @@ def _draw_table(axes: "Axes", sectors: dict[str, Any], style: Style) -> None:
     for row, title in enumerate(("Sector, hour", "Measured", "With filling", "Filled share")):
         write(-_TITLES, row, title, style.muted, ha="left")
     note = f"µm. A sector under {MIN_MEASURED:.0%} measured has no measured value, and so no colour."
+    note += " Hours are a right eye's: 9 is temporal."
     if sectors["quadrants"]["T"]["filled_share"] is None or sectors["quadrants"]["S"]["filled_share"] is None:
-        note += " The eye or the scan's direction is unknown."
+        note = "µm. The eye or the scan's direction is unknown, so some sectors have no name."
     write(-_TITLES, 4, note, style.muted, ha="left", size="small")
     axes.set(xlim=(-_TITLES, left - 0.3), ylim=(4.4, -0.5))
     axes.set_axis_off()

@@ -41,9 +41,8 @@ def inpaint(network: Filler, whole: Sheet, gaps: np.ndarray) -> np.ndarray:
     with inferring():
         plates, doubts, _ = network([sheet])
         made = torch.from_numpy(np.stack([sheet.um, 0 * sheet.um]))
-        made[0, gaps] = um = settled_um(sheet, gaps, plates[0]).clamp(
-            _LEAST_UM, _MOST_RISE * float(np.nanmax(whole.um)) + 1
-        )
+        most_um = _MOST_RISE * float(np.nanmax(whole.um)) + 1
+        made[0, gaps] = um = settled_um(sheet, gaps, plates[0]).clamp(_LEAST_UM, most_um)
         made[1, gaps] = _WIDER * half_width_um(sheet, gaps, um, doubts[0])
         if sheet is not whole:
             made = resized(made.nan_to_num(), whole.um.shape) / resized(made[:1].isfinite().float(), whole.um.shape)
@@ -67,7 +66,6 @@ def half_width_um(sheet: Sheet, gaps: np.ndarray, um: torch.Tensor, doubt: torch
 
 
 def _read(cells: torch.Tensor, sheet: Sheet, rows: np.ndarray, columns: np.ndarray) -> torch.Tensor:
-    where = torch.from_numpy(2 * sheet.points_mm(rows, columns) / np.array(sheet.size_mm, np.float32) - 1).to(
-        cells.device
-    )
+    shares = sheet.points_mm(rows, columns) / np.array(sheet.size_mm, np.float32)
+    where = torch.from_numpy(2 * shares - 1).to(cells.device)
     return functional.grid_sample(cells[None], where[None, None], "bilinear", "border", False)[0, :, 0]

@@ -25,7 +25,7 @@ def run(exam: Exam, parameters: Parameters, progress: Progress) -> Result:
     )
     found, half_width = filled.artifacts, filled.half_width_um
     sectors, circle = circle_of(exam, original, filled)
-    is_filled = np.isfinite(half_width)
+    is_filled, note = np.isfinite(half_width), _note(filled, parameters)
     values = {
         "artifact_ratio": found.ratio,
         "artifacts": parameters.artifacts,
@@ -36,17 +36,12 @@ def run(exam: Exam, parameters: Parameters, progress: Progress) -> Result:
         "sectors": sectors,
         "model": card.name,
         "model_note": card.summary,
-        "note": _note(filled, parameters),
+        "note": note,
     }
     arrays = {"filled_um": filled.values, "mask": found.mask, "spared": found.spared, "half_width_um": half_width}
-    finding = Finding({**values, "painting": kept.painting_of(exam)}, arrays | circle, header.basis(exam))
+    finding = Finding(values, arrays | circle, header.basis(exam, also=[kept.PAINTED]))
     written = {"filled": filled.values, "mask": found.mask.astype(np.uint8), "uncertainty": half_width}
-    return Result(
-        values=values,
-        message=_note(filled, parameters),
-        findings={kept.RESULT: finding},
-        map=written[parameters.write],
-    )
+    return Result(values=values, message=note, findings={kept.RESULT: finding}, map=written[parameters.write])
 
 
 def _note(filled: Filled, parameters: Parameters) -> str:

@@ -1,10 +1,7 @@
 """What the plugin keeps with an exam, for the job and the window alike."""
 
-import hashlib
-
 import numpy as np
 
-from oct_studio.core import header
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam, Scan, ThicknessMap
 from oct_studio.core.finding import Finding
@@ -53,13 +50,3 @@ def overruled(mask: np.ndarray, painted: np.ndarray | None, thickness_map: Thick
     if painted.shape != mask.shape:
         raise UserError("The painted mask does not have the shape of the map. Clear it, and paint again.")
     return np.asarray(np.where(painted == 0, mask, painted > 0) | np.isnan(thickness_map.measured_um))
-
-
-def painting_of(exam: Exam) -> str | None:
-    """Text that changes with the painted mask."""
-    marks = painted_on(exam)
-    return None if marks is None else hashlib.sha256(marks.tobytes()).hexdigest()[:16]
-
-
-def is_outdated(finding: Finding, exam: Exam) -> bool:
-    return finding.values["painting"] != painting_of(exam) or header.is_stale(finding, exam)

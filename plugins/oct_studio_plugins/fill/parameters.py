@@ -18,5 +18,8 @@ class Parameters(ModelChoice):
     )
     write: Literal["filled", "mask", "uncertainty"] = field(
         default="filled",
-        metadata={"help": "what -o holds: the map; 1 at each artifact; or half the 90 percent interval, in µm"},
+        metadata={
+            "help": "what -o holds: the map; 1 at each artifact; or half the 90 percent interval, in µm",
+            "window": False,
+        },
     )

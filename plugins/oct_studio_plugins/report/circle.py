@@ -5,12 +5,12 @@ import numpy as np
 from oct_studio.core.geometry import as_point
 from oct_studio.core.tissues import COLOURS, Tissue, top_of
 from oct_studio.figures.limits import BANDS
+from oct_studio.figures.sheet import Box, Finder, Sheet, Spot
 from oct_studio.measure import pictures
 from oct_studio.measure.profile import QUADRANTS_DEG, Order, is_named, unrolled_deg
 from oct_studio.measure.tables import LIMITS_DEG, Ring
 from oct_studio.measure.workup import Workup
 from oct_studio_plugins.report import words
-from oct_studio_plugins.report.sheet import Box, Finder, Sheet, Spot
 
 _ALONG_DEG = np.linspace(0, 360, 721)
 #: Room for the numbers left of a plot, in sizes of the type.

@@ -7,10 +7,10 @@ import numpy as np
 
 from oct_studio.core.field import SCORED, FieldPattern, VisualField
 from oct_studio.figures.field import draw_grey_scale
+from oct_studio.figures.sheet import Box, Panel, Sheet
 from oct_studio.measure import agreement
 from oct_studio.measure.workup import Workup
 from oct_studio_plugins.report import words
-from oct_studio_plugins.report.sheet import Box, Panel, Sheet
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -10,18 +10,17 @@ import numpy as np
 from oct_studio.core.field import FieldPattern
 from oct_studio.core.geometry import as_point
 from oct_studio.figures.limits import FULL_SCALE_UM
+from oct_studio.figures.sheet import Box, Panel, Sheet, Spot
 from oct_studio.measure import agreement, landmarks, pictures
 from oct_studio.measure.macula import ELLIPSE_MM, INNER_SHARE
 from oct_studio.measure.probability import LayerMap
 from oct_studio.measure.workup import Workup
 from oct_studio_plugins.report import fields
-from oct_studio_plugins.report.sheet import Box, Panel, Sheet, Spot
-from oct_studio_plugins.report.words import Eye
+from oct_studio_plugins.report.words import LAYERS, Eye
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-NAMES = {"rnfl": "RNFL", "gcc": "GCL+IPL"}
 PATTERNS: dict[str, FieldPattern] = {"rnfl": "24-2", "gcc": "10-2"}
 _MACULA_DEG, _SLAB_BLUR_UM = 10.4, 18
 _SIDES = ((0.04, 0.5), (0.96, 0.5), (0.5, 0.95), (0.5, 0.05))
@@ -95,7 +94,7 @@ class View:
             rank = np.nan if layer_map.percentile is None else layer_map.percentile[row, column]
             said = f"{um:.0f} µm" + ("" if np.isnan(rank) else f" · percentile {rank:.1f}")
         point = as_point(layer_map.survey.grid.to_fundus(pixel))
-        return Spot(layer_map.survey, point, f"{NAMES[layer_map.layer]}: {said}", on_map=True)
+        return Spot(layer_map.survey, point, f"{LAYERS[layer_map.layer]}: {said}", on_map=True)
 
 
 def _scale(sheet: Sheet, box: Box, colours: np.ndarray, labels: dict[float, str]) -> None:
@@ -140,7 +139,7 @@ def draw_thickness(view: View, sheet: Sheet, box: Box) -> None:
     from matplotlib import colormaps
 
     layer = view.layer_map.layer
-    axes, under = view.begin(sheet, box, f"{NAMES[layer]} thickness")
+    axes, under = view.begin(sheet, box, f"{LAYERS[layer]} thickness")
     top = FULL_SCALE_UM[layer]
     view.show(axes, view.layer_map.thickness_um, cmap="turbo", vmin=0, vmax=top)
     _landmarks(view, axes, "white" if layer == "rnfl" else "black")
@@ -151,7 +150,7 @@ def draw_probability(view: View, sheet: Sheet, box: Box, points: bool = True) ->
     from matplotlib.colors import to_rgba_array
 
     layer_map, pattern = view.layer_map, PATTERNS[view.layer_map.layer]
-    axes, under = view.begin(sheet, box, NAMES[layer_map.layer] + (f" p, {pattern}" if points else " probability"))
+    axes, under = view.begin(sheet, box, LAYERS[layer_map.layer] + (f" p, {pattern}" if points else " probability"))
     colours = to_rgba_array([_DEEPEST, *(sheet.fills[name] for name in ("red", "yellow", "green")), "none"])
     if (percentile := layer_map.percentile) is not None:
         view.show(axes, colours[np.where(np.isnan(percentile), 4, np.searchsorted([0.1, 1, 5], percentile))])
@@ -184,7 +183,7 @@ def _draw_localizer(eye: Eye, sheet: Sheet, box: Box) -> None:
 
 def _shown(found: Workup) -> list[LayerMap]:
     """The GCL+IPL is left out of a scan of the disc alone."""
-    layer_maps = filter(None, map(found.layer_map, NAMES))
+    layer_maps = filter(None, map(found.layer_map, PATTERNS))
     return [m for m in layer_maps if m.layer == "rnfl" or m.survey.shows_fovea or not found.layer_map("rnfl")]
 
 

@@ -3,11 +3,11 @@
 from typing import TYPE_CHECKING
 
 from oct_studio import __version__
+from oct_studio.figures.sheet import LINE, Box, Panel, Sheet, draw_row
 from oct_studio.figures.style import Style
 from oct_studio.measure.profile import Order
 from oct_studio.measure.symmetry import HEALTHY_DIFFERENCE_UM, Symmetry, compare
 from oct_studio_plugins.report import circle, fields, maps, numbers, pies, words
-from oct_studio_plugins.report.sheet import LINE, Box, Panel, Sheet, draw_row
 from oct_studio_plugins.report.words import Eye
 
 if TYPE_CHECKING:

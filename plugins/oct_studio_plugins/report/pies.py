@@ -7,16 +7,14 @@ import numpy as np
 
 from oct_studio.core.geometry import angles_deg, directions, from_temporal
 from oct_studio.figures.limits import MARKS
+from oct_studio.figures.sheet import Box, Sheet, Spot
 from oct_studio.measure.macula import SECTORS_DEG
 from oct_studio.measure.profile import QUADRANTS_DEG, SCHEMES, in_sector
 from oct_studio.measure.tables import Reading, Table
 from oct_studio.measure.workup import Workup
 from oct_studio_plugins.report import words
-from oct_studio_plugins.report.sheet import Box, Sheet, Spot
 
 _REACH = 1.24
-#: The first of these layers that the exam has is shown on the ETDRS grid.
-_ETDRS = {"retina": "retina", "gcc": "GCL+IPL", "rnfl": "RNFL"}
 
 
 @dataclass(frozen=True)
@@ -53,14 +51,14 @@ def pies_of(found: Workup) -> list[Pie]:
     if macula := found.macula:
         if macula.sectors:
             pies.append(_pie("GCL+IPL", macula.sectors, {n: (deg, 60) for n, deg in SECTORS_DEG.items()}, macula.mean))
-        layer, title = next((k, t) for k, t in _ETDRS.items() if k in macula.etdrs)
-        grid = macula.etdrs[layer]
+        layer, grid = macula.shown_etdrs
         wedges = [
             Wedge(f"{name}{n}", grid.readings[f"{name}{n}"], middle, 90, *band)
             for n, band in ((1, (0.22, 0.61)), (2, (0.61, 1)))
             for name, middle in QUADRANTS_DEG.items()
         ]
-        pies.append(Pie(f"ETDRS {title}", grid, [*wedges, Wedge("centre", grid.readings["C"], 0, 360, 0, 0.22)]))
+        centre = Wedge("centre", grid.readings["C"], 0, 360, 0, 0.22)
+        pies.append(Pie(f"ETDRS {words.LAYERS[layer]}", grid, [*wedges, centre]))
     return [pie for pie in pies if any(um is not None for um in pie.table.um.values())]
 
 

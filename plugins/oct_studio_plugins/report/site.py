@@ -1,13 +1,20 @@
 """A site's own reference limits, from its healthy exams."""
 
-from collections import Counter
+from pathlib import Path
+from typing import Any
 
+from oct_studio import api
+from oct_studio.commands.sources import Sources
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam
+from oct_studio.core.progress import Progress
+from oct_studio.formats.atomic import replacing
+from oct_studio.measure import reference
 from oct_studio.measure.norm_fit import FEWEST_EYES, Fit
 from oct_studio.measure.reference import Norm
 from oct_studio.measure.survey import device_of
 from oct_studio.measure.workup import Workup
+from oct_studio.plugin.contract import lacks_labels
 
 
 class Site:
@@ -15,7 +22,7 @@ class Site:
 
     def __init__(self) -> None:
         self.exams, self._simulated = 0, False
-        self._fit, self._devices = Fit(), Counter[str | None]()
+        self._fit, self._devices = Fit(), set[str | None]()
         self._seen: set[tuple[object, ...]] = set()
 
     def add(self, exam: Exam) -> None:
@@ -35,7 +42,7 @@ class Site:
             self._fit.add(key, um, details.age, found.bmo_area_mm2 if key.startswith("mrw") else None)
         self.exams += 1
         self._simulated |= details.simulated
-        self._devices[device_of(details)] += 1
+        self._devices.add(device_of(details))
 
     def norms(self, name: str) -> dict[str, Norm]:
         if len(devices := sorted(filter(None, self._devices))) > 1:
@@ -44,3 +51,36 @@ class Site:
         if not (norms := self._fit.norms(title, devices[0] if devices else None, self._simulated)):
             raise UserError(f"A reference needs {FEWEST_EYES} eyes of one kind of scan. {self.exams} could be used.")
         return norms
+
+
+def build(exams: Sources, target: Path, name: str, progress: Progress) -> dict[str, Any]:
+    """Write the reference of these exams. Returns what the command prints; `left_out` has a reason for each name."""
+    site, left_out = Site(), {}
+    for number, row in enumerate(exams.rows):
+        progress(number / len(exams), f"{number} of {len(exams)} exams")
+        try:
+            exam = exams[number]
+            if exam.details.age is not None and any(map(lacks_labels, exam.scans)):
+                api.segment(exam)
+            site.add(exam)
+        except UserError as error:
+            left_out[row.name] = str(error).removeprefix(f"{row.name}: ")
+    try:
+        norms = site.norms(name or target.stem)
+    except UserError as error:
+        first = "".join(f" {len(left_out)} left out, such as {who}: {why}" for who, why in list(left_out.items())[:1])
+        raise UserError(f"{error}{first}") from error
+    with replacing(target) as file:
+        file.write(reference.as_text(norms).encode())
+    source = reference.source_of(norms)
+    return {
+        "name": source.name,
+        "exams": site.exams,
+        "ages": source.ages,
+        "left_out": left_out,
+        "measures": sorted(norms),
+    }
+
+
+def summary(built: dict[str, Any]) -> str:
+    return "{name}, ages {ages[0]:g} to {ages[1]:g}".format(**built)

@@ -13,7 +13,7 @@ from oct_studio.measure.workup import Choices, Workup
 
 EYES = {"OD": "OD · right eye", "OS": "OS · left eye", None: "Eye unknown"}
 _AXES = {"found": "found", "placed": "placed by hand", "scanned": "as scanned", "assumed": "assumed"}
-_TABLES = {"rnfl": "RNFL", "mrw": "rim", "gcc": "GCL+IPL"}
+LAYERS = {"rnfl": "RNFL", "mrw": "rim", "gcc": "GCL+IPL", "retina": "retina"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,9 +96,12 @@ def layout(found: Workup) -> str:
 def references(found: Workup) -> str:
     """Each source of limits, with what it judges."""
     uses: dict[str, list[str]] = {}
-    judged = {f"{_TABLES[name.split('_')[0]]} {name.split('_')[-1]}": t.limits for name, t in found.tables.items()}
+    judged = {f"{LAYERS[name.split('_')[0]]} {name.split('_')[-1]}": t.limits for name, t in found.tables.items()}
+    if found.macula:
+        layer, grid = found.macula.shown_etdrs
+        judged[f"{LAYERS[layer]} ETDRS"] = grid.limits
     judged["RNFL profile"] = found.rnfl.limits if found.rnfl else None
-    judged |= {f"{_TABLES[layer]} map": m.limits for layer in ("rnfl", "gcc") if (m := found.layer_map(layer))}
+    judged |= {f"{LAYERS[layer]} map": m.limits for layer in ("rnfl", "gcc") if (m := found.layer_map(layer))}
     for name, own in judged.items():
         if own:
             uses.setdefault(found.cite(own.source), []).append(name)

@@ -7,16 +7,18 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QComboBox
 
+from oct_studio.core import header
 from oct_studio.core.exam import Exam
 from oct_studio.core.field import VisualField
 from oct_studio.figures.style import Drawing
 from oct_studio.gui.pages import Page
 from oct_studio.gui.views.figure import FigureView
 from oct_studio.gui.widgets import button, column, row
-from oct_studio.measure.perimetry import age_at, field_for
+from oct_studio.measure.perimetry import index_of_field, with_age
 from oct_studio_plugins.field import printout, words
 from oct_studio_plugins.field.parameters import TASK
 from oct_studio_plugins.field.progression import dated_fields
+from oct_studio_plugins.field.series_chart import draw_series
 from oct_studio_plugins.field.ui.importing import Importer
 
 if TYPE_CHECKING:
@@ -50,8 +52,7 @@ class FieldPage(Page):
         if titles != [self.tests.itemText(index) for index in range(self.tests.count())]:
             self.tests.clear()
             self.tests.addItems(titles)
-            if usual := field_for(exam):
-                self.tests.setCurrentIndex(exam.fields.index(usual))
+            self.tests.setCurrentIndex(index_of_field(exam) or 0)
         self.tests.setVisible(bool(titles))
         self._show()
 
@@ -62,12 +63,12 @@ class FieldPage(Page):
 
     def _drawing(self, exam: Exam, hints: tuple[str, str] = ("", "")) -> Drawing:
         if exam.fields and self._chosen is None:
-            return partial(printout.draw_series, dated_fields(exam), exam.details.eye)
+            return partial(draw_series, dated_fields(exam), exam.details)
         values = exam.findings[TASK].values if TASK in exam.findings else None
-        is_stale = values is not None and values["scans_basis"] != words.scans_basis(exam)
+        is_stale = values is not None and header.is_stale(exam.findings[TASK], exam)
         if values and (note := values["note"]):
             values, hints = None, hints if is_stale else (hints[0], f"No field can be predicted. {note}")
-        chosen = self._chosen and replace(self._chosen, age=age_at(self._chosen, exam))
+        chosen = self._chosen and with_age(self._chosen, exam)
         return printout.Printout(exam.details, chosen, values, is_stale, hints)
 
     def _show(self) -> None:

@@ -7,26 +7,25 @@ import numpy as np
 from PySide6.QtCore import QRectF
 from PySide6.QtWidgets import QCheckBox, QRadioButton
 
+from oct_studio.core.finding import Finding
 from oct_studio.core.geometry import Point
+from oct_studio.core.header import is_stale
 from oct_studio.core.strokes import footprint
 from oct_studio.gui.background import Background
 from oct_studio.gui.pages import Page
 from oct_studio.gui.views.figure import FigureView
 from oct_studio.gui.widgets import button, column, label, row, slider
+from oct_studio.plugin.contract import Result, lacks_labels
 from oct_studio_plugins.fill import kept
+from oct_studio_plugins.fill.figure import draw_circle
 from oct_studio_plugins.fill.ui.map_view import MapView
 from oct_studio_plugins.fill.ui.pictures import Shown
 
 if TYPE_CHECKING:
     from oct_studio.gui.window import Window
 
+_STROKE = "Paint artifacts"
 _BRUSHES = {"Artifact": (1, "Fill this too"), "Sound": (-1, "Keep this as measured"), "Erase": (0, "Remove painting")}
-
-
-def _draw_circle(*arguments: Any) -> None:
-    from oct_studio_plugins.fill.figure import draw_circle
-
-    draw_circle(*arguments)
 
 
 class FillPage(Page):
@@ -34,7 +33,7 @@ class FillPage(Page):
         super().__init__(host)
         self.shown: Shown | None = None
         self._marks = np.zeros((0, 0), np.int8)
-        self._asked, self._answered, self._painting, self._refill = 0, 0, False, False
+        self._asked, self._answered, self._painting = 0, 0, False
         self._background = Background(self)
         self.views = self.before, self.mask_view, self.after = [MapView(self.session) for _ in range(3)]
         for view in self.views:
@@ -65,11 +64,10 @@ class FillPage(Page):
         layout.setStretch(2, 1)
         layout.setStretch(3, 1)
         self.setLayout(layout)
-        host.jobs.ended.connect(self._fill_again)
 
     @property
     def is_current(self) -> bool:
-        return self._asked == self._answered and not (self._outdated or self._refill) and self.figure.is_current
+        return self._asked == self._answered and not self._outdated and self.figure.is_current
 
     def refresh(self) -> None:
         if exam := self.session.exam:
@@ -102,13 +100,14 @@ class FillPage(Page):
         self.mask_view.show_picture(shown.mask(self._marks))
         self._show_after()
         if shown.finding and shown.finding.values["sectors"]:
-            self.figure.show_drawing(partial(_draw_circle, shown.finding))
+            self.figure.show_drawing(partial(draw_circle, shown.finding))
         else:
             self.figure.show_notice("The circle needs an RNFL map that holds the disc." if shown.finding else "")
 
     def _show_note(self, shown: Shown | None) -> None:
         if shown is None:
-            words = f"{kept.NO_MAP} A scan without labels is segmented first."
+            unlabelled = self.session.exam is not None and any(map(lacks_labels, self.session.exam.scans))
+            words = kept.NO_MAP + " A scan without labels is segmented first." * unlabelled
         elif shown.finding is None:
             words = "Press Fill artifacts to begin. Drag on a map to mark some yourself."
         elif shown.outdated:
@@ -150,15 +149,25 @@ class FillPage(Page):
 
     def _keep(self, marks: np.ndarray | None) -> None:
         """The painting is stored at once. A result that is on show is then made anew."""
-        if exam := self.session.exam:
-            before = kept.painting_of(exam)
-            self.session.keep("Paint artifacts", kept.as_painted(exam, marks))
-            self.outdate()  # A read-only exam refuses the edit.
-            self._refill |= kept.RESULT in exam.findings and kept.painting_of(exam) != before
-            self._fill_again()
+        if (exam := self.session.exam) is None:
+            return
+        painted, before = kept.as_painted(exam, marks), exam.findings.get(kept.PAINTED)
+        self.outdate()  # A read-only exam refuses the edit.
+        if painted[kept.PAINTED].record != (before or Finding()).record:
+            self.session.keep(_STROKE, painted)
+        if kept.RESULT in exam.findings and exam.findings.get(kept.PAINTED) is not before:
+            panel = self.host.plugin_panels[kept.RESULT]
+            job = partial(panel.plugin.run, exam, panel.values)
+            self.host.jobs.run_warm(kept.RESULT, panel.plugin.title, job, self._refilled)
 
-    def _fill_again(self) -> None:
-        if self._refill and self.host.jobs.can_start(kept.RESULT):
-            self._refill = False
-            if (exam := self.session.exam) and kept.RESULT in exam.findings:
-                self.host.plugin_panels[kept.RESULT].run()
+    def _refilled(self, result: Result) -> str:
+        """It joins the stroke's undo step. It is dropped if that stroke was undone, or followed by another."""
+        document = self.session.document
+        if document is None or is_stale(result.findings[kept.RESULT], document.exam):
+            return ""
+        steps = document.history.undoable
+        last = steps[-1] if steps else None
+        self.session.keep(_STROKE, result.findings)
+        if last and last.title == _STROKE and steps[-1] is not last:
+            steps.pop()  # Undoing the stroke restores the whole header, with the earlier result.
+        return result.message

@@ -7,6 +7,7 @@ import numpy as np
 
 from oct_studio.core.exam import Exam, ThicknessMap
 from oct_studio.core.finding import Finding
+from oct_studio.core.header import is_stale
 from oct_studio.figures.limits import FULL_SCALE_UM
 from oct_studio.gui import theme
 from oct_studio.gui.views import marks
@@ -33,16 +34,14 @@ class Shown:
         if (original := kept.map_to_fill(exam)) is None:
             return None
         finding = exam.findings.get(kept.RESULT)
-        if finding and (finding.arrays["mask"].shape, finding.values["layer"]) != (
-            original.values.shape,
-            original.layer,
-        ):
+        kind = original.values.shape, original.layer
+        if finding and (finding.arrays["mask"].shape, finding.values["layer"]) != kind:
             finding = None
         known = kept.directions_known(exam, original)
         sides = tuple(
             marks.compass(np.array(way), exam.details.eye, *known) for way in ((-1, 0), (1, 0), (0, -1), (0, 1))
         )
-        return cls(original, finding, bool(finding and kept.is_outdated(finding, exam)), sides)
+        return cls(original, finding, bool(finding and is_stale(finding, exam)), sides)
 
     @cached_property
     def measured_um(self) -> np.ndarray:

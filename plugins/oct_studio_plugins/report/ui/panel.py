@@ -57,7 +57,7 @@ class Panel(PluginPanel):
     def __init__(self, plugin: Plugin, session: Session, jobs: Jobs) -> None:
         super().__init__(plugin, session, jobs)
         self.fellow: Exam | None = None
-        self._document = session.document
+        self._document, self._fellow_path = session.document, ""
         self.options_button.hide()
         self.run_button.setText("Save PDF…")
         self.order = QComboBox()
@@ -95,7 +95,7 @@ class Panel(PluginPanel):
         if masked(self.session):
             self.say(MASKED)
         elif unlabelled(self.session):
-            self.jobs.start(self.plugin, self.values)
+            self.jobs.start(self.plugin, {**self.values, "fellow": self._fellow_path})
         elif exam := self.session.exam:
             job = partial(self.plugin.load("job:make"), exam, self.fellow, self.parameters)
             self.jobs.run_warm(self.plugin.id, self.plugin.title, job, self._save)
@@ -135,7 +135,7 @@ class Panel(PluginPanel):
             self.jobs.run_warm(self.plugin.id, "Reading the other eye", job, partial(self._show_fellow, path))
 
     def _show_fellow(self, path: str, fellow: Exam | None) -> str:
-        self.fellow = fellow
+        self.fellow, self._fellow_path = fellow, path
         self.both.setChecked(fellow is not None)
         self.fellow_name.setText(f"With {Path(path).name}" if fellow else "")
         self.changed.emit()

@@ -9,15 +9,18 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QMouseEvent
 from PySide6.QtWidgets import QCheckBox, QComboBox, QFileDialog, QMenu, QSizePolicy
 
+from oct_studio.commands.sources import Sources
+from oct_studio.figures.sheet import Finder, Spot
+from oct_studio.formats.manifest import Row
 from oct_studio.gui.pages import Page
+from oct_studio.gui.sheets import show_text
 from oct_studio.gui.views.figure import FigureView
 from oct_studio.gui.widgets import button, column, row
 from oct_studio.measure.sampling import nearest_ascan
 from oct_studio.measure.survey import with_landmarks
 from oct_studio.measure.tables import CIRCLES_MM
 from oct_studio.plugin.registry import SCAN_PAGE, find
-from oct_studio_plugins.report import screen
-from oct_studio_plugins.report.sheet import Finder, Spot
+from oct_studio_plugins.report import screen, site
 from oct_studio_plugins.report.ui.panel import MASKED, masked, shown_labels, unlabelled
 from oct_studio_plugins.report.words import Eye
 
@@ -30,8 +33,8 @@ _REFERENCES = {
     "Cirrus": "cirrus",
     "Spectralis": "spectralis",
     "Spectralis clinic": "spectralis-clinic",
-    "From a file…": None,
 }
+_JOB = "reference"
 _LANDMARKS = {"disc_centre": "Disc centre", "fovea": "Fovea"}
 
 
@@ -57,6 +60,8 @@ class WorkupPage(Page):
             "What angles are counted from. Usually only the six sectors follow the fovea.", _AXES, "axis"
         )
         self.reference = self._box("Reference limits", _REFERENCES, "reference")
+        self.reference.addItem("From a file…", self._open_reference)
+        self.reference.addItem("Build your own…", self._build_reference)
         self.order = self._box("The order of the circle", {"NSTIN": "nstin", "TSNIT": "tsnit"})
         self.view = self._box("Field view turns the maps over", {"Retina view": False, "Field view": True})
         self.points = QCheckBox("Field points")
@@ -69,8 +74,10 @@ class WorkupPage(Page):
         menu.addAction("Find both automatically", self._reset_landmarks)
         self.move_button.setMenu(menu)
         self.segment = button("Segment", self._segment, "primary")
+        self.cancel_button = button("Stop building", partial(host.jobs.cancel, _JOB))
         controls = self.circle, self.axis, self.reference, self.order, self.view, self.points
-        layout = column(row(self.segment, *controls, None, self.move_button, margin=6), self.figure, spacing=0)
+        bar = row(self.segment, *controls, None, self.cancel_button, self.move_button, margin=6)
+        layout = column(bar, self.figure, spacing=0)
         layout.setStretch(1, 1)
         self.setLayout(layout)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
@@ -87,24 +94,45 @@ class WorkupPage(Page):
             box.addItem(title, value)
         if choice:
             box.setCurrentIndex(box.findData(getattr(self._analysis.choices, choice)))
-            box.activated.connect(lambda: self._choose(box, choice))
+            box.activated.connect(lambda: self._choose(box, choice, box.currentData()))
         box.activated.connect(self.outdate)
         return box
 
-    def _choose(self, box: QComboBox, choice: str) -> None:
-        value = box.currentData()
-        if value is None:
-            value = QFileDialog.getOpenFileName(self, "Choose your site's reference", "", "References (*.json)")[0]
-        with self.session.reporting():
-            if value:
+    def _choose(self, box: QComboBox, choice: str, value: Any) -> None:
+        """`value` may be a function that asks for one."""
+        if value := value() if callable(value) else value:
+            with self.session.reporting():
                 self._analysis.choose(replace(self._analysis.choices, **{choice: value}))
                 if box.findData(value) < 0:
-                    box.insertItem(box.count() - 1, Path(value).stem, value)
+                    box.insertItem(len(_REFERENCES), Path(value).stem, value)
         box.setCurrentIndex(box.findData(getattr(self._analysis.choices, choice)))
+
+    def _open_reference(self) -> str:
+        return QFileDialog.getOpenFileName(self, "Choose your site's reference", "", "References (*.json)")[0]
+
+    def _build_reference(self) -> None:
+        if not (folder := QFileDialog.getExistingDirectory(self, "Choose a folder of 20 or more healthy eyes' exams")):
+            return
+
+        def use(target: Path, built: dict[str, Any]) -> str:
+            self._choose(self.reference, "reference", str(target))
+            self.session.hinted.emit("")
+            left_out = [f"{name} was left out: {reason}" for name, reason in built["left_out"].items()]
+            show_text(
+                self, "Your reference", "\n".join([f"Now in use: {site.summary(built)}.", str(target), *left_out])
+            )
+            return ""
+
+        def start(target: Path) -> None:
+            job = partial(site.build, Sources([Row(Path(folder).name, Path(folder))]), target, "")
+            self.host.jobs.run_apart(_JOB, "Building the reference", job, partial(use, target))
+
+        self.host.files.ask_where("Save the reference", "Our reference", {"json": "Reference"}, start)
 
     def refresh(self) -> None:
         assert self.session.exam is not None
         self.eye = None
+        self.cancel_button.setVisible(self.host.jobs.is_running(_JOB))
         self.segment.setVisible(unlabelled(self.session))
         self.segment.setEnabled(self.host.jobs.can_start("segment"))
         self.move_button.setEnabled(not unlabelled(self.session))
@@ -123,6 +151,8 @@ class WorkupPage(Page):
     def _progressed(self, name: str, fraction: float, message: str) -> None:
         if name == "segment" and self.eye is None:
             self.figure.show_notice(f"{message} {fraction:.0%}")
+        elif name == _JOB:
+            self.session.hinted.emit(f"Building the reference: {message}")
 
     def _pointed(self, label: str, x: float, y: float, pressed: Qt.MouseButton) -> None:
         spot = self._finders[label](x, y) if label in self._finders and self.figure.is_current else None
