@@ -1,22 +1,20 @@
 """The Field page, with real clicks."""
 
+from dataclasses import replace
+from itertools import combinations
+
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from pypdf import PdfReader
 
-from driver import Driver
 from oct_studio import api
 from oct_studio.core.exam import Details, Exam
+from oct_studio.figures.style import SCREEN
 from oct_studio.formats import tables
 from oct_studio.simulate import field_of, follow, make_eye, map_eye
+from oct_studio_plugins.field.printout import Printout
 from oct_studio_plugins.field.ui.importing import Picker
-
-
-@pytest.fixture
-def app(qtbot):
-    driver = Driver(qtbot)
-    yield driver
-    driver.close()
 
 
 def shown(app, page):
@@ -57,8 +55,22 @@ def test_a_left_eyes_fields_are_imported_predicted_followed_and_undone(app, tmp_
     assert "PREDICTED" in PdfReader(tmp_path / "field.pdf").pages[0].extract_text()
 
     app.qtbot.keyClicks(page.tests, "P")
-    assert "6 fields over 5.0 years" in shown(app, page)
+    assert "6 fields over 5.0 years" in shown(app, page) and "p  ·  left eye" in shown(app, page)
     app.keys("Ctrl+Z")
     assert not app.session.exam.fields and "PREDICTED" in shown(app, page)
     app.session.place_disc((90, 90))
     assert "OUT OF DATE" in shown(app, page)
+
+
+@pytest.mark.parametrize("inches", [(9, 3.5), (5, 6), (12, 8)])
+def test_no_words_of_the_printout_overlap_or_run_off(inches):
+    eye, figure = make_eye(7, "glaucoma", side="OD"), Figure(inches)
+    exam = Exam(maps=[map_eye(eye).measured], details=Details("OD", age=90))
+    measured = replace(field_of(eye), age=90, printed={"hemifield": "borderline"})
+    with SCREEN.applied():
+        Printout(exam.details, measured, api.field(exam, forecast="field-grape"))(figure, SCREEN)
+        key = [text for axes in figure.axes for text in axes.texts if "%" in text.get_text()]
+        figure.draw_without_rendering()
+        boxes = [text.get_window_extent() for text in figure.texts + key if text.get_text()]
+    assert len(key) == 4 and not any(one.overlaps(other) for one, other in combinations(boxes, 2))
+    assert all(figure.bbox.contains(box.x1, box.y0) for box in boxes)

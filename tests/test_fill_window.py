@@ -1,8 +1,12 @@
+from functools import partial
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from oct_studio import api
 from oct_studio.core.exam import Details, Exam
+from oct_studio.plugin.contract import Training
 from oct_studio.simulate import make_eye, map_eye
 from oct_studio_plugins.fill import kept
 
@@ -33,11 +37,33 @@ def test_filling_painting_and_undoing(app, tmp_path):
     assert "±" in page.shown.reading(145, 55)
     assert kept.painted_on(exam).sum() == pytest.approx(31.6 * 16 + np.pi * 8.3 * 7.5, rel=0.15)
 
-    app.session.undo()
+    app.keys("Ctrl+Z")
     settled(app, page)
-    assert page.note.text().startswith("Out of date")
-    app.session.undo()
-    settled(app, page)
+    assert not page.after.picture.hatched[145, 55]
     assert kept.painted_on(exam) is None
     assert page.note.text().startswith("Filled")
     assert np.array_equal(exam.maps[0].values, original.values, equal_nan=True)
+    app.session.redo()
+    settled(app, page)
+    assert page.after.picture.hatched[145, 55] and page.note.text().startswith("Filled")
+
+    page._keep(None)
+    app.session.undo()  # Before the refill arrives.
+    settled(app, page)
+    assert page.note.text().startswith("Filled") and len(app.session.document.history.redoable) == 1
+
+
+def test_retraining_from_the_window_chooses_the_new_model(app, tmp_path, monkeypatch):
+    for seed in range(2):
+        exam = Exam([], Details("OD", f"p{seed}"), maps=[map_eye(make_eye(seed, side="OD"), shape=(60, 70)).measured])
+        api.save(exam, tmp_path / f"{seed}.h5")
+    app.open(tmp_path / "0.h5")
+    app.window.pages.turn_to("Fill")
+    panel = app.window.plugin_panels["fill"]
+    monkeypatch.setattr("oct_studio_plugins.fill.ui.panel.Training", partial(Training, steps=2))
+    app.will_choose(tmp_path)
+    with app.qtbot.waitSignal(app.window.jobs.ended, timeout=120_000):
+        app.click(panel.train_button)
+    assert "Retrained" in panel.status.text() and "write" not in panel.values
+    app.run("fill")
+    assert Path(panel.values["model"]).name in app.session.exam.findings["fill"].values["model"]

@@ -17,6 +17,7 @@ from oct_studio.core.labels import LabelSet, Source
 from oct_studio.figures.limits import PAPER_FILLS
 from oct_studio.figures.style import A4_INCHES, PAPER
 from oct_studio.simulate import TRUTH, Pose, Sitting, Visit, field_of, make_eye, map_eye, scan_eye
+from oct_studio_plugins.fill import kept
 from oct_studio_plugins.report import job
 from oct_studio_plugins.report.parameters import Parameters
 
@@ -151,6 +152,26 @@ def test_only_fresh_findings_are_shown():
     exam.details = replace(exam.details, age=90)
     text = text_of(api.run("report", exam).pdf)
     assert "87%" not in text and "covers ages 18 to 84" in text
+
+
+def test_a_finding_is_outdated_only_by_what_it_rests_on(tmp_path):
+    exam = map_exam(pattern="disc")
+    exam.maps[0].values[20:30] = 0
+    for plugin in ("fill", "field"):
+        api.run(plugin, exam)
+    exam.findings["with fields"] = Finding(basis=header.basis(exam))
+    exam.findings["of an earlier release"] = Finding(basis="0123456789abcdef" * 2)
+    api.save(exam, tmp_path / "a.h5")
+    exam = api.load(tmp_path / "a.h5")
+    assert set(header.fresh_findings(exam)) == {"fill", "field", "with fields"}
+    exam.fields = [*exam.fields, field_of(make_eye(1, side="OD"))]
+    assert set(header.fresh_findings(exam)) == {"fill", "field"}
+    assert "Found in" in text_of(api.run("report", exam).pdf)
+    exam.findings |= kept.as_painted(exam, np.eye(*exam.maps[0].values.shape))
+    text = text_of(api.run("report", exam).pdf)
+    assert "Found in" not in text and "Field MD" in text
+    exam.maps[0].values[40] += 1
+    assert not header.fresh_findings(exam)
 
 
 def test_a_map_in_the_wrong_unit_is_still_drawn():

@@ -4,6 +4,7 @@ import pytest
 from pypdf import PdfReader
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QFileDialog, QPlainTextEdit
 
 from driver import LEFT, PLAIN
 from oct_studio import api
@@ -81,3 +82,33 @@ def test_the_report_is_saved_with_the_other_eye_from_the_worklist(app, tmp_path)
     app.open(tmp_path / "clinic/earlier.h5")
     assert panel.fellow is None and not panel.both.isChecked()
     assert "OS · left eye" in [text.get_text() for text in drawn(app, "Report").figure.figure.texts]
+
+
+def test_both_eyes_are_saved_although_this_one_had_to_be_segmented(app, tmp_path):
+    scan = scan_eye(make_eye(2, side="OD"), "circle", "spectralis", size=(1, 256))
+    api.save(Exam([replace(scan, label_sets={})], Details("OD")), tmp_path / "OD.h5")
+    api.save(Exam(details=Details("OS"), maps=[map_eye(make_eye(2, side="OS")).measured]), tmp_path / "OS.h5")
+    app.open(tmp_path / "OD.h5")
+    app.window.pages.turn_to("Report")
+    panel = app.window.plugin_panels["report"]
+    app.will_choose(tmp_path / "OS.h5")
+    app.click(panel.choose_button)
+    app.wait(lambda: panel.fellow)
+    app.will_choose(tmp_path / "both.pdf")
+    app.run("report")
+    assert "OD − OS" in PdfReader(tmp_path / "both.pdf").pages[0].extract_text()
+
+
+def test_a_sites_reference_is_built_and_then_used(app, tmp_path, monkeypatch):
+    for seed in range(21):
+        made = map_eye(make_eye(seed, side="OD"), shape=(50, 60)).measured
+        api.save(Exam(details=Details("OD", age=40 + seed if seed else None), maps=[made]), tmp_path / f"in/{seed}.h5")
+    app.open(tmp_path / "in/5.h5")
+    page = drawn(app, "Work-up")
+    monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path / "in"))
+    app.will_choose(tmp_path / "ours.json")
+    with app.qtbot.waitSignal(app.window.jobs.ended, timeout=120_000):
+        choose(page.reference, "Build your own…")
+    assert "0.h5 was left out: Its age is unknown." in page.findChild(QPlainTextEdit).toPlainText()
+    assert page.reference.currentText() == "ours"
+    assert drawn(app, "Work-up").eye.found.rnfl.mean.limits.source.name == "ours (20 exams)"

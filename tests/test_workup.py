@@ -13,6 +13,7 @@ from oct_studio.core.exam import Details, Exam, ThicknessMap
 from oct_studio.core.facts import complete
 from oct_studio.core.labels import Source
 from oct_studio.measure import disc, pictures, reference
+from oct_studio.measure.artifacts import distance_mm
 from oct_studio.measure.norm_fit import Fit
 from oct_studio.measure.profile import ANGLES_DEG, SCHEMES
 from oct_studio.measure.survey import with_landmarks
@@ -136,15 +137,41 @@ def test_an_unmarked_disc_and_the_fovea_are_found_in_a_wide_map(seed, side):
         assert np.hypot(*(place - true) * bare.unit_um) < 200
 
 
+def test_a_blink_beside_an_unmarked_disc_is_not_taken_for_its_cup():
+    for seed in range(4):
+        made = map_eye(make_eye(seed, side="OD"), "wide")
+        bare, row = ThicknessMap(np.nan_to_num(made.measured.values, nan=90), (12, 9)), round(made.disc_centre[1])
+        bare.values[row - 30 : row - 8] = 0
+        assert np.hypot(*(disc.in_map(bare) - made.disc_centre) * bare.unit_um) < 400
+
+
+def test_swelling_of_the_outer_retina_does_not_shift_the_fovea():
+    scan = scan_eye(make_eye(3, side="OD"), "macula", "spectralis", size=(61, 96))
+    found = Workup(Exam([scan], Details("OD"))).main
+    away_um = np.linalg.norm((found.geometry.points - found.fovea) * found.unit_um - (0, 250), axis=-1)
+    swollen = found.thickness_um["retina"] + 70 * np.exp(-((away_um / 300) ** 2))
+    moved = replace(found, thickness_um={**found.thickness_um, "retina": swollen})
+    assert np.hypot(*np.subtract(moved.fovea, found.fovea) * found.unit_um) < 20
+
+
+def test_the_foveal_pit_is_not_judged():
+    made = map_eye(make_eye(3, side="OD"), "macula", "gcc")
+    layer_map = Workup(Exam(details=Details("OD", age=50), maps=[made.measured])).layer_map("gcc")
+    away_mm = distance_mm(made.measured, layer_map.fovea)
+    assert np.isnan(layer_map.percentile[away_mm < 0.49]).all()
+    assert np.isfinite(layer_map.percentile[(away_mm > 0.61) & (away_mm < 2)]).all()
+
+
+@pytest.mark.parametrize("size_mm", [(6, 6), (12, 9)])
 @pytest.mark.parametrize("kind", ["macula", "flat", "noise", "empty"])
-def test_no_disc_is_made_up(kind):
+def test_no_disc_is_made_up(kind, size_mm):
     values = {
         "macula": map_eye(make_eye(3), "macula").measured.values,
         "flat": np.full((90, 120), 80.0),
         "noise": np.random.default_rng(0).uniform(20, 140, (200, 200)),
         "empty": np.zeros((90, 120)),
     }[kind]
-    assert disc.in_map(ThicknessMap(values, (6, 6))) is None
+    assert disc.in_map(ThicknessMap(values, size_mm)) is None
 
 
 def test_real_maps_have_their_landmarks_and_the_printed_hours(data):

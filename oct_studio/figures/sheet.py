@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 #: The mean width of a letter, and the distance between lines, as shares of the type's size.
 LETTER, LINE = 0.53, 1.35
+#: Behind white text that lies on a picture.
+PLATE = {"facecolor": "black", "alpha": 0.45, "pad": 1, "linewidth": 0}
 
 
 @dataclass(frozen=True)

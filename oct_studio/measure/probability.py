@@ -13,6 +13,7 @@ import numpy as np
 
 from oct_studio.core.geometry import MM_PER_DEG, Point, as_point
 from oct_studio.measure import landmarks
+from oct_studio.measure.macula import ELLIPSE_MM, INNER_SHARE
 from oct_studio.measure.reference import Limits
 from oct_studio.measure.survey import Survey
 from oct_studio.measure.tables import Judge
@@ -111,10 +112,17 @@ class LayerMap:
 
     @cached_property
     def percentile(self) -> np.ndarray | None:
-        """`z` as a probability in percent."""
+        """`z` as a probability in percent, but not in the GCL+IPL's pit, whose width varies widely in healthy eyes."""
         from scipy.special import ndtr
 
-        return None if self.z is None else 100 * ndtr(self.z)
+        if self.z is None:
+            return None
+        percentile = np.asarray(100 * ndtr(self.z))
+        if self.layer == "gcc" and self.fovea:
+            rows, columns = np.indices(percentile.shape, sparse=True)
+            (x, y), (across, down) = self.fovea, 1000 * INNER_SHARE * np.divide(ELLIPSE_MM, self.pixel_um)
+            percentile[np.hypot((columns + 0.5 - x) / across, (rows + 0.5 - y) / down) < 1] = np.nan
+        return percentile
 
     def samples(self) -> Iterator[tuple[str, np.ndarray]]:
         """What a reference is fitted to, by key: the map in each frame."""

@@ -15,7 +15,15 @@ def whose(about: Details) -> str:
     """The line that heads a printout."""
     age = None if about.age is None else f"age {int(about.age)}"
     eye = {"OD": "right eye", "OS": "left eye"}.get(about.eye or "")
-    parts = about.patient, eye, age, about.date, "SIMULATED EYE" * about.simulated, "For research use only"
+    parts = (
+        "Visual field",
+        about.patient,
+        eye,
+        age,
+        about.date,
+        "SIMULATED EYE" * about.simulated,
+        "For research use only",
+    )
     return "  ·  ".join(filter(None, parts))
 
 

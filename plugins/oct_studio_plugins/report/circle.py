@@ -5,7 +5,7 @@ import numpy as np
 from oct_studio.core.geometry import as_point
 from oct_studio.core.tissues import COLOURS, Tissue, top_of
 from oct_studio.figures.limits import BANDS
-from oct_studio.figures.sheet import Box, Finder, Sheet, Spot
+from oct_studio.figures.sheet import PLATE, Box, Finder, Sheet, Spot
 from oct_studio.measure import pictures
 from oct_studio.measure.profile import QUADRANTS_DEG, Order, is_named, unrolled_deg
 from oct_studio.measure.tables import LIMITS_DEG, Ring
@@ -50,7 +50,7 @@ def _draw_bscan(sheet: Sheet, box: Box, ring: Ring, order: Order) -> None:
     for tissue in (Tissue.RNFL, Tissue.GCC):
         axes.plot(along[columns], section.surfaces[top_of(tissue), columns], color=COLOURS[tissue], linewidth=0.6)
     axes.plot([3, 3], [depth * 0.96, depth * 0.96 - 100 / section.axial_um], color="white", linewidth=1)
-    axes.text(5, depth * 0.96, "100 µm", color="white", fontsize=0.75 * sheet.size)
+    axes.text(5, depth * 0.96, "100 µm", color="white", fontsize=0.75 * sheet.size, bbox=PLATE)
     axes.set(xlim=(0, 360), ylim=(depth, 0))
 
 
@@ -58,7 +58,7 @@ def draw_profile(sheet: Sheet, box: Box, rings: list[Ring], order: Order) -> Non
     """Against the limits of the first. A second ring, of the other eye, is dashed."""
     first, style = rings[0], sheet.style
     detail = f"µm, {_size_of(first)}" + (", OD solid, OS dashed" if len(rings) > 1 else "")
-    box = sheet.titled(box, "RNFL thickness", detail).inset(left=_GUTTER * sheet.size, bottom=1.4 * sheet.size)
+    box = sheet.titled(box, "RNFL thickness", detail).inset(_GUTTER * sheet.size, 0.3 * sheet.size, 0, 1.4 * sheet.size)
     axes = sheet.axes(box, "profile", _finder(first, order))
     angles = unrolled_deg(_ALONG_DEG, order)
     curves = [ring.profile.at(angles) for ring in rings]

@@ -49,7 +49,7 @@ def draw_points(sheet: Sheet, axes: "Axes", found: Workup, pattern: FieldPattern
     if agreed is None:
         axes.plot(*places[SCORED[pattern]].T, "+", color=sheet.style.text, markersize=2.5, markeredgewidth=0.5)
         look: dict[str, Any] = {"color": sheet.style.muted, "fontsize": 0.8 * sheet.size, "transform": axes.transAxes}
-        axes.text(0.02, 0.02, "no field test", **look)
+        axes.text(0.02, 0.02, "no field test", bbox={"facecolor": sheet.style.background, "pad": 1, "lw": 0}, **look)
         return
     low, thin, known = agreed.field_is_low, agreed.retina_is_thin, np.isfinite(agreed.analysis.total_p)
     for kind, chosen in zip(_MARKERS, (low & thin, low & ~thin, thin & ~low, known & ~low & ~thin), strict=True):

@@ -10,7 +10,7 @@ import numpy as np
 from oct_studio.core.field import FieldPattern
 from oct_studio.core.geometry import as_point
 from oct_studio.figures.limits import FULL_SCALE_UM
-from oct_studio.figures.sheet import Box, Panel, Sheet, Spot
+from oct_studio.figures.sheet import PLATE, Box, Panel, Sheet, Spot
 from oct_studio.measure import agreement, landmarks, pictures
 from oct_studio.measure.macula import ELLIPSE_MM, INNER_SHARE
 from oct_studio.measure.probability import LayerMap
@@ -76,10 +76,9 @@ class View:
         if layer_map.fixation and not self.whole_field:
             names = ("NT" if survey.eye == "OS" else "TN") + ("IS" if self.as_field else "SI")
             tags += [(name, *place, "center") for name, place in zip(names, _SIDES, strict=True)]
-        plate = {"facecolor": "black", "alpha": 0.45, "pad": 1, "linewidth": 0}
         for tag, x, y, anchor in tags:
             look: dict[str, Any] = {"ha": anchor, "va": "center", "color": "white", "fontsize": 0.75 * sheet.size}
-            axes.text(x, y, tag, transform=axes.transAxes, bbox=plate, **look)
+            axes.text(x, y, tag, transform=axes.transAxes, bbox=PLATE, **look)
         return axes, Box(frame.x, frame.bottom + 0.35 * sheet.size, frame.width, 1.6 * sheet.size)
 
     def show(self, axes: "Axes", picture: np.ndarray, **look: Any) -> None:

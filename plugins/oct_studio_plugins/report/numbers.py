@@ -78,7 +78,7 @@ def draw_key(sheet: Sheet, box: Box) -> Box:
     ):
         sheet.fill(cell, sheet.fills[colour])
         sheet.text(cell.x + cell.width / 2, cell.y + cell.height / 2, text, 0.85, ha="center", color=sheet.ink(colour))
-    arcs = {"corrected": sheet.style.accent, "ungradable": sheet.style.muted}
+    arcs = {"corrected": sheet.style.accent, "missing": sheet.style.muted}
     for cell, (text, ink) in zip(box.columns([1, 1]), arcs.items(), strict=True):
         sheet.fill(Box(cell.x, box.y + 2.15 * size, 1.2 * size, 0.3 * size), ink)
         sheet.text(cell.x + 1.6 * size, box.y + 2.3 * size, text, 0.85, color=sheet.style.muted)

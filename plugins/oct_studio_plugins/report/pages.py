@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from oct_studio import __version__
 from oct_studio.figures.sheet import LINE, Box, Panel, Sheet, draw_row
 from oct_studio.figures.style import Style
+from oct_studio.measure import agreement
 from oct_studio.measure.profile import Order
 from oct_studio.measure.symmetry import HEALTHY_DIFFERENCE_UM, Symmetry, compare
 from oct_studio_plugins.report import circle, fields, maps, numbers, pies, words
@@ -123,6 +124,8 @@ def draw_both(one: Eye, other: Eye, order: Order, figure: "Figure", style: Style
     for eye in eyes:
         findings = [f"{title}: {text}" for title, text in eye.findings.items()]
         notes[str(eye.found.details.eye)] = " ".join([words.quality(eye.found), eye.labels])
+        tests = [f"{pattern}: {words.field(agreed)}." for pattern, agreed in agreement.of_fields(eye.found).items()]
+        notes[f"{eye.found.details.eye} field"] = " ".join(tests)
         notes[f"{eye.found.details.eye} models"] = " ".join(findings)
     limits = [words.limits(eye.found) for eye in eyes]
     notes |= {"Limits": limits[0]} if limits[0] == limits[1] else {"OD limits": limits[0], "OS limits": limits[1]}

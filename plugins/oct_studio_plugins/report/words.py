@@ -40,7 +40,7 @@ class Eye:
 
 def _findings(exam: Exam) -> dict[str, str]:
     """Only those that no later change has outdated."""
-    fresh = {name: f.values for name, f in exam.findings.items() if f.basis and not header.is_stale(f, exam)}
+    fresh = {name: finding.values for name, finding in header.fresh_findings(exam).items()}
     said = {}
     if (verdict := fresh.get("classify", {})).get("probability") is not None:
         chance = "over 99%" if verdict["probability"] >= 0.995 else percent(max(verdict["probability"], 1e-9))
