@@ -106,12 +106,12 @@ def _anatomy(thickness_map: ThicknessMap, um: np.ndarray) -> tuple[np.ndarray, P
         centre = centre or as_point(np.argwhere(island)[:, ::-1].mean(axis=0) + 0.5)
         spared |= island & ((values != 0) | hidden | ndimage.minimum_filter(island, 3))
     if np.isfinite(um).any() and (island is None or fovea or len(_usual_foveas(thickness_map, centre))):
-        # A gap would pass for a pit, so each is first closed with what lies nearest.
+        # A gap would pass for a cup or a pit, so each is first closed with what lies nearest.
         apart_um, nearest = ndimage.distance_transform_edt(np.isnan(um), unit_um[::-1], return_indices=True)
         closed = um[tuple(nearest)]
         faded = (values == 0) & (closed < _FADED_UM) & (apart_um < _FADED_REACH_UM)
         if centre is None and layer == "rnfl":
-            centre = landmarks.unmarked_disc(um, unit_um)
+            centre = landmarks.unmarked_disc(closed, unit_um) or landmarks.unmarked_disc(um, unit_um)
         if centre is None:
             fovea = fovea or landmarks.fovea(closed, layer, unit_um, None)
         elif len(places := _usual_foveas(thickness_map, centre)):

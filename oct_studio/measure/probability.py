@@ -119,7 +119,7 @@ class LayerMap:
             return None
         percentile = np.asarray(100 * ndtr(self.z))
         if self.layer == "gcc" and self.fovea:
-            rows, columns = np.indices(percentile.shape, sparse=True)
+            rows, columns = np.indices(percentile.shape)
             (x, y), (across, down) = self.fovea, 1000 * INNER_SHARE * np.divide(ELLIPSE_MM, self.pixel_um)
             percentile[np.hypot((columns + 0.5 - x) / across, (rows + 0.5 - y) / down) < 1] = np.nan
         return percentile

@@ -82,7 +82,7 @@ class WorkupPage(Page):
         self.setLayout(layout)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         host.jobs.progressed.connect(self._progressed)
-        host.jobs.ended.connect(self.outdate)
+        host.jobs.ended.connect(self._ended)
 
     def _box(self, tip: str, items: dict[str, Any], choice: str = "") -> QComboBox:
         """With `choice`, it sets that one of the choices that all pages measure by."""
@@ -116,7 +116,6 @@ class WorkupPage(Page):
 
         def use(target: Path, built: dict[str, Any]) -> str:
             self._choose(self.reference, "reference", str(target))
-            self.session.hinted.emit("")
             left_out = [f"{name} was left out: {reason}" for name, reason in built["left_out"].items()]
             show_text(
                 self, "Your reference", "\n".join([f"Now in use: {site.summary(built)}.", str(target), *left_out])
@@ -153,6 +152,11 @@ class WorkupPage(Page):
             self.figure.show_notice(f"{message} {fraction:.0%}")
         elif name == _JOB:
             self.session.hinted.emit(f"Building the reference: {message}")
+
+    def _ended(self, name: str, message: str) -> None:
+        self.outdate()
+        if name == _JOB:
+            self.session.hinted.emit(message)
 
     def _pointed(self, label: str, x: float, y: float, pressed: Qt.MouseButton) -> None:
         spot = self._finders[label](x, y) if label in self._finders and self.figure.is_current else None
