@@ -2,8 +2,10 @@
 
 import hashlib
 import json
-from dataclasses import asdict, fields
+from collections.abc import Sequence
+from dataclasses import asdict, fields, replace
 from typing import Any
+from urllib.parse import quote, unquote
 
 import numpy as np
 
@@ -15,6 +17,8 @@ from oct_studio.core.geometry import Circle, Geometry, Line
 from oct_studio.core.labels import LabelSet
 
 Header = dict[str, Any]
+#: What a basis calls the visual fields.
+FIELDS = "fields"
 
 
 def vars_of(record: Any) -> dict[str, Any]:
@@ -42,19 +46,50 @@ def describe(exam: Exam) -> Header:
     }
 
 
-def basis(exam: Exam) -> str:
-    """Text that changes with anything that a finding could rest on."""
-    header = describe(exam)
-    facts = [header["details"], header["maps"], header["fields"], [scan["geometry"] for scan in header["scans"]]]
-    digest = hashlib.sha256(json.dumps(facts, sort_keys=True).encode())
-    for scan in exam.scans:
-        if labels := scan.label_sets.get(scan.default_set or ""):
-            digest.update(np.nan_to_num(labels.surfaces(), nan=-1).tobytes() + np.nan_to_num(labels.bmo).tobytes())
-    return digest.hexdigest()[:32]
+def basis(exam: Exam, also: Sequence[str] = (FIELDS,)) -> str:
+    """What a finding rests on, as text that changes when that does.
+
+    That is always the exam's details, geometry, maps and labels. It may `also` be `FIELDS`, the visual fields, and
+    other findings, by name, whether or not the exam has them yet.
+    """
+    return _basis(_digest(exam), exam, also)
 
 
 def is_stale(finding: Finding, exam: Exam) -> bool:
-    return bool(finding.basis) and finding.basis != basis(exam)
+    """Whether anything that its basis names has changed."""
+    return bool(finding.basis) and not _holds(finding, _digest(exam), exam)
+
+
+def fresh_findings(exam: Exam) -> dict[str, Finding]:
+    """Those that have a basis, and are not stale."""
+    based = {name: finding for name, finding in exam.findings.items() if finding.basis}
+    digest = _digest(exam) if based else ""
+    return {name: finding for name, finding in based.items() if _holds(finding, digest, exam)}
+
+
+def _digest(exam: Exam) -> str:
+    header = describe(replace(exam, fields=[], findings={}))
+    facts = [header["details"], header["maps"], [scan["geometry"] for scan in header["scans"]]]
+    digest = hashlib.sha256(json.dumps(facts, sort_keys=True).encode())
+    arrays = [thickness_map.values for thickness_map in exam.maps]
+    for scan in exam.scans:
+        if labels := scan.label_sets.get(scan.default_set or ""):
+            arrays += [labels.surfaces(), labels.bmo]
+    for array in arrays:
+        digest.update(np.ascontiguousarray(np.where(np.isnan(array), np.inf, array), "<f4").data)  # NaNs' bits vary.
+    return digest.hexdigest()
+
+
+def _basis(digest: str, exam: Exam, also: Sequence[str]) -> str:
+    """The names, and then one hash."""
+    findings = {name: finding.record for name, finding in exam.findings.items() if name in also}
+    tests = [field.record for field in exam.fields if FIELDS in also]
+    whole = hashlib.sha256(json.dumps([digest, findings, tests], sort_keys=True).encode())
+    return " ".join([*map(quote, also), whole.hexdigest()[:32]])
+
+
+def _holds(finding: Finding, digest: str, exam: Exam) -> bool:
+    return finding.basis == _basis(digest, exam, [unquote(name) for name in finding.basis.split()[:-1]])
 
 
 def with_tuples(record: dict[str, Any]) -> dict[str, Any]:

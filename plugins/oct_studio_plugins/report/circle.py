@@ -5,12 +5,12 @@ import numpy as np
 from oct_studio.core.geometry import as_point
 from oct_studio.core.tissues import COLOURS, Tissue, top_of
 from oct_studio.figures.limits import BANDS
+from oct_studio.figures.sheet import PLATE, Box, Finder, Sheet, Spot
 from oct_studio.measure import pictures
 from oct_studio.measure.profile import QUADRANTS_DEG, Order, is_named, unrolled_deg
 from oct_studio.measure.tables import LIMITS_DEG, Ring
 from oct_studio.measure.workup import Workup
 from oct_studio_plugins.report import words
-from oct_studio_plugins.report.sheet import Box, Finder, Sheet, Spot
 
 _ALONG_DEG = np.linspace(0, 360, 721)
 #: Room for the numbers left of a plot, in sizes of the type.
@@ -27,7 +27,7 @@ def _size_of(ring: Ring) -> str:
 def _finder(ring: Ring, order: Order) -> Finder:
     def find(x: float, _: float) -> Spot:
         profile = ring.profile
-        at = np.abs((profile.angles_deg - unrolled_deg(np.array(x), order) + 180) % 360 - 180).argmin()
+        at = profile.nearest(unrolled_deg(np.array(x), order))
         um = float(profile.thickness_um[at])
         said = f"RNFL at {profile.angles_deg[at]:.0f}°: " + ("no value" if np.isnan(um) else f"{um:.0f} µm")
         return Spot(ring.survey, as_point(profile.points[at]), said, profile.bscan)
@@ -50,7 +50,7 @@ def _draw_bscan(sheet: Sheet, box: Box, ring: Ring, order: Order) -> None:
     for tissue in (Tissue.RNFL, Tissue.GCC):
         axes.plot(along[columns], section.surfaces[top_of(tissue), columns], color=COLOURS[tissue], linewidth=0.6)
     axes.plot([3, 3], [depth * 0.96, depth * 0.96 - 100 / section.axial_um], color="white", linewidth=1)
-    axes.text(5, depth * 0.96, "100 µm", color="white", fontsize=0.75 * sheet.size)
+    axes.text(5, depth * 0.96, "100 µm", color="white", fontsize=0.75 * sheet.size, bbox=PLATE)
     axes.set(xlim=(0, 360), ylim=(depth, 0))
 
 
@@ -58,7 +58,7 @@ def draw_profile(sheet: Sheet, box: Box, rings: list[Ring], order: Order) -> Non
     """Against the limits of the first. A second ring, of the other eye, is dashed."""
     first, style = rings[0], sheet.style
     detail = f"µm, {_size_of(first)}" + (", OD solid, OS dashed" if len(rings) > 1 else "")
-    box = sheet.titled(box, "RNFL thickness", detail).inset(left=_GUTTER * sheet.size, bottom=1.4 * sheet.size)
+    box = sheet.titled(box, "RNFL thickness", detail).inset(_GUTTER * sheet.size, 0.3 * sheet.size, 0, 1.4 * sheet.size)
     axes = sheet.axes(box, "profile", _finder(first, order))
     angles = unrolled_deg(_ALONG_DEG, order)
     curves = [ring.profile.at(angles) for ring in rings]
@@ -85,7 +85,7 @@ def draw_profile(sheet: Sheet, box: Box, rings: list[Ring], order: Order) -> Non
 
 
 def draw(sheet: Sheet, box: Box, found: Workup, order: Order) -> None:
-    """Of a work-up that has a"""
+    """Of a work-up that has a circle."""
     assert found.rnfl is not None
     if found.rnfl.survey.scan:
         above, box = box.rows([1, 1.05], 0.6 * sheet.size)

@@ -7,10 +7,10 @@ import numpy as np
 
 from oct_studio.core.field import SCORED, FieldPattern, VisualField
 from oct_studio.figures.field import draw_grey_scale
+from oct_studio.figures.sheet import Box, Panel, Sheet
 from oct_studio.measure import agreement
 from oct_studio.measure.workup import Workup
 from oct_studio_plugins.report import words
-from oct_studio_plugins.report.sheet import Box, Panel, Sheet
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -49,7 +49,7 @@ def draw_points(sheet: Sheet, axes: "Axes", found: Workup, pattern: FieldPattern
     if agreed is None:
         axes.plot(*places[SCORED[pattern]].T, "+", color=sheet.style.text, markersize=2.5, markeredgewidth=0.5)
         look: dict[str, Any] = {"color": sheet.style.muted, "fontsize": 0.8 * sheet.size, "transform": axes.transAxes}
-        axes.text(0.02, 0.02, "no field test", **look)
+        axes.text(0.02, 0.02, "no field test", bbox={"facecolor": sheet.style.background, "pad": 1, "lw": 0}, **look)
         return
     low, thin, known = agreed.field_is_low, agreed.retina_is_thin, np.isfinite(agreed.analysis.total_p)
     for kind, chosen in zip(_MARKERS, (low & thin, low & ~thin, thin & ~low, known & ~low & ~thin), strict=True):
