@@ -1,9 +1,10 @@
 """The jobs of the command line, as plain functions."""
 
+import importlib
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -18,11 +19,13 @@ from oct_studio.core.tissues import Tissue
 from oct_studio.formats import document, label_files
 from oct_studio.formats.manifest import Row
 from oct_studio.learn.cards import CARD, Card
-from oct_studio.measure import comparison
-from oct_studio.measure.summary import Measurements, scan_to_measure
-from oct_studio.measure.workup import Choices, Workup
 from oct_studio.plugin import registry
 from oct_studio.plugin.contract import Result, Training, lacks_labels
+
+if TYPE_CHECKING:
+    from oct_studio.measure.comparison import Agreement
+    from oct_studio.measure.summary import Measurements
+    from oct_studio.measure.workup import Workup
 
 __all__ = [
     "Change",
@@ -51,6 +54,13 @@ __all__ = [
     "spread",
     "train",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The code that measures is imported only when it is wanted, so that `info` answers quickly."""
+    if module := {"Measurements": "summary", "Workup": "workup"}.get(name):
+        return getattr(importlib.import_module(f"oct_studio.measure.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def load(path: str | PathLike[str], facts: Facts | None = None) -> Exam:
@@ -125,7 +135,7 @@ def run(plugin_id: str, exam: Exam, progress: Progress = quiet, **options: Any) 
 
 
 def segment(exam: Exam, model: str | PathLike[str] = "", device: str = "auto", progress: Progress = quiet) -> LabelSet:
-    """Label every scan of the exam, keeping hand edits. Returns the labels of the first."""
+    """Label every scan of the exam, keeping hand edits. Returns a copy of the first one's labels."""
     return run("segment", exam, progress, model=str(model), device=device).label_sets[0]
 
 
@@ -143,11 +153,14 @@ def measure(
     device: str = "auto",
     progress: Progress = quiet,
     **choices: Any,
-) -> Workup:
+) -> "Workup":
     """The work-up. A scan is segmented first if a model is named or it has no RNFL labels.
 
     `choices` are `circle_mm`, `axis`, `reference` and `magnify`, as for the command.
     """
+    from oct_studio.measure.summary import scan_to_measure
+    from oct_studio.measure.workup import Choices, Workup
+
     chosen = Choices(**choices)
     if exam.scans and label_set is None and (model or lacks_labels(scan_to_measure(exam))):
         segment(exam, model, device, progress)
@@ -159,8 +172,10 @@ def spread(exam: Exam, boundary: str = "corrected", **options: Any) -> int:
     return int(run("spread", exam, boundary=boundary, **options).values["bscans"])
 
 
-def compare(exam: Exam, first: str, second: str) -> dict[Tissue, comparison.Agreement]:
+def compare(exam: Exam, first: str, second: str) -> dict[Tissue, "Agreement"]:
     """Dice and differences in thickness between two label sets of the first scan."""
+    from oct_studio.measure import comparison
+
     exam.check_has_scans()
     sets = exam.scans[0].label_sets
     if not {first, second} <= sets.keys():

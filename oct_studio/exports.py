@@ -12,8 +12,6 @@ from oct_studio.core.labels import LabelSet
 from oct_studio.core.tissues import COLOURS
 from oct_studio.formats import label_files, tables, volumes
 from oct_studio.formats.atomic import new_folder, replacing
-from oct_studio.measure import meshes
-from oct_studio.measure.summary import measure_exam
 
 What = Literal["pixels", "labels", "enhanced", "map"]
 _VOLUMES = ("npy", "nii.gz", "nii", "nrrd", "tif", "png")
@@ -38,6 +36,8 @@ def export(exam: Exam, what: What, path: Path, label_set: str | None = None, sca
     if form not in allowed:
         raise UserError(f"{'A map' if is_map else what.capitalize()} can be written as: {', '.join(allowed)}.")
     if is_map:
+        from oct_studio.measure.summary import measure_exam
+
         array = measure_exam(exam, label_set).rnfl_map_um if what == "map" else exam.maps[0].values
         if array is None:
             raise UserError("There is no RNFL map in µm. A scan needs its axial scale for that.")
@@ -129,6 +129,8 @@ def _write_folder(array: np.ndarray, folder: Path) -> Path:
 
 def _write_mesh(scan: Scan, labels: LabelSet, path: Path) -> None:
     """The 3D view's solids as one binary PLY in mm, with each point's colour and tissue number."""
+    from oct_studio.measure import meshes
+
     space = meshes.Space.of(scan.geometry, scan.shape[1])
     if not space.is_true or scan.geometry.pattern not in ("raster", "radial"):
         raise UserError("A mesh needs a cube or radials of known scale.")

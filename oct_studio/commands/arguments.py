@@ -31,7 +31,10 @@ _FACT_HELP = {
 }
 
 
-def add_inputs(parser: argparse.ArgumentParser, about: str = "an exam, scan, map or folder of B-scans") -> None:
+def add_inputs(
+    parser: argparse.ArgumentParser,
+    about: str = "an exam, scan or map, a folder of B-scans, or a folder of any of those",
+) -> None:
     """Inputs or a manifest, and the flags for what they do not say."""
     parser.add_argument("inputs", nargs="*", metavar="INPUT", help=about)
     parser.add_argument("--manifest", type=Path, metavar="CSV", help="inputs and their facts, a row each")
@@ -50,6 +53,10 @@ def rows_from(arguments: argparse.Namespace) -> list[manifest.Row]:
 def add_output(parser: argparse.ArgumentParser, required: bool) -> None:
     parser.add_argument("-o", "--output", metavar="PATH", required=required, help="where to write")
     parser.add_argument("--force", action="store_true", help="replace what is there")
+
+
+def add_csv(parser: argparse.ArgumentParser, each: str) -> None:
+    parser.add_argument("--csv", type=Path, metavar="FILE", help=f"write the results as a table, a row per {each}")
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:

@@ -11,24 +11,24 @@ from pathlib import Path
 from typing import Any
 
 from oct_studio.commands.jobs import Record, Task, failure, process
-from oct_studio.commands.output import Destination, check_free
-from oct_studio.commands.sources import expanded
+from oct_studio.commands.output import Destination, check_table_free
+from oct_studio.commands.sources import expanded, is_one_scan
 from oct_studio.core.errors import UserError, plain
 from oct_studio.core.facts import Facts
 from oct_studio.core.progress import Progress
-from oct_studio.formats import folder as folders
-from oct_studio.formats import images, reading, tables
+from oct_studio.formats import tables
 from oct_studio.formats.document import stamp
 from oct_studio.formats.home import data_folder
 from oct_studio.formats.manifest import Row
 from oct_studio.plugin.registry import plugins
 
+#: The options that may name a file.
 _PATH_OPTIONS = ("model", "labels", "tissues", "reference", "fellow", "forecast")
 
 
 @dataclass(frozen=True)
 class Batch:
-    """`table` is the CSV that ends the run, and `scheduler` the address of a Dask scheduler."""
+    """`table` is the CSV that ends the run, `scheduler` a Dask scheduler's address, and `manifest` the rows' file."""
 
     command: str
     rows: list[Row]
@@ -39,6 +39,7 @@ class Batch:
     table: Path | None = None
     force: bool = False
     scheduler: str | None = None
+    manifest: Path | None = None
 
 
 class _Log:
@@ -58,39 +59,37 @@ class _Log:
     def finished(self, index: int, path: Path) -> Record | None:
         """Its record, if neither the input nor the output has gone or been replaced since."""
         stamped, record = self._done.get(index, ("", {}))
-        return record if record and stamped == stamp(path) and Path(record["output"] or ".").exists() else None
+        return record if record and stamped == _mark(path) and Path(record["output"] or ".").exists() else None
 
     def add(self, index: int, path: Path, record: Record) -> None:
         if self._wanted and not record["error"]:
             with suppress(OSError):  # Without the log, the batch only cannot resume.
                 self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
                 with self._path.open("a") as file:
-                    file.write("\n" + json.dumps([index, stamp(path), record]))
+                    file.write("\n" + json.dumps([index, _mark(path), record]))
 
     def delete(self) -> None:
         with suppress(OSError):
             self._path.unlink()
 
 
-def _is_scan(folder: Path) -> bool:
-    """A folder with pictures or DICOM files is read as B-scans, whatever else it holds."""
-    with suppress(OSError):
-        return any(path.suffix.lower() in images.SUFFIXES or reading.is_dicom(path) for path in folders.files(folder))
-    return True
+def _mark(path: Path) -> str:
+    """Files from one archive can share a size and a time, and a new file moves those after it down the list."""
+    return f"{path} {stamp(path)}"
 
 
 def run_batch(batch: Batch, progress: Progress, report: Callable[[Record], None] = lambda record: None) -> list[Record]:
     """Reports each exam's record as soon as those before it are done, and returns them all."""
-    if batch.table:
-        check_free(batch.table, batch.force)
-    rows = expanded(batch.rows, _is_scan)
+    rows = expanded(batch.rows, is_one_scan)
     paths = [row.path for row in rows]
     if batch.options.get("labels") and len(rows) > 1:
         raise UserError("One file of labels belongs to one scan. Give a single input.")
-    if batch.table and batch.table.resolve() in {path.resolve() for path in paths}:
-        raise UserError(f"{batch.table} is an input, and source files are never written.")
-    usual = plugins()[batch.command].format if batch.command in plugins() else "h5"
-    destination = Destination(batch.output, batch.format, batch.force, paths, usual) if batch.output else None
+    also_read = [batch.manifest, *_named_files(batch.options, Path()).values()]
+    if batch.table:
+        check_table_free(batch.table, batch.force, [*paths, *also_read], batch.output)
+    usual, destination = plugins()[batch.command].format if batch.command in plugins() else "h5", None
+    if batch.output:
+        destination = Destination(batch.output, batch.format, batch.force, paths, usual, also_read)
     log, tasks = _Log(batch), {}
     records: dict[int, Record] = {}
     for index, row in enumerate(rows):
@@ -131,7 +130,7 @@ def run_batch(batch: Batch, progress: Progress, report: Callable[[Record], None]
         show(0, "")
     ordered = [records[index] for index in range(len(rows))]
     if batch.table:
-        _write_table(ordered, batch.table)
+        tables.write_records(ordered, batch.table)
     log.delete()
     return ordered
 
@@ -154,23 +153,12 @@ def _on_cluster(tasks: dict[int, Task], address: str) -> Iterator[tuple[int, Rec
             yield index, failure(tasks[index].name, problem) if problem else future.result()
 
 
+def _named_files(options: dict[str, Any], folder: Path) -> dict[str, str]:
+    named = {name: folder / str(options[name]) for name in _PATH_OPTIONS if options.get(name)}
+    return {name: str(path) for name, path in named.items() if path.exists()}
+
+
 def _process_from(folder: Path, task: Task) -> Record:
     """A worker has a working folder of its own."""
-    named = {name: folder / task.options[name] for name in _PATH_OPTIONS if task.options.get(name)}
-    options = task.options | {name: str(path) for name, path in named.items() if path.exists()}
+    options = task.options | _named_files(task.options, folder)
     return process(replace(task, path=folder / task.path, target=task.target and folder / task.target, options=options))
-
-
-def _write_table(records: list[Record], path: Path) -> None:
-    """A row per exam and a column per value: `rnfl_quadrants_um_T`, and `circles_1_diameter_mm`."""
-
-    def flat(prefix: str, value: Any) -> Iterator[tuple[str, Any]]:
-        if isinstance(value, dict | list):
-            for key, part in value.items() if isinstance(value, dict) else enumerate(value, 1):
-                yield from flat(f"{prefix}_{key}".lstrip("_"), part)
-        else:
-            yield prefix, value
-
-    rows = [dict(flat("", record)) for record in records]
-    columns = list(dict.fromkeys(name for row in rows for name in row))
-    tables.write_rows([columns, *([row.get(name) for name in columns] for row in rows)], path)

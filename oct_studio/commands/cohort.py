@@ -16,7 +16,6 @@ from oct_studio.formats import folder as folders
 from oct_studio.formats import images, reading
 from oct_studio.formats.document import stamp
 from oct_studio.formats.home import data_folder
-from oct_studio.measure.summary import measure_exam, scan_to_measure
 
 
 @dataclass(frozen=True)
@@ -75,6 +74,8 @@ def _read(path: Path) -> Entry:
 
 
 def entry_of(path: Path, exam: api.Exam) -> Entry:
+    from oct_studio.measure.summary import measure_exam, scan_to_measure
+
     details = exam.details
     scan = scan_to_measure(exam) if exam.scans else None
     status, quality, rnfl_um = "New" if scan else "Map", None, None

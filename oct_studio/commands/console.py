@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from pathlib import Path
 from typing import Any
 
 from oct_studio.commands.jobs import Record
@@ -35,6 +36,11 @@ def print_record(record: Record, as_json: bool) -> None:
     elif not record["error"]:
         values = {key: _text(value) for key, value in record.items() if key != "input"}
         print(record["input"], *(f"  {key}: {text}" for key, text in values.items() if text), sep="\n", flush=True)
+
+
+def print_tally(records: list[Record], table: Path) -> None:
+    failed = sum(bool(record["error"]) for record in records)
+    print(f"{len(records) - failed:,} done, {failed:,} failed. See {table}.")
 
 
 def _text(value: Any) -> str:

@@ -1,21 +1,17 @@
 """What a command does to one input."""
 
-from argparse import BooleanOptionalAction
-from collections.abc import Callable
-from dataclasses import dataclass, fields
+import json
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from oct_studio import api, exports
 from oct_studio.core.errors import Cancelled, UserError, plain
-from oct_studio.core.exam import Exam
+from oct_studio.core.exam import WORKING_SET, Exam
 from oct_studio.core.facts import Facts
 from oct_studio.core.progress import Progress, quiet
 from oct_studio.exports import What
 from oct_studio.formats import document, error_log
-from oct_studio.measure.profile import Order
-from oct_studio.measure.record import values_of
-from oct_studio.measure.workup import Axis, Choices
 from oct_studio.plugin.contract import Result
 
 #: What `--json` prints for an input.
@@ -34,25 +30,24 @@ class Task:
     target: Path | None
 
 
-def add_measure_options(add_option: Callable[..., None]) -> None:
-    for choice in fields(Choices):
-        kinds: dict[str, Any] = {"circle_mm": {"type": float}, "axis": {"choices": get_args(Axis)}}
-        kind = {"action": BooleanOptionalAction} if choice.type is bool else kinds.get(choice.name, {})
-        add_option("--" + choice.name.replace("_", "-"), default=choice.default, help=choice.metadata["help"], **kind)
-    add_option("--profile", choices=get_args(Order), help="also give the thickness every 2°, in this order")
-
-
 def process(task: Task, progress: Progress = quiet) -> Record:
     """A failure is a record too."""
     try:
         exam = api.load(task.path, task.facts)
         values, what = _run(task.command, exam, dict(task.options), progress)
-        output = task.target and str(_write(task, task.target, exam, what))
+        record = {"input": task.name, "error": None}
+        record |= _plain_data(values) | record
+        return record | {"output": task.target and str(_write(task, task.target, exam, what))}
     except Cancelled:
         raise
     except Exception as error:
         return failure(task.name, error)
-    return {"input": task.name, "error": None, **values, "output": output}
+
+
+def _plain_data(values: Record) -> Record:
+    """A plugin's values may be NumPy's, and NaN, which JSON lacks."""
+    text = json.dumps(values, default=lambda value: value.tolist() if hasattr(value, "tolist") else str(value))
+    return dict(json.loads(text, parse_constant=lambda name: None))
 
 
 def failure(name: str, error: BaseException) -> Record:
@@ -67,8 +62,14 @@ def _run(command: str, exam: Exam, options: dict[str, Any], progress: Progress) 
     if command in ("info", "convert"):
         if options.get("labels"):
             api.import_labels(exam, options["labels"], options.get("tissues"))
+        elif options.get("tissues"):
+            raise UserError("--tissues explains a mask. Give that with --labels.")
         return api.info(exam), options.get("what") or "pixels"
+    if command == "compare":
+        return _compare(exam, progress, **options), "labels"
     if command == "measure":
+        from oct_studio.measure.record import values_of
+
         order = options.pop("profile", None)
         return values_of(api.measure(exam, progress=progress, **options), order), "map"
     result = api.run(command, exam, progress, **options)
@@ -76,6 +77,27 @@ def _run(command: str, exam: Exam, options: dict[str, Any], progress: Progress) 
     if result.findings or result.map is not None or result.draw_pdf:
         return values, result
     return values, "labels" if result.label_sets or result.corrections else "enhanced" if result.enhanced else "pixels"
+
+
+def _compare(exam: Exam, progress: Progress, label_sets: list[str], scan: int | None, device: str) -> Record:
+    exam.check_has_scans()
+    if len(exam.scans) > 1 and scan is None:
+        raise UserError(f"It has {len(exam.scans)} scans. Choose one with --scan N.")
+    exam = replace(exam, scans=[exam.scans[_index(exam, scan)]])
+    if set(label_sets) - exam.scans[0].label_sets.keys() == {WORKING_SET}:
+        api.segment(exam, device=device, progress=progress)
+    return {
+        **{name: getattr(exam.details, name) for name in ("patient", "eye", "date", "simulated")},
+        **dict(zip(("first", "second"), label_sets, strict=True)),
+        "unit": "um" if exam.scans[0].geometry.axial_um else "px",
+        **{tissue.name.lower(): asdict(found) for tissue, found in api.compare(exam, *label_sets).items()},
+    }
+
+
+def _index(exam: Exam, scan: int | None) -> int:
+    if scan is not None and not 1 <= scan <= max(len(exam.scans), 1):
+        raise UserError(f"It has no scan {scan}. They count from 1, and it has {len(exam.scans)}.")
+    return (scan or 1) - 1
 
 
 def _write(task: Task, target: Path, exam: Exam, what: What | Result) -> Path:
@@ -90,7 +112,4 @@ def _write(task: Task, target: Path, exam: Exam, what: What | Result) -> Path:
         return exports.write_map(what.map, target)
     if len(exam.scans) > 1 and what != "map" and task.options.get("scan") is None:
         raise UserError(f"It has {len(exam.scans)} scans, which only an .h5 can hold. Convert one with --scan N.")
-    index = (task.options.get("scan") or 1) - 1
-    if exam.scans and not 0 <= index < len(exam.scans):
-        raise UserError(f"It has {len(exam.scans)} scans.")
-    return exports.export(exam, what, target, task.options.get("label_set"), index)
+    return exports.export(exam, what, target, task.options.get("label_set"), _index(exam, task.options.get("scan")))

@@ -33,8 +33,6 @@ def configure_train(parser: argparse.ArgumentParser) -> Run:
 
 def _train(arguments: argparse.Namespace) -> bool:
     plugin, folder = registry.find(arguments.plugin), Path(arguments.output)
-    if folder.exists() and not folder.is_dir():
-        raise UserError(f"{folder} is a file, and a model is a folder.")
     check_model_free(folder, arguments.force)
     if bool(arguments.inputs or arguments.manifest) == bool(arguments.data):
         raise UserError("Give either exams to learn from, or --data to remake a shipped model.")

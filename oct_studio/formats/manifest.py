@@ -19,12 +19,11 @@ class Row:
     def facts(self, fallback: Facts) -> Facts:
         if not self.name:
             raise UserError("This row of the manifest has no path.")
-        if self.cells.get(""):
-            raise UserError("This row has more cells than the header. Put quotes around a value with a comma.")
+        tables.check_fits(self.cells)
         parsed = {fact.name: parse_fact(fact.name, self.cells.get(fact.name, "")) for fact in fields(Facts)}
         return replace(fallback, **Facts(**parsed).known)
 
 
 def read(path: Path) -> list[Row]:
-    """Paths are relative to the manifest. Other columns are ignored."""
+    """Paths are relative to the manifest. Raises `tables.NoColumn` for any other table."""
     return [Row(r.get("path", ""), path.parent / r.get("path", ""), r) for r in tables.read_records(path, "path")]

@@ -3,8 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,11 @@ from oct_studio.formats.atomic import replacing
 
 _MAX_BYTES = 128 * 2**20
 _SEPARATORS = "\t;|,"
+SUFFIXES = (".csv", ".tsv", ".txt")
+
+
+class NoColumn(UserError):
+    """The file is not the kind of table that was looked for."""
 
 
 def _text(path: Path) -> str:
@@ -40,20 +46,26 @@ def column_name(cell: str) -> str:
     return re.sub(r"[\W_]+", "_", re.sub("[µμ]", "u", cell.lower())).strip("_").replace("_scan", "scan")
 
 
-def read_records(path: Path, key: str) -> list[dict[str, str]]:
-    """The rows under the header that has the column `key`. Cells past the header's end are under the name ""."""
+def read_records(path: Path, *keys: str) -> list[dict[str, str]]:
+    """The rows under the header that has a column of `keys`. Cells past the header's end are under the name ""."""
     text = _text(path)
     for separator in _SEPARATORS:
         rows = _rows(text, separator)
         for number, row in enumerate(rows[:100]):
-            if key in (columns := [column_name(cell) or f"_{i}" for i, cell in enumerate(row)]):
+            columns = [column_name(cell) or f"_{i}" for i, cell in enumerate(row)]
+            if any(key in columns for key in keys):
                 if repeated := next((name for name in columns if columns.count(name) > 1), None):
                     raise UserError(f"{path.name} has two columns named {repeated}.")
                 body = (cells for cells in rows[number + 1 :] if cells != row)
                 return [
                     {**dict(zip(columns, cells, strict=False)), "": "".join(cells[len(columns) :])} for cells in body
                 ]
-    raise UserError(f"{path.name} has no column named {key}.")
+    raise NoColumn(f"{path.name} has no column named {keys[0]}.")
+
+
+def check_fits(record: dict[str, str]) -> None:
+    if record.get(""):
+        raise UserError("This row has more cells than the header. Put quotes around a value with a comma.")
 
 
 def number(cell: str) -> float:
@@ -82,12 +94,33 @@ def read_grid(path: Path) -> np.ndarray:
         grid = np.array([[number(cell) for cell in row] for row in rows], np.float32)
     except ValueError as error:
         hint = "Tables of sectors go to classify-table or fields predict, and lists of exams to --manifest."
-        raise UserError(f"This table is not a thickness map: {plain(error)}. {hint}") from error
+        raise UserError(
+            f"This table is not a thickness map: it holds the word {plain(error).partition(': ')[2]}. {hint}"
+        ) from error
     return grid[:, :-1] if not any(row[-1] for row in rows) else grid
 
 
 def _counts(cells: list[str]) -> bool:
     return len(cells) > 2 and any(cells == [str(start + i) for i in range(len(cells))] for start in (0, 1))
+
+
+def write_records(records: Iterable[dict[str, Any]], path: Path) -> None:
+    """A row per record and a column per value, however deep: `rnfl_quadrants_um_T`, and `circles_1_diameter_mm`."""
+    parents = set()
+
+    def flat(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+        if isinstance(value, dict | list):
+            parents.add(name)
+            for key, part in value.items() if isinstance(value, dict) else enumerate(value, 1):
+                yield from flat(f"{name}_{key}".lstrip("_"), part)
+        else:
+            yield name, value
+
+    rows = [dict(flat("", record)) for record in records]
+    # What has parts in one record and is unknown in another needs no column besides those of its parts.
+    named = (name for row in rows for name, value in row.items() if value is not None or name not in parents)
+    columns = list(dict.fromkeys(named))
+    write_rows([columns, *([row.get(name) for name in columns] for row in rows)], path)
 
 
 def write_rows(rows: Iterable[Sequence[object]], path: Path) -> None:

@@ -10,6 +10,7 @@ from oct_studio.measure import perimetry
 from oct_studio.measure.probability import LayerMap
 from oct_studio.measure.reference import Z_5
 from oct_studio.measure.tables import LIMITS_DEG, Ring
+from oct_studio.measure.trends import mean_known
 from oct_studio.measure.workup import Workup
 
 #: Where the fibres of each 24-2 point enter the disc (Garway-Heath et al. 2000): 0 is temporal and 90 superior.
@@ -71,8 +72,7 @@ def retina_z(found: Workup, pattern: FieldPattern) -> np.ndarray:
 
 def _mean(values: np.ndarray) -> np.ndarray:
     """Of each row, if half of it is known."""
-    count = np.isfinite(values).sum(axis=1)
-    return np.where(2 * count >= values.shape[1], np.nansum(values, axis=1) / np.maximum(count, 1), np.nan)
+    return mean_known(values, 1, values.shape[1] / 2)
 
 
 def _under(layer_map: LayerMap, pattern: FieldPattern) -> np.ndarray:

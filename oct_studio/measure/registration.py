@@ -102,7 +102,8 @@ class Registration:
         self._points = centres_mm(baseline.shape, CELL_MM)
         down, across = np.gradient(np.where(np.isfinite(baseline), _detail(self._baseline), np.nan), CELL_MM)
         x, y = np.moveaxis(self._points, -1, 0)
-        self._slopes = np.stack([across, down, np.radians(across * y - down * x)], axis=-1)
+        slopes = np.stack([across, down, np.radians(across * y - down * x)]).reshape(3, -1)
+        self._slopes, self._has_slope = np.nan_to_num(slopes), np.isfinite(slopes[2])
         small = halved(baseline)
         self._padded = [fft.next_fast_len(side + round(MAX_SHIFT_MM / CELL_MM / 2), True) for side in small.shape]
         points = centres_mm(small.shape, 2 * CELL_MM)
@@ -136,12 +137,13 @@ class Registration:
         """Gauss-Newton steps, with Cauchy weights against artifacts and real change."""
         for _ in range(_STEPS):
             apart = read_at(picture, rigid(self._points)) - self._baseline
-            used = np.isfinite(apart + self._slopes[..., 2])
+            used = np.isfinite(apart).ravel() & self._has_slope
             if used.sum() < 100:
                 break
-            slopes, errors = self._slopes[used], _detail(apart)[used]
-            weighted = slopes.T / (1 + (errors / (3 * np.abs(errors).mean() + 1e-6)) ** 2)
-            x_mm, y_mm, turn_deg = np.linalg.lstsq(weighted @ slopes, -weighted @ errors, rcond=1e-6)[0].tolist()
+            errors = _detail(apart).ravel()
+            weighted = self._slopes * (used / (1 + (errors / (3 * np.abs(errors[used]).mean() + 1e-6)) ** 2))
+            step = np.linalg.lstsq(weighted @ self._slopes.T, -(weighted @ errors), rcond=1e-6)[0]
+            x_mm, y_mm, turn_deg = step.tolist()
             rigid = Rigid(x_mm, y_mm, turn_deg).then(rigid)
             if max(abs(x_mm), abs(y_mm), abs(turn_deg) / 25) < _SETTLED_MM:
                 break

@@ -17,7 +17,8 @@ class Rigid:
 
     def __call__(self, points_mm: np.ndarray | Point) -> np.ndarray:
         axes = directions(np.array([self.turn_deg, self.turn_deg - 90]))
-        return np.asarray(np.asarray(points_mm) @ axes + (self.x_mm, self.y_mm))
+        moved = axes.T @ np.reshape(points_mm, (-1, 2)).T + [[self.x_mm], [self.y_mm]]  # Long rows are the fastest.
+        return np.asarray(moved.T.reshape(np.shape(points_mm)))
 
     def then(self, other: "Rigid") -> "Rigid":
         x_mm, y_mm = other((self.x_mm, self.y_mm)).tolist()

@@ -27,19 +27,21 @@ from oct_studio_plugins.change.series import CELL_MM, Series, Visit
 #: What is left on the 3.46 mm circle when every axon has gone (Hood and Kardon).
 _FLOOR_UM = 45.5
 
+Model = tuple[AutoEncoder, Card]
 
-def load_model(model: str | Path = "", device: str = "auto") -> tuple[AutoEncoder, Card]:
+
+def load_model(model: str | Path = "", device: str = "auto") -> Model:
     folder = model_folder(TASK, model)
     return _loaded(folder, stamp(folder), device)
 
 
 @lru_cache(2)
-def _loaded(folder: Path, stamped: str, device: str) -> tuple[AutoEncoder, Card]:
+def _loaded(folder: Path, stamped: str, device: str) -> Model:
     network, card = load_network(TASK, folder, AutoEncoder)
     return network.to(choose_device(device)), card
 
 
-def analyse(visits: Sequence[Visit], choices: Choices, model: tuple[AutoEncoder, Card]) -> Change:
+def analyse(visits: Sequence[Visit], choices: Choices, model: Model) -> Change:
     (network, card), series = model, assemble(visits, choices)
     notes = sorted({*choices.notes, *(note for visit in visits for note in visit.notes)}, key=repr)
     parts = verdict.split(series.stack)

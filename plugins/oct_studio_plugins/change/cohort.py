@@ -9,12 +9,10 @@ from oct_studio.core.errors import UserError
 from oct_studio.core.facts import Facts
 from oct_studio.core.progress import Progress
 from oct_studio.formats import manifest
-from oct_studio.learn.cards import Card
 from oct_studio.measure.rates import Comparison, Followed, compare_rates
-from oct_studio_plugins.change.analysis import analyse, load_model
+from oct_studio_plugins.change.analysis import Model, analyse, load_model
 from oct_studio_plugins.change.choices import Choices, owner_of, read_choices
 from oct_studio_plugins.change.eyes import Eye, read_eyes
-from oct_studio_plugins.change.network import AutoEncoder
 from oct_studio_plugins.change.result import Change, p_text, signed
 from oct_studio_plugins.change.series import OTHER_DEVICE, OTHER_EYE, Series
 
@@ -44,7 +42,7 @@ def check_one_series(series: Series) -> None:
             raise UserError(f"{visit.name} ({visit.date}) {words.format(series.baseline.name)}")
 
 
-def change_of(eye: Eye, asked: Choices, model: tuple[AutoEncoder, Card]) -> Change:
+def change_of(eye: Eye, asked: Choices, model: Model) -> Change:
     choices = choices_for(eye, asked)
     change = analyse(eye.visits, choices, model)
     check_one_series(change.series)
@@ -52,7 +50,7 @@ def change_of(eye: Eye, asked: Choices, model: tuple[AutoEncoder, Card]) -> Chan
 
 
 def compare(
-    eyes: list[Eye], asked: Choices, model: tuple[AutoEncoder, Card], reference: str = ""
+    eyes: list[Eye], asked: Choices, model: Model, reference: str = ""
 ) -> tuple[dict[str, Comparison], list[str]]:
     """The comparison in the annulus and, where there are enough, in the eyes' own regions; and the eyes that failed."""
     followed: dict[str, list[Followed]] = {"annulus": [], "region": []}

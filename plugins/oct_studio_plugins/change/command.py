@@ -2,7 +2,7 @@
 
 import argparse
 
-from oct_studio.commands.arguments import Run, add_device, add_inputs, add_output
+from oct_studio.commands.arguments import Run, add_csv, add_device, add_inputs, add_output
 from oct_studio.plugin.registry import find
 
 FORMATS = ("npy", "pdf", "csv", "tif", "h5")
@@ -22,6 +22,7 @@ def _add_shared(parser: argparse.ArgumentParser, json_help: str) -> None:
 
 def add_change(parser: argparse.ArgumentParser) -> Run:
     _add_shared(parser, "print one JSON line per eye")
+    add_csv(parser, "eye")
     add_output(parser, required=False)
     parser.add_argument("--format", choices=FORMATS, help="of the files in a folder (default npy)")
     return lambda arguments: find("change").load("running:run_change")(arguments)

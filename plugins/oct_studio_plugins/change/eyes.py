@@ -1,6 +1,7 @@
 """Read inputs as visits, and group them by eye."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,9 +12,10 @@ from oct_studio.core.errors import Cancelled, UserError
 from oct_studio.core.exam import Exam, Layer
 from oct_studio.core.facts import UNKNOWN, Facts, parse_fact
 from oct_studio.core.progress import Progress, quiet, share_of
-from oct_studio.formats import manifest, reading
+from oct_studio.formats import manifest, reading, tables
 from oct_studio.formats.document import stamp
 from oct_studio.formats.manifest import Row
+from oct_studio.learn.cards import model_folder
 from oct_studio.plugin.contract import lacks_labels
 from oct_studio_plugins.change.choices import Note
 from oct_studio_plugins.change.series import Visit
@@ -89,12 +91,9 @@ def read_eyes(
 
 def rows_of(source: Path) -> list[Row]:
     """A table that has a `path` column is a manifest. Any other is a map."""
-    if source.suffix.lower() in (".csv", ".tsv", ".txt"):
-        try:
+    if source.suffix.lower() in tables.SUFFIXES:
+        with suppress(tables.NoColumn):
             return manifest.read(source)
-        except UserError as error:
-            if "no column named path" not in str(error):
-                raise
     return [Row(source.name, source)]
 
 
@@ -110,7 +109,7 @@ def _read(row: Row, given: Facts, eye: Eye, device: str, progress: Progress, wan
         eye.notes.append(note)
         return
     facts, stated = row.facts(given), row.cells.get("device", "")
-    key = repr((row.path.absolute(), stamp(row.path), facts, stated))
+    key = repr((row.path.absolute(), stamp(row.path), facts, stated, model_folder("segment", must_exist=False)))
     if (visit := _recent.get(key)) is None:
         # A layer says what a bare map shows. Of any other exam, it chooses the layer to follow.
         loaded = facts if reading.could_be_map(row.path) else replace(facts, layer=None)

@@ -1,7 +1,5 @@
 """Build the auto-encoder and the healthy reference from series of stable eyes."""
 
-import copy
-import time
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +10,10 @@ from oct_studio.core.errors import UserError
 from oct_studio.core.facts import Facts
 from oct_studio.core.progress import Progress, share_of
 from oct_studio.formats import manifest
-from oct_studio.formats.manifest import Row
 from oct_studio.learn import public_sets
-from oct_studio.learn.cards import Card
+from oct_studio.learn.cards import Card, own_data
 from oct_studio.learn.device import choose_device, device_of
+from oct_studio.learn.loop import fit
 from oct_studio.learn.weights import save_model
 from oct_studio.measure.registration import read_at
 from oct_studio.measure.rigid import centres_mm
@@ -33,7 +31,7 @@ from oct_studio_plugins.change.series import CELL_MM, Series
 
 #: The paper's batch and learning rate.
 _BATCH, _LEARNING_RATE = 50, 1e-3
-_STEPS, _CHECK_EVERY = 3000, 100
+_STEPS = 3000
 #: A fifth percentile needs at least this many eyes. A slope needs this many years to be a rate of ageing.
 _LEAST_HEALTHY, _LEAST_YEARS = 20, 1.0
 
@@ -62,7 +60,7 @@ def train(training: Training, progress: Progress) -> Card:
     verdicts = [verdict.judge(series, stacks[series], max(ageing_um, verdict.AGEING_UM)) for series in healthy]
     alarms = sum(min(found.p_local, found.p_diffuse) < ALPHA for found in verdicts)
     figures = {
-        "RMS difference and error in the people that chose the weights, µm": f"{before:.2f}, {after:.2f}",
+        "RMS difference and error in people that it did not learn from, µm": f"{before:.2f}, {after:.2f}",
         "Healthy eyes' mean loss in the annulus, µm a year": f"{ageing_um:.2f}",
         "Healthy eyes that are called progressing": f"{alarms} of {len(healthy)}",
         "Eyes not used, as too short or not RNFL maps of the disc": str(unused),
@@ -81,9 +79,8 @@ def train_on_manifest(path: Path, facts: Facts, output: Path, device: str, progr
 def _read(training: Training, progress: Progress) -> tuple[list[Series], list[Series], int]:
     """All stable eyes; those of them that make the reference; and how many others there were."""
     eyes: dict[Who, Eye] = {}
-    rows = training.rows or [Row(f"Exam {number + 1}", Path()) for number in range(len(training.exams))]
-    for number, row in enumerate(rows):
-        progress(number / len(rows), f"Reading {number + 1} of {len(rows)}")
+    for number, row in enumerate(training.rows):
+        progress(number / len(training.rows), f"Reading {number + 1} of {len(training.rows)}")
         exam = training.exams[number]
         try:
             visit = prepared(exam, row.name, None, training.device)
@@ -133,26 +130,18 @@ def _patches(differences: list[np.ndarray], count: int, network: AutoEncoder, rn
 def _fit(
     network: AutoEncoder, learning: list[np.ndarray], checking: list[np.ndarray], training: Training, progress: Progress
 ) -> tuple[float, float]:
-    """Adam on the squared error, keeping the best weights. Returns the RMS of the checked input and its error."""
+    """Lessen the squared error. Returns the RMS of the checked input and its error."""
 
     def loss_on(patches: torch.Tensor) -> torch.Tensor:
         return (network(patches.nan_to_num()) - patches)[patches.isfinite()].square().mean()
 
-    rng, optimizer = np.random.default_rng(0), torch.optim.Adam(network.parameters(), _LEARNING_RATE)
-    checked, best, weights = _patches(checking, 1000, network, rng), np.inf, network.state_dict()
-    steps, step, done, started = training.steps or (10**8 if training.minutes else _STEPS), 0, 0.0, time.monotonic()
-    while done < 1:
-        optimizer.zero_grad()
-        loss_on(_patches(learning, _BATCH, network, rng)).backward()
-        optimizer.step()
-        step += 1
-        done = max(step / steps, (time.monotonic() - started) / 60 / (training.minutes or np.inf))
-        if step % _CHECK_EVERY == 0 or done >= 1:
-            if (loss := loss_on(checked).item()) < best:
-                best, weights = loss, copy.deepcopy(network.state_dict())
-            progress(min(done, 1), f"Step {step}, error {loss**0.5:.2f} µm")
-    network.load_state_dict(weights)
-    return float(checked.square().nanmean().sqrt()), float(best**0.5)
+    def loss_at(step: int, done: float) -> torch.Tensor:
+        return loss_on(_patches(learning, _BATCH, network, rng))
+
+    rng = np.random.default_rng(0)
+    checked, steps = _patches(checking, 1000, network, rng), training.steps or (10**8 if training.minutes else _STEPS)
+    fit(network, loss_at, steps, progress, learning_rates=(_LEARNING_RATE, _LEARNING_RATE), minutes=training.minutes)
+    return float(checked.square().nanmean().sqrt()), loss_on(checked).item() ** 0.5
 
 
 def _card(
@@ -160,14 +149,14 @@ def _card(
 ) -> Card:
     simulated = [series.baseline.details.simulated for series in stable]
     use = f"{len(stable)} stable series for the auto-encoder, of which {len(healthy)} are the healthy reference"
-    own = {"name": "this site's eyes", "use": use, "credit": "Their owner", "terms": "The owner's"}
     years = np.median([series.years[-1] for series in healthy])
     return Card(
         name="Change auto-encoder" + ("" if all(simulated) else f" ({training.output.name})"),
         task=TASK,
         network=shape,
         command=f"oct-studio train change SERIES {training.length_flags(training.steps or _STEPS)} -o MODEL",
-        data=[own] * (not all(simulated)) + public_sets.credits({"simulated eyes": use}) * any(simulated),
+        data=[own_data("your eyes", use)] * (not all(simulated))
+        + public_sets.credits({"simulated eyes": use}) * any(simulated),
         terms="As the code."
         if all(simulated)
         else "It holds each healthy eye's map of slopes: share it as you would those.",

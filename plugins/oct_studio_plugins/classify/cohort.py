@@ -13,7 +13,7 @@ from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam
 from oct_studio.core.facts import UNKNOWN
 from oct_studio.core.progress import Progress
-from oct_studio.formats import manifest
+from oct_studio.formats import manifest, tables
 from oct_studio.measure.workup import Workup
 from oct_studio.plugin.contract import lacks_labels
 from oct_studio_plugins.classify.criteria import Criterion, criteria_of, criteria_of_row
@@ -144,7 +144,7 @@ class Gatherer:
     def of_rows(self, rows: list[manifest.Row], exams: Sequence[Exam], progress: Progress) -> Cohort:
         """Of a manifest's rows. Inputs that were named without a manifest can only be tables of sectors."""
         if not any(row.cells for row in rows):
-            if any(row.path.suffix.lower() not in (".csv", ".tsv", ".txt") for row in rows):
+            if any(row.path.suffix.lower() not in tables.SUFFIXES for row in rows):
                 raise UserError("Exams carry no diagnosis. List them in a --manifest with a column named diagnosis.")
             return of_tables([row.path for row in rows])
         cohort = Cohort([])
@@ -158,9 +158,7 @@ class Gatherer:
         """Of a manifest, which has a `path` column, or else a table of sectors."""
         try:
             rows = manifest.read(path)
-        except UserError as error:
-            if "no column named" not in str(error):
-                raise
+        except tables.NoColumn:
             return of_tables([path])
         sources = Sources(rows)
         return self.of_rows(sources.rows, sources, progress)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from oct_studio.commands.arguments import Run, add_device, add_inputs, add_output, facts_from, rows_from
-from oct_studio.commands.console import Meter, print_record
+from oct_studio.commands.console import Meter, print_record, print_tally
 from oct_studio.commands.output import check_free, check_model_free
 from oct_studio.commands.sources import Sources
 from oct_studio.core.errors import UserError
@@ -38,7 +38,9 @@ def classify_table(parser: argparse.ArgumentParser) -> Run:
                 print_record(record, arguments.json)
         if output:
             columns = ["input", "error", "patient", "eye", "probability", "flagged", "reads", "model", "note"]
-            tables.write_rows([columns, *([record.get(name) for name in columns] for record in records)], output)
+            tables.write_records(({name: record.get(name) for name in columns} for record in records), output)
+            if not arguments.json:
+                print_tally(records, output)
         return not any(record["error"] for record in records)
 
     return run
@@ -125,7 +127,5 @@ def _free(arguments: argparse.Namespace, suffixes: tuple[str, ...], sources: lis
     path = Path(arguments.output)
     if path.suffix.lower() not in suffixes:
         raise UserError(f"The output's name must end in {' or '.join(suffixes)}.")
-    if path.resolve() in {Path(source).resolve() for source in sources if source}:
-        raise UserError(f"{path} is an input, and source files are never written.")
-    check_free(path, arguments.force)
+    check_free(path, arguments.force, sources)
     return path

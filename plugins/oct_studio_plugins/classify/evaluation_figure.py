@@ -45,8 +45,7 @@ def write(found: dict[str, Any], path: Path) -> None:
     if path.suffix.lower() == ".pdf":
         write_pdf(pdf_of(partial(draw, found), _LANDSCAPE_INCHES), path)
     else:
-        columns = list(dict.fromkeys(name for row in found["rows"] for name in row))
-        tables.write_rows([columns, *([row.get(name) for name in columns] for row in found["rows"])], path)
+        tables.write_records(found["rows"], path)
 
 
 def draw(found: dict[str, Any], figure: "Figure", style: Style) -> None:

@@ -1,7 +1,7 @@
 """Lay an exam's maps in the common frame, from whatever landmarks and directions are known."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -62,7 +62,7 @@ def lay_out(work: Workup) -> Layout:
     first, fovea_mm = _place(main, notes)
     layers = {main.layer: (first, main)}
     if gcc and gcc.survey is survey:
-        layers["gcc"] = first.showing(_as_map(gcc)), gcc
+        layers["gcc"] = replace(first, map=_as_map(gcc)), gcc
     elif gcc and gcc.fovea and survey.knows_superior and gcc.survey.knows_superior:
         layers["gcc"] = Placed(_as_map(gcc), _mm(gcc, gcc.fovea) - fovea_mm * first.axes[0], first.axes), gcc
 

@@ -1,7 +1,7 @@
 """Thickness maps in one frame for every eye: millimetres from the disc towards the fovea, and above that axis."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
@@ -54,10 +54,6 @@ class Placed:
     def thickness_um(self, points_mm: np.ndarray) -> np.ndarray:
         values = self.read(self.map.measured_um, points_mm)
         return np.where(in_macula(points_mm), values, np.nan) if self.map.layer == "gcc" else values
-
-    def showing(self, other: ThicknessMap) -> "Placed":
-        """Another layer of the same scan."""
-        return replace(self, map=other)
 
 
 def in_macula(points_mm: np.ndarray) -> np.ndarray:

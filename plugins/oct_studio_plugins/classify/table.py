@@ -1,4 +1,4 @@
-"""A table of sectors: a row for each scan, with the RNFL on the 3.5 mm circle and the rim width."""
+"""Classify the rows of a table of sectors."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,8 +8,7 @@ import numpy as np
 
 from oct_studio.core.errors import UserError
 from oct_studio.core.facts import UNKNOWN
-from oct_studio.core.limits import check_range
-from oct_studio.formats import tables
+from oct_studio.formats import sector_table
 from oct_studio.measure import reference
 from oct_studio_plugins.classify import model as models
 from oct_studio_plugins.classify.criteria import criteria_of_row
@@ -17,8 +16,7 @@ from oct_studio_plugins.classify.job import values_of
 from oct_studio_plugins.classify.sectors import NAMES, Sectors, judge
 from oct_studio_plugins.classify.verdict import NotAssessable, Verdict
 
-#: What each measure's columns may begin with, before `_g`, `_t`, `_ts` and so on; and the key of its norms.
-_COLUMNS = {"rnfl": (("rnfl", "rim3_5"), "rnfl/3.5"), "mrw": (("mrw", "bmo_mrw", "bmo"), "mrw")}
+_NORMS = {"rnfl": "rnfl/3.5", "mrw": "mrw"}
 
 
 @dataclass(frozen=True)
@@ -33,42 +31,23 @@ class TableRow:
         code = self.cells.get("patient") or self.cells.get("person", "")
         return None if code.lower() in UNKNOWN else code
 
-    def sectors(self, reference_name: str = "spectralis") -> Sectors:
-        if self.cells.get(""):
-            raise UserError("This row has more cells than the header. Put quotes around a value with a comma.")
-        norms, um, by_measure = reference.load(reference_name).norms, {}, {}
-        for measure, (prefixes, key) in _COLUMNS.items():
-            if prefix := next((prefix for prefix in prefixes if f"{prefix}_g" in self.cells), None):
-                um[measure] = np.array([self._number(f"{prefix}_{name.lower()}", 0, 1500) for name in NAMES], float)
-                by_measure[measure] = norms[f"{key}/global"], norms[f"{key}/sectors/fovea"]
-        return Sectors(um, by_measure, self._number("age", 0, 125), self._number("bmo_area", 0.2, 12))
-
-    def _number(self, column: str, least: float, most: float) -> float | None:
-        try:
-            value = tables.number(self.cells.get(column, ""))
-        except ValueError:
-            raise UserError(f"Its {column} must be a number, not {self.cells[column]!r}.") from None
-        known = None if np.isnan(value) else value
-        check_range(column, known, least, most)
-        return known
+    def sectors(self) -> Sectors:
+        row, norms = self.cells, reference.load("spectralis").norms
+        keys = {measure: key for measure, key in _NORMS.items() if sector_table.spelling_of(row, measure)}
+        return Sectors(
+            {measure: np.array(sector_table.thickness_um(row, measure, NAMES)) for measure in keys},
+            {measure: (norms[f"{key}/global"], norms[f"{key}/sectors/fovea"]) for measure, key in keys.items()},
+            sector_table.number(row, "age", 0, 125),
+            sector_table.number(row, "bmo_area", 0.2, 12),
+        )
 
 
 def read_table(path: Path) -> list[TableRow]:
-    keys, problems = [f"{prefix}_g" for prefixes, _ in _COLUMNS.values() for prefix in prefixes], []
-    for key in keys:
-        try:
-            records = tables.read_records(path, key)
-        except UserError as error:
-            problems += [error] * (key not in str(error) or "two columns" in str(error))
-        else:
-            if not records:
-                raise UserError(f"{path.name} has no rows.")
-            return [TableRow(f"{path}#{number}", cells) for number, cells in enumerate(records, 1)]
-    raise (
-        problems[0]
-        if problems
-        else UserError(f"{path.name} is not a table of sectors: it has no rnfl_g or mrw_g column.")
-    )
+    rows = sector_table.read_rows(path)
+    spellings = filter(None, (sector_table.spelling_of(rows[0], measure) for measure in _NORMS))
+    if not any(spelling.format("g") in rows[0] for spelling in spellings):
+        raise UserError(f"{path.name} needs the mean too, in a column such as rnfl_g or mrw_g.")
+    return [TableRow(f"{path}#{number}", cells) for number, cells in enumerate(rows, 1)]
 
 
 def classify_table(path: str | Path, model: str | Path = "") -> list[dict[str, Any]]:

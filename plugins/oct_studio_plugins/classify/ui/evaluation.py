@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from PySide6.QtWidgets import QDialog
 
-from oct_studio.core.errors import UserError
+from oct_studio.commands.output import check_free
 from oct_studio.gui.views.figure import FigureView
 from oct_studio.gui.widgets import button, column, row
 from oct_studio_plugins.classify import evaluation_figure
@@ -34,6 +34,5 @@ class EvaluationDialog(QDialog):
         self.show()
 
     def _write(self, path: Path) -> None:
-        if path.resolve() == self._source.resolve():
-            raise UserError("A source file is never written. Choose another name.")
+        check_free(path, force=True, sources=[self._source])
         evaluation_figure.write(self._found, path)
