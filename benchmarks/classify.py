@@ -118,7 +118,7 @@ def maps(data):
             eye.exam,
         ]
         started = time.process_time()
-        found = [api.run("classify", exam).values for exam in exams]
+        found = [api.classify(exam) for exam in exams]
         seconds = (time.process_time() - started) / len(exams)
         field = perimetry.analyse(eye.field, details.age)
         quadrants = Workup(replace(eye.exam, details=replace(details, age=details.age or 60))).rnfl

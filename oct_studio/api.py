@@ -135,8 +135,9 @@ def run(plugin_id: str, exam: Exam, progress: Progress = quiet, **options: Any) 
 
 
 def segment(exam: Exam, model: str | PathLike[str] = "", device: str = "auto", progress: Progress = quiet) -> LabelSet:
-    """Label every scan of the exam, keeping hand edits. Returns a copy of the first one's labels."""
-    return run("segment", exam, progress, model=str(model), device=device).label_sets[0]
+    """Label every scan of the exam, keeping hand edits. Returns the first one's own labels, not a copy."""
+    run("segment", exam, progress, model=str(model), device=device)
+    return exam.scans[0].label_sets[WORKING_SET]
 
 
 def enhance(

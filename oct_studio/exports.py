@@ -38,6 +38,8 @@ def export(exam: Exam, what: What, path: Path, label_set: str | None = None, sca
     if is_map:
         from oct_studio.measure.summary import measure_exam
 
+        if exam.scans and not (exam.maps or any(scan.default_set for scan in exam.scans)):
+            raise UserError("It has no labels to make a map from. Segment it first.")
         array = measure_exam(exam, label_set).rnfl_map_um if what == "map" else exam.maps[0].values
         if array is None:
             raise UserError("There is no RNFL map in µm. A scan needs its axial scale for that.")

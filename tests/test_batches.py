@@ -1,5 +1,7 @@
 import csv
 import gc
+import json
+import os
 import subprocess
 import sys
 import tracemalloc
@@ -13,6 +15,7 @@ from oct_studio import api
 from oct_studio.commands.batch import Batch, run_batch
 from oct_studio.core.progress import quiet
 from oct_studio.formats.manifest import Row
+from oct_studio.plugin.contract import Result
 
 
 @pytest.fixture
@@ -82,3 +85,27 @@ def test_a_dask_cluster_finishes_a_batch_after_losing_a_worker(inputs, tmp_path)
                     if worker.poll() is None:
                         worker.kill()
     assert [api.load(Path(record["output"])).scans[0].pixels[0, 0, 0] for record in records] == list(range(60))
+
+
+def test_a_resumed_batch_gives_no_input_the_result_of_its_neighbour(tmp_path):
+    def add(number):
+        np.save(tmp_path / f"{number}.npy", np.zeros((2, 60, 50), np.uint8))
+        os.utime(tmp_path / f"{number}.npy", (0, 0))  # As files from one archive are.
+
+    def stop(record):
+        raise KeyboardInterrupt
+
+    batch = Batch("info", [Row("a", tmp_path), Row("gone", tmp_path / "gone")], table=tmp_path / "all.csv")
+    for number in (2, 3):
+        add(number)
+    with pytest.raises(KeyboardInterrupt):
+        run_batch(batch, quiet, stop)
+    add(1)
+    assert [Path(record["input"]).stem for record in run_batch(batch, quiet)] == ["1", "2", "3", "gone"]
+
+
+def test_numpy_values_of_a_plugin_become_plain_json(inputs, monkeypatch):
+    values = {"level": np.float32(2), "none": np.nan, "pair": np.arange(2), "error": "its own"}
+    monkeypatch.setattr(api, "run", lambda *given: Result(values=values))
+    (record,) = run_batch(Batch("fill", [Row("a", inputs[0])]), quiet)
+    assert json.dumps([record[key] for key in values]) == "[2.0, null, [0, 1], null]"

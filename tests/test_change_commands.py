@@ -1,5 +1,6 @@
 """oct-studio change, compare-rates and train change."""
 
+import csv
 import random
 from dataclasses import replace
 
@@ -23,7 +24,8 @@ def test_each_eye_gets_a_line_in_order_and_a_bad_one_stops_no_other(command, tmp
     rows = rows_of(tmp_path, worsening) + rows_of(tmp_path, maps_of(side="OS")[1])
     random.Random(0).shuffle(rows)
     rows = ["gone.npy,P9,OD,2020-01-01", *rows, *rows_of(tmp_path, maps_of(seed=6)[1][:3])]
-    code, records, err = command("change", "--manifest", write_manifest(tmp_path, rows), *SIZE, "-o", tmp_path / "out")
+    outputs = ("-o", tmp_path / "out", "--csv", tmp_path / "eyes.csv")
+    code, records, err = command("change", "--manifest", write_manifest(tmp_path, rows), *SIZE, *outputs)
     by_eye = {(record["patient"], record["eye"]): record for record in records}
     assert list(by_eye) == list(dict.fromkeys(tuple(row.split(",")[1:3]) for row in rows))
     assert code == 1 and err == "gone.npy: There is no such file or folder.\n"
@@ -31,6 +33,9 @@ def test_each_eye_gets_a_line_in_order_and_a_bad_one_stops_no_other(command, tmp
     assert verdicts == {("P9", "OD"): None, ("P5", "OD"): True, ("P5", "OS"): False, ("P6", "OD"): None}
     assert by_eye["P6", "OD"]["error"] is None
     assert np.load(tmp_path / "out" / by_eye["P5", "OD"]["input"]).shape == SHAPE
+    table = list(csv.DictReader((tmp_path / "eyes.csv").read_text().splitlines()))
+    assert [row["progressing"] for row in table] == [{None: ""}.get(v, str(v)) for v in verdicts.values()]
+    assert "region_p_value" in table[0] and "region" not in table[0]
 
 
 def test_the_report_and_the_exam_file_hold_the_result_and_nothing_is_replaced(command, tmp_path, worsening):
@@ -43,6 +48,7 @@ def test_the_report_and_the_exam_file_hold_the_result_and_nothing_is_replaced(co
     assert "--force" in command(*words, tmp_path / "eye.pdf")[2]
     for source in ("P5_OD_3.npy", "visits.csv"):
         assert "never written" in command(*words, tmp_path / source, "--force")[2]
+        assert "never written" in command(*words[:-1], "--csv", tmp_path / source, "--force")[2]
     assert command(*words, tmp_path / "eye.h5")[0] == 0
     assert api.load(tmp_path / "eye.h5").findings["change"].values["progressing"] is True
 

@@ -2,7 +2,7 @@
 
 import pytest
 from pypdf import PdfReader
-from PySide6.QtCore import QPoint
+from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QTableWidgetItem
 
@@ -56,6 +56,8 @@ def test_choices_are_kept_for_the_eye_and_reach_the_command(app, tmp_path, comma
     app.click(page.extras.notes_button)
     notes = page.findChild(NotesDialog)
     notes.table.setItem(0, 1, QTableWidgetItem("high"))
+    QTest.keyClick(notes.table, Qt.Key.Key_Return)
+    assert notes.isVisible()
     app.click(notes.keep_button)
     assert "Row 1" in notes.problem.text()
     notes.table.setItem(0, 1, QTableWidgetItem("24,5"))

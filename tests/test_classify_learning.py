@@ -203,6 +203,18 @@ def test_a_table_trains_a_model_and_is_classified_row_by_row(table, command, tmp
     assert empty["error"] is None and empty["probability"] is None
 
 
+def test_one_table_of_sectors_serves_classify_and_fields(command, tmp_path):
+    rows = ["Patient,Age (years),G,T,TS,NS,N,NI,TI", ",years,µm,µm,µm,µm,µm,µm,µm", "a,60,61,55,70,65,55,60,70"]
+    rows += ["Mean,60,61,55,70,65,55,60,70", "Exported on Monday,,,,,,,,", "```"]
+    (tmp_path / "t.csv").write_text("\n".join(rows), "utf-8")
+    (classified,), (predicted,) = (
+        command(*c, tmp_path / "t.csv")[1] for c in (["classify-table"], ["fields", "predict"])
+    )
+    assert classified["flagged"] and classified["criteria"]["rnfl_mean"] and predicted["md_db"] < -3
+    (tmp_path / "t.csv").write_text("rnfl_g,age\n0,60\n0.095,60")
+    assert ["between 10 and 300" in r["error"] for r in command("classify-table", tmp_path / "t.csv")[1]] == [True] * 2
+
+
 def test_the_shipped_recipe_runs(data, command, tmp_path, capsys):
     (tmp_path / "tables").mkdir()
     lines = (data / "tables/spectralis_sectors.csv").read_text().splitlines()

@@ -1,12 +1,14 @@
+import csv
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from makers import dab, small_exam, state
-from oct_studio import api
+from oct_studio import api, cli
 from oct_studio.formats.document import Document
 
 
@@ -98,7 +100,7 @@ def test_simulated_exams_say_so(command, tmp_path):
 def test_info_loads_no_heavy_library(cube):
     script = "import sys; from oct_studio.cli import main; main(sys.argv[1:]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script, "info", cube], text=True).split()
-    assert "shape:" in loaded and not {"torch", "PySide6", "scipy", "vtkmodules"} & set(loaded)
+    assert "shape:" in loaded and not {"torch", "PySide6", "scipy", "vtkmodules", "oct_studio.measure"} & set(loaded)
 
 
 def test_a_folder_of_exams_stands_for_each_of_them(command, tmp_path, monkeypatch):
@@ -107,3 +109,71 @@ def test_a_folder_of_exams_stands_for_each_of_them(command, tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     code, records, _ = command("info", "clinic/")
     assert code == 0 and [Path(record["input"]).as_posix() for record in records] == ["clinic/b.h5", "clinic/more/a.h5"]
+
+
+def test_a_stray_picture_hides_no_exams_and_a_saved_exam_no_bscans(command, tmp_path):
+    for name in ("clinic/a.h5", "clinic/b.h5", "cube/saved.h5"):
+        api.save(small_exam(), tmp_path / name)
+    for name in ("clinic/screenshot.png", "cube/1.png", "cube/2.png"):
+        Image.fromarray(small_exam().scans[0].pixels[0]).save(tmp_path / name)
+    _, records, _ = command("info", tmp_path / "clinic", tmp_path / "cube")
+    assert [Path(record["input"]).name for record in records] == ["a.h5", "b.h5", "cube"]
+
+
+def test_no_file_that_a_command_reads_is_replaced(command, cube, tmp_path):
+    api.save(small_exam(), tmp_path / "a.h5")
+    listing, mask = tmp_path / "list.csv", api.export(small_exam(), "labels", tmp_path / "mask.npy")
+    listing.write_text("path\na.h5")
+    assert "never written" in command("measure", "--manifest", listing, "-o", listing, "--force")[2]
+    assert "never written" in command("measure", "--manifest", listing, "--csv", listing, "--force")[2]
+    assert "never written" in command("convert", cube, "--labels", mask, "-o", mask, "--force")[2]
+    assert listing.read_text() == "path\na.h5" and np.load(mask).max() <= 8
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (("--csv", "same.csv", "-o", "same.csv"), "both name"),
+        (("--csv", "table.xlsx"), "is a CSV file"),
+        (("--csv", ".", "--force"), "is a folder"),
+        (("--csv", "cube.npy/table.csv"), "not a folder"),
+        (("--format", "npy"), "needs -o"),
+    ],
+)
+def test_an_output_that_cannot_be_is_refused_before_the_work(command, cube, monkeypatch, flags, words):
+    monkeypatch.chdir(cube.parent)
+    code, records, err = command("measure", cube, *flags)
+    assert (code, records, err.count("\n")) == (1, [], 1) and words in err
+
+
+def test_inputs_may_follow_flags_and_a_wrong_flag_gets_one_line(command, cube, capsys):
+    assert len(command("info", cube, "--eye", "OD", cube)[1]) == 2
+    with pytest.raises(SystemExit, match="2"):
+        cli.main(["measure", str(cube), "--circle-mm", "wide"])
+    assert capsys.readouterr().err.count("\n") == 1
+
+
+def test_a_table_replaces_the_printed_results(cube, tmp_path, capsys):
+    assert cli.main(["info", str(cube), "gone.npy", "--csv", str(tmp_path / "t.csv")]) == 1
+    assert capsys.readouterr().out == f"1 done, 1 failed. See {tmp_path / 't.csv'}.\n"
+    assert [row["shape_2"] for row in csv.DictReader((tmp_path / "t.csv").read_text().splitlines())] == ["96", ""]
+
+
+def test_compare_segments_first_and_agrees_with_python(command, data):
+    code, (record,), _ = command("compare", data / "vol/circle.vol", "--label-sets", "Segmentation", "Device")
+    exam = api.load(data / "vol/circle.vol")
+    assert api.segment(exam) is exam.scans[0].label_sets["Segmentation"]
+    assert code == 0 and record["unit"] == "um" and record["rnfl"]["dice"] > 0.85
+    assert record["rnfl"] == vars(api.compare(exam, "Segmentation", "Device")[api.Tissue.RNFL])
+
+
+def test_convert_segments_first_for_labels_and_counts_scans_from_one(command, cube, tmp_path):
+    assert command("convert", cube, "--what", "labels", "-o", tmp_path / "labels.npy")[0] == 0
+    assert np.load(tmp_path / "labels.npy").shape == np.load(cube).shape
+    assert "no scan 0" in command("convert", cube, "--scan", 0, "-o", tmp_path / "none.npy")[2]
+
+
+def test_one_simulated_exam_can_go_to_a_file(command, tmp_path):
+    assert command("simulate", "--kind", "map", "-o", tmp_path / "one.h5")[0] == 0
+    assert api.load(tmp_path / "one.h5").details.simulated
+    assert "Use -o FOLDER" in command("simulate", "--count", 2, "-o", tmp_path / "two.h5")[2]

@@ -1,9 +1,11 @@
 """What a command does to one input."""
 
-import json
+import math
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from oct_studio import api, exports
 from oct_studio.core.errors import Cancelled, UserError, plain
@@ -12,7 +14,7 @@ from oct_studio.core.facts import Facts
 from oct_studio.core.progress import Progress, quiet
 from oct_studio.exports import What
 from oct_studio.formats import document, error_log
-from oct_studio.plugin.contract import Result
+from oct_studio.plugin.contract import Result, lacks_labels
 
 #: What `--json` prints for an input.
 Record = dict[str, Any]
@@ -44,10 +46,17 @@ def process(task: Task, progress: Progress = quiet) -> Record:
         return failure(task.name, error)
 
 
-def _plain_data(values: Record) -> Record:
+def _plain_data(value: Any) -> Any:
     """A plugin's values may be NumPy's, and NaN, which JSON lacks."""
-    text = json.dumps(values, default=lambda value: value.tolist() if hasattr(value, "tolist") else str(value))
-    return dict(json.loads(text, parse_constant=lambda name: None))
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain_data(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain_data(part) for part in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, int | str) else str(value)
 
 
 def failure(name: str, error: BaseException) -> Record:
@@ -59,12 +68,12 @@ def failure(name: str, error: BaseException) -> Record:
 
 def _run(command: str, exam: Exam, options: dict[str, Any], progress: Progress) -> tuple[Record, What | Result]:
     """The values to print, and the part of the exam that an output other than an exam file holds."""
-    if command in ("info", "convert"):
-        if options.get("labels"):
-            api.import_labels(exam, options["labels"], options.get("tissues"))
-        elif options.get("tissues"):
-            raise UserError("--tissues explains a mask. Give that with --labels.")
-        return api.info(exam), options.get("what") or "pixels"
+    if command == "info":
+        return api.info(exam), "pixels"
+    if command == "convert":
+        what: What = options.get("what") or "pixels"
+        _label(exam, what, options, progress)
+        return api.info(exam), what
     if command == "compare":
         return _compare(exam, progress, **options), "labels"
     if command == "measure":
@@ -76,7 +85,19 @@ def _run(command: str, exam: Exam, options: dict[str, Any], progress: Progress) 
     values = {**result.values, "simulated": exam.details.simulated}
     if result.findings or result.map is not None or result.draw_pdf:
         return values, result
-    return values, "labels" if result.label_sets or result.corrections else "enhanced" if result.enhanced else "pixels"
+    return values, "labels" if result.label_sets or result.corrections else "enhanced" if result.enhanced else result
+
+
+def _label(exam: Exam, what: What, options: dict[str, Any], progress: Progress) -> None:
+    """Import labels, or make them if the part that is to be written needs some."""
+    if options.get("labels"):
+        api.import_labels(exam, options["labels"], options.get("tissues"))
+    elif options.get("tissues"):
+        raise UserError("--tissues explains a mask. Give that with --labels.")
+    elif not options.get("label_set") and any(
+        (what == "map" and lacks_labels(scan)) or (what == "labels" and not scan.default_set) for scan in exam.scans
+    ):
+        api.segment(exam, progress=progress)
 
 
 def _compare(exam: Exam, progress: Progress, label_sets: list[str], scan: int | None, device: str) -> Record:

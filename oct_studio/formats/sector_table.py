@@ -1,6 +1,7 @@
 """A table of sectors: a row for each scan, with the RNFL on the 3.5 mm circle or the rim width, by sector."""
 
 import math
+import re
 from pathlib import Path
 
 from oct_studio.core.errors import UserError
@@ -20,10 +21,11 @@ _KEYS = {
 }
 #: A mean outside these is in other units, of the other measure, or a code for a missing one.
 _MEANS_UM, _SECTORS_UM = {"rnfl": (10, 300), "mrw": (10, 1500)}, (0, 1500)
+_SUMMARIES = ("total", "sum", "mean", "average", "median", "sd")
 
 
 def read_rows(path: Path) -> list[dict[str, str]]:
-    """Each row's cells, by column. A remark between or under the rows is not one of them."""
+    """Each row's cells, by column. A remark, the units and a summary are not rows."""
     try:
         records = tables.read_records(path, *(key for keys in _KEYS.values() for key in keys))
     except tables.NoColumn:
@@ -35,9 +37,11 @@ def read_rows(path: Path) -> list[dict[str, str]]:
 
 
 def _is_remark(record: dict[str, str]) -> bool:
-    """Words, and no value beside them. A patient's code alone is a scan that was not measured."""
+    """A patient's code alone is no remark, but a scan that was not measured."""
     first, *others = record.values()
-    return " " in first and not any(others)
+    if not re.search(r"\w", "".join(record.values())) or (" " in first and not any(others)):
+        return True
+    return tables.column_name(first) in _SUMMARIES or "um" in map(tables.column_name, others)
 
 
 def spelling_of(row: dict[str, str], measure: str) -> str | None:

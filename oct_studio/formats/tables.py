@@ -43,7 +43,8 @@ def _rows(text: str, separator: str) -> list[list[str]]:
 
 
 def column_name(cell: str) -> str:
-    return re.sub(r"[\W_]+", "_", re.sub("[µμ]", "u", cell.lower())).strip("_").replace("_scan", "scan")
+    name = re.sub(r"[\W_]+", "_", cell.lower().translate(str.maketrans("µμ²", "uu2"))).strip("_")
+    return "age" if name == "age_years" else name.replace("_scan", "scan")
 
 
 def read_records(path: Path, *keys: str) -> list[dict[str, str]]:

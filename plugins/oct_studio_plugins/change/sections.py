@@ -92,4 +92,4 @@ def _thickness_along(
     axes.axvline(place[0], color=POSSIBLE, lw=0.8)
     axes.set_title("Round the circle" if is_circle else "Along the chosen row, in mm. A map has no B-scans")
     axes.set(xlim=(x[0], x[-1]), ylim=(0, None), ylabel=f"{LAYERS[visits[0].kind]}, µm")
-    axes.legend(loc="lower right", ncols=2, fontsize="small")
+    axes.legend(loc="best", ncols=2, fontsize="small")

@@ -16,7 +16,7 @@ from oct_studio_plugins.classify.sectors import Sectors
 TITLES = {
     "rnfl_mean": "Mean RNFL below 5%",
     "rnfl_quadrants": "An RNFL quadrant below 5%",
-    "rnfl_clock_hours": "A clock hour at 1%, or a pair at 5%",
+    "rnfl_clock_hours": "An hour at 1%, or a pair at 5%",
     "rnfl_any": "Any of those three",
     "rnfl_sectors": "An RNFL sector below 1%",
     "mrw_mean": "Mean rim width below 5%",
@@ -90,7 +90,9 @@ def _flags(table: Table, percentile: float) -> dict[str, bool | None]:
 
 def _of_flags(flags: dict[str, bool | None]) -> Criterion:
     names = [name for name, flag in flags.items() if flag]
-    return Criterion(_any(flags.values()), ", ".join(names) if len(names) <= 4 else f"{len(names)} of {len(flags)}")
+    return Criterion(
+        _any(flags.values()), ", ".join(names) if len(", ".join(names)) <= 10 else f"{len(names)} of {len(flags)}"
+    )
 
 
 def _mean(table: Table) -> Criterion:

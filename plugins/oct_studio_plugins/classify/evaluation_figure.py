@@ -50,9 +50,10 @@ def write(found: dict[str, Any], path: Path) -> None:
 
 def draw(found: dict[str, Any], figure: "Figure", style: Style) -> None:
     figure.text(0.025, 0.955, "Leaving each patient out", weight="bold", size=1.5 * style.font_size, va="center")
-    figure.text(
-        0.025, 0.915, f"{found['about']} Repeats of each forest: {found['repeats']}.", color=style.muted, va="center"
+    repeats = f" Each forest was repeated {found['repeats']} times." * any(
+        row["accuracy_sd"] is not None for row in found["rows"]
     )
+    figure.text(0.025, 0.915, found["about"] + repeats, color=style.muted, va="center")
     notes = textwrap.fill(" ".join(found["notes"][-_MOST_NOTES:]), 170)
     figure.text(0.025, 0.015, notes, color=style.warning, va="bottom", size=0.9 * style.font_size)
 

@@ -23,7 +23,7 @@ _LAYERS = {"rnfl": ("RNFL", 170), "gcc": ("GCL+IPL", 115)}
 _RINGS = {"rnfl": "RNFL, µm", "mrw": "Rim width, µm"}
 #: What a place on a map and a sector add to the probability when they are fully coloured.
 _FULL_PLACE, _FULL_SECTOR = 0.025, 0.15
-_LEFT, _SPLIT, _RIGHT = 0.03, 0.6, 0.975
+_LEFT, _SPLIT, _RIGHT = 0.03, 0.57, 0.975
 
 
 def draw(finding: Finding, figure: Figure, style: Style) -> None:
@@ -38,12 +38,18 @@ def draw(finding: Finding, figure: Figure, style: Style) -> None:
     _pictures(finding, figure, style, bottom, 0.665 - bottom)
     if has_bars:
         height = 0.034 * len(values["regions"])
-        _bars(values, figure.add_axes((0.17, 0.27 - height, _SPLIT - 0.21, height)), style)
+        left = _LEFT + _share(figure, 8.8 * style.font_size)
+        _bars(values, figure.add_axes((left, 0.27 - height, _SPLIT - 0.04 - left, height)), style)
+
+
+def _share(figure: Figure, points: float) -> float:
+    """A length as a share of the figure's width."""
+    return points / 72 / figure.get_figwidth()
 
 
 def _fill(text: str, figure: Figure, style: Style, share: float) -> str:
     """Wrapped to a share of the figure's width."""
-    return textwrap.fill(text, max(int(share * figure.get_figwidth() * 72 / (0.55 * style.font_size)), 20))
+    return textwrap.fill(text, max(int(share / _share(figure, 0.55 * style.font_size)), 20))
 
 
 def _heading(figure: Figure, style: Style, x: float, y: float, title: str, about: str) -> None:
@@ -53,7 +59,12 @@ def _heading(figure: Figure, style: Style, x: float, y: float, title: str, about
 
 def _headline(values: dict[str, Any], figure: Figure, style: Style) -> None:
     probability = values["probability"]
-    note = _fill(values["note"], figure, style, _RIGHT - _LEFT)
+    note = _fill(
+        f"{values['model']}. {values['note']}" if probability is not None else values["note"],
+        figure,
+        style,
+        _RIGHT - _LEFT,
+    )
     figure.text(_LEFT, 0.855, note, color=style.warning, va="top", linespacing=1.35)
     if probability is None:
         figure.text(_LEFT, 0.925, "No probability", size=2.2 * style.font_size, weight="bold", va="center")
@@ -62,11 +73,12 @@ def _headline(values: dict[str, Any], figure: Figure, style: Style) -> None:
     figure.text(
         _LEFT, 0.925, percent(probability), size=3.6 * style.font_size, weight="bold", color=colour, va="center"
     )
-    figure.text(0.21, 0.955, "Probability of glaucoma", weight="bold", size=1.15 * style.font_size)
-    about = f"in a clinic where {values['prevalence']:.0%} have it · {values['model']}"
+    left = _LEFT + _share(figure, 13 * style.font_size)
+    figure.text(left, 0.955, "Probability of glaucoma", weight="bold", size=1.15 * style.font_size)
+    about = f"in a clinic where {values['prevalence']:.0%} have it"
     figure.text(_RIGHT, 0.955, about, color=style.muted, ha="right")
     gauge = figure.add_axes(
-        (0.21, 0.915, _RIGHT - 0.21, 0.022), xlim=(0, 1), ylim=(0, 1), yticks=[], facecolor=style.rule
+        (left, 0.915, _RIGHT - left, 0.022), xlim=(0, 1), ylim=(0, 1), yticks=[], facecolor=style.rule
     )
     gauge.spines[:].set_visible(False)
     gauge.set_xticks((0, 0.5, 1), ("0", "50%", "100%"))
@@ -125,7 +137,7 @@ def _bars(values: dict[str, Any], axes: Axes, style: Style) -> None:
     bars = axes.barh(names, points, 0.7, color=[_UP if moved > 0 else _DOWN for moved in points])
     axes.bar_label(bars, [f"{round(moved):+d}".replace("-", "−").replace("+0", "0") for moved in points], padding=3)
     axes.set(xlim=(min(points.min(), 0) - 6, max(points.max(), 15) + 6), ylim=(len(names) - 0.5, -0.5), xticks=[])
-    axes.set_xlabel(f"Points added to a start of {values['start']:.0%}, by bundle")
+    axes.set_xlabel(f"Points added to a start of {values['start']:.0%}, by bundle", loc="right")
     axes.axvline(0, color=style.rule)
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0, labelcolor=style.text)

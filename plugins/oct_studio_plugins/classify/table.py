@@ -38,7 +38,7 @@ class TableRow:
             {measure: np.array(sector_table.thickness_um(row, measure, NAMES)) for measure in keys},
             {measure: (norms[f"{key}/global"], norms[f"{key}/sectors/fovea"]) for measure, key in keys.items()},
             sector_table.number(row, "age", 0, 125),
-            sector_table.number(row, "bmo_area", 0.2, 12),
+            sector_table.number(row, "bmo_area" if "bmo_area" in row else "bmo_area_mm2", 0.2, 12),
         )
 
 

@@ -80,12 +80,12 @@ class AlignDialog(QDialog):
         self._moved()
         self._start = self.view.moved
         self.view.dragged.connect(self._dragged)
-        timer = QTimer(self, interval=_FLICKER_MS)
-        timer.timeout.connect(self.view.flip)
-        timer.start()
+        self._timer = QTimer(self, interval=_FLICKER_MS)
+        self._timer.timeout.connect(self.view.flip)
+        self._timer.start()
         flicker, fundus = QCheckBox("Flicker"), QCheckBox("Fundus")
         flicker.setChecked(True)
-        flicker.toggled.connect(lambda on: timer.start() if on else timer.stop())
+        flicker.toggled.connect(self._flicker)
         fundus.setChecked(self.view.has_fundus)
         fundus.setEnabled(self.view.has_fundus)
         fundus.toggled.connect(self._show_fundus)
@@ -116,6 +116,12 @@ class AlignDialog(QDialog):
         steps = ((self.right, x), (self.down, y)) if self.right.isEnabled() else ((self.turn, 360 * x),)
         for box, step in steps:
             box.setValue(box.value() + step)
+
+    def _flicker(self, on: bool) -> None:
+        """It stops on the visit, which is the one that moves."""
+        self._timer.start() if on else self._timer.stop()
+        if not self.view.shows_visit:
+            self.view.flip()
 
     def _show_fundus(self, on: bool) -> None:
         self.view.shows_fundus = on

@@ -5,6 +5,7 @@ from PySide6.QtWidgets import QDialog, QTableWidget, QTableWidgetItem, QWidget
 
 from oct_studio.core.errors import UserError
 from oct_studio.core.facts import parse_fact
+from oct_studio.gui import theme
 from oct_studio.gui.widgets import button, column, label, row
 from oct_studio_plugins.change.choices import Note
 
@@ -24,13 +25,17 @@ class NotesDialog(QDialog):
         self.table.setHorizontalHeaderLabels(list(_COLUMNS.values()))
         self.table.horizontalHeader().setStretchLastSection(True)
         self.table.verticalHeader().hide()
+        self.table.setStyleSheet(f"QTableWidget {{ gridline-color: {theme.BORDER}; }}")
         for number, note in enumerate(sorted(rows, key=lambda note: note.date)):
             for place, value in enumerate(getattr(note, name) for name in _COLUMNS):
                 self.table.setItem(number, place, QTableWidgetItem("" if value is None else str(value)))
         self.table.cellChanged.connect(lambda number, _: self.table.setRowCount(max(self.table.rowCount(), number + 2)))
         self.problem, self.keep_button = label(style="warning", wrap=True), button("Keep", self._keep, "primary")
-        hint = label("Dates are YYYY-MM-DD. What a manifest or an attached field gives is shown too.", "muted")
-        ends = row(None, button("Cancel", self.reject), self.keep_button)
+        hint = label("Dates are YYYY-MM-DD. The chart adds what a manifest or an attached field gives.", "muted")
+        cancel = button("Cancel", self.reject)
+        for each in (cancel, self.keep_button):
+            each.setAutoDefault(False)  # Enter ends a cell, and must not close the table.
+        ends = row(None, cancel, self.keep_button)
         self.setLayout(column(hint, self.table, self.problem, ends, margin=12))
         self.resize(560, 420)
 

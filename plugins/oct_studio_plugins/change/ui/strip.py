@@ -52,7 +52,7 @@ class Strip(QListWidget):
         for visit in series.visits:
             reason = series.left_out.get(visit)
             by = series.aligned_by.get(visit)
-            state = reason or ("Baseline" if visit is series.baseline else f"By {by}")
+            state = reason or ("Baseline" if visit is series.baseline else "By hand" if by == "hand" else "Aligned")
             item = QListWidgetItem(
                 _icon(visit, bool(reason)), f"{visit.date}\nQuality {visit.quality:.0%}\n{state}", self
             )
