@@ -142,9 +142,8 @@ def _attach(arguments: Arguments) -> bool:
 
     def attach() -> Record:
         exam = api.load(arguments.exam, flags.facts_from(arguments))
-        target = Destination(arguments.output, "h5", arguments.force, []).name_for(arguments.exam)
-        for source in (arguments.exam, *arguments.files):
-            Destination(arguments.output, "h5", arguments.force, [source]).check(arguments.exam, target)
+        destination = Destination(arguments.output, "h5", arguments.force, [arguments.exam], also_read=arguments.files)
+        destination.check(arguments.exam, target := destination.name_for(arguments.exam))
         fields = [field for path in arguments.files for field in _read(path, exam.details.eye, arguments.point_order)]
         if any(not 1 <= number <= len(fields) for number in arguments.test or ()):
             raise UserError(f"The tests are numbered 1 to {len(fields)}.")

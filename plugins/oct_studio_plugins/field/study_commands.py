@@ -11,7 +11,7 @@ from typing import Any
 from oct_studio.commands import arguments as flags
 from oct_studio.commands.arguments import add_device
 from oct_studio.commands.console import Meter
-from oct_studio.commands.output import Destination, check_model_free
+from oct_studio.commands.output import check_free, check_model_free
 from oct_studio.commands.sources import Sources
 from oct_studio.core.errors import UserError
 from oct_studio.core.field import VisualField
@@ -68,8 +68,7 @@ def _compare(arguments: argparse.Namespace) -> bool:
     if target:
         if target.suffix.lower() != ".csv":
             raise UserError(f"The comparison's name must end in .csv, unlike {target.name}.")
-        for source in filter(None, [*arguments.fields, arguments.manifest, *(row.path for row in exams.rows)]):
-            Destination(arguments.output, "csv", arguments.force, [source]).check(source, target)
+        check_free(target, arguments.force, [*arguments.fields, arguments.manifest, *(row.path for row in exams.rows)])
     meter, options = Meter(), {"artifacts": arguments.artifacts}
     rows, notes = compare_filling(exams, table, shortest, arguments.steps, arguments.device, options, meter)
     meter.clear()

@@ -10,7 +10,8 @@ from scipy import ndimage
 from torch.nn import functional
 
 from oct_studio.core.exam import Layer
-from oct_studio.measure.disc import as_point
+from oct_studio.core.geometry import as_point
+from oct_studio.measure.landmarks import WIDE_MM
 from oct_studio.simulate import MapNoise, make_eye, map_eye
 from oct_studio.simulate.maps import MapPattern
 from oct_studio.simulate.noise import smoothstep
@@ -25,8 +26,6 @@ _PATTERNS: dict[Kind, tuple[MapPattern, Layer]] = {
     "gcc": ("macula", "gcc"),
 }
 _DISC_MM = 0.9
-#: A map with a longer side holds both the disc and the fovea.
-WIDE_MM = 8
 
 
 def simulated(seed: int, kind: Kind) -> Sheet:

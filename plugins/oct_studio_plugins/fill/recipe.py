@@ -113,7 +113,8 @@ def _sorted_maps(
     for index, exam in enumerate(training.exams):
         progress(0.0, f"Reading map {index + 1} of {len(training.exams)}")
         if (one := kept.map_to_fill(exam)) is None:
-            raise UserError(f"Input {index + 1} has no map. Give --size-mm for bare maps, and segment scans first.")
+            name = training.rows[index].path.name if training.rows else f"Input {index + 1}"
+            raise UserError(f"{name} has no map. Give --size-mm for bare maps, and segment scans first.")
         check_map(one)
         found = find_artifacts(one)
         found = found.with_mask(kept.overruled(found.mask, kept.painted_on(exam), one))

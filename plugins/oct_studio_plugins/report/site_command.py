@@ -25,8 +25,8 @@ def _run(arguments: argparse.Namespace) -> bool:
     target = Path(arguments.output)
     if target.suffix.lower() != ".json":
         raise UserError(f"A reference's name must end in .json, unlike {target.name}.")
-    check_free(target, arguments.force)
     exams, meter = Sources(rows_from(arguments), facts_from(arguments)), Meter()
+    check_free(target, arguments.force, [arguments.manifest, *(row.path for row in exams.rows)])
     try:
         built = site.build(exams, target, arguments.name, meter)
     finally:
