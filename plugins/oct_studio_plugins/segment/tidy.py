@@ -1,5 +1,7 @@
 """From traces to labels: smooth them, judge each A-scan, and find the opening in Bruch's membrane."""
 
+from statistics import median
+
 import numpy as np
 import torch
 from scipy import ndimage
@@ -30,11 +32,11 @@ def _across_bscans(traces: np.ndarray) -> np.ndarray:
     """
     depths, readable = traces[:, _DEPTHS], traces[:, READABLE] > 0
     rise = np.median(np.diff(depths[:, BRUCH], axis=0), axis=1)[:, None, None]
-    median = _median_of_three(depths[:-2] + rise[:-1], depths[1:-1], depths[2:] - rise[1:])
+    middle = _median_of_three(depths[:-2] + rise[:-1], depths[1:-1], depths[2:] - rise[1:])
     smoothed = traces.copy()
     usable = readable[:-2] & readable[1:-1] & readable[2:]
     usable &= usable.mean(axis=1, keepdims=True) > 0.6
-    smoothed[1:-1, _DEPTHS] = np.where(usable[:, None], median, depths[1:-1])
+    smoothed[1:-1, _DEPTHS] = np.where(usable[:, None], middle, depths[1:-1])
     return smoothed
 
 
@@ -94,6 +96,6 @@ def _opening(trace: np.ndarray) -> np.ndarray:
         if len(resting) >= 3 and readable[beyond[:_BMO_SKIP]].all():
             column = inner + outward * membrane[inner] / (membrane[inner] - membrane[beyond[0]])
             rows = trace[BRUCH, resting]
-            slope = np.median(np.diff(rows) / np.diff(resting))
-            ends[side] = column + 0.5, np.median(rows + slope * (column - resting))
+            slope = median(((rows[1:] - rows[:-1]) / (resting[1:] - resting[:-1])).tolist())
+            ends[side] = column + 0.5, median((rows + slope * (column - resting)).tolist())
     return ends
