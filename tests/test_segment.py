@@ -17,8 +17,8 @@ from oct_studio.learn import device as devices
 from oct_studio.learn.cards import model_folder, read_card, shipped_models
 from oct_studio.measure.thickness import thickness
 from oct_studio.simulate import TRUTH, Flaws, make_eye, scan_eye
+from oct_studio_plugins.segment import crops
 from oct_studio_plugins.segment.band import cut_band, find_band
-from oct_studio_plugins.segment.crops import Bank, crops
 from oct_studio_plugins.segment.decode import ordered_surfaces
 from oct_studio_plugins.segment.evaluate import overlap, peripapillary_dice
 from oct_studio_plugins.segment.examples import ANY, Pool, allowed_tissues, bits, example
@@ -158,13 +158,22 @@ def test_crops_keep_their_labels_on_their_pixels_and_follow_the_pools_in_order()
     grey = np.where((labels > 1) & (labels < 8), 200, 10).astype(np.uint8)
     retina = example(grey, allowed_tissues(labels), np.ones(300), 3.9, 20)
     unreadable = example(grey, allowed_tissues(labels), np.zeros(300), 3.9, 20)
-    bank = Bank([Pool(3, [retina]), Pool(1, [unreadable])], torch.device("cpu"))
-    images, allowed, flags = crops(bank, Design(), 32, seed=1)
-    assert torch.equal(images, crops(bank, Design(), 32, seed=1)[0])
+    cropper = crops.Cropper([Pool(3, [retina]), Pool(1, [unreadable])], Design(), torch.device("cpu"), 32)
+    images, allowed, flags = cropper(1)
+    assert not torch.equal(images, cropper(2)[0]) and torch.equal(images, cropper(1)[0])
     assert (allowed[24:] == ANY).all() and (flags[24:, 0] == 0).all() and (flags[:24, 0] == 1).float().mean() > 0.5
     bright = images[:, 0] > 0.4
     assert bright[allowed == bits(Tissue.RNFL)].float().mean() > 0.93
     assert bright[allowed == bits(Tissue.VITREOUS)].float().mean() < 0.02
+
+
+def test_examples_that_do_not_all_fit_take_turns(monkeypatch):
+    flat = np.ones((300, 100), np.uint8)
+    examples = [example(flat, flat * bits(tissue), np.ones(100), 3.9, 20) for tissue in range(2, 6)]
+    monkeypatch.setattr(crops, "_MOST_BYTES", 3 * flat.size)
+    cropper = crops.Cropper([Pool(1, examples)], Design(), torch.device("cpu"), 20, (32, 32))
+    seen = [set(cropper(step)[1].unique().tolist()) - {ANY} for step in range(40)]
+    assert {len(one) for one in seen} == {1} and len(set().union(*seen)) == 4
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -29,7 +29,7 @@ _FOLDERS = {
 }
 #: Every so-manyth B-scan of a user's is kept back, to compare the models on.
 _HOLD_OUT_EVERY = 8
-_MOST_SCORED = 12
+_MOST_BSCANS, _MOST_SCORED = 2000, 12
 _LIMITS = [
     "It is for viewing. Nothing is measured on enhanced pixels, and the segmentation model does not use them.",
     "Compensation makes the faint signal under vessels and deep in the choroid look as sure as the rest.",
@@ -76,16 +76,20 @@ def _from_scratch(training: Training, data: Path, progress: Progress) -> tuple[E
 
 def _adapt(training: Training, progress: Progress) -> tuple[Enhancer, Card]:
     """This leaves out the perceptual loss, so that nothing need be downloaded."""
-    bscans = [(scan, b) for exam in training.exams for scan in exam.scans for b in range(scan.shape[0])]
+    bscans, simulated = list[np.ndarray](), False
+    most_each = max(_MOST_BSCANS // max(len(training.exams), 1), 1)
+    for exam in training.exams:
+        simulated |= exam.details.simulated
+        for scan in exam.scans:
+            bscans += list(scan.grey(np.s_[:: -(-scan.shape[0] // most_each)]).copy())
     if len(bscans) < _HOLD_OUT_EVERY:
         raise UserError(f"Adapting needs at least {_HOLD_OUT_EVERY} B-scans, and there are {len(bscans)}.")
     kept_back = bscans[_HOLD_OUT_EVERY // 2 :: _HOLD_OUT_EVERY]
     del bscans[_HOLD_OUT_EVERY // 2 :: _HOLD_OUT_EVERY]
-    checks = [scan.grey(b) for scan, b in kept_back[:: 1 + len(kept_back) // _MOST_SCORED]]
+    checks = kept_back[:: 1 + len(kept_back) // _MOST_SCORED]
 
     def draw(rng: np.random.Generator) -> np.ndarray:
-        scan, bscan = bscans[rng.integers(len(bscans))]
-        return np.ascontiguousarray(scan.grey(bscan)[:, :: rng.choice((-1, 1))])
+        return np.ascontiguousarray(bscans[rng.integers(len(bscans))][:, :: rng.choice((-1, 1))])
 
     network, card = load_network(TASK, training.model, Enhancer)
     network.to(choose_device(training.device))
@@ -97,7 +101,7 @@ def _adapt(training: Training, progress: Progress) -> tuple[Enhancer, Card]:
         name=f"Enhancer ({training.output.resolve().name})",
         command=f"oct-studio train {TASK} INPUT... {training.length_flags(steps)} -o MODEL, from {card.name}",
         data=[*card.data, yours],
-        learned_from_simulation=card.learned_from_simulation or any(e.details.simulated for e in training.exams),
+        learned_from_simulation=card.learned_from_simulation or simulated,
         figures=[
             {
                 "what": f"SSIM on {len(checks)} other B-scans of the same exams",

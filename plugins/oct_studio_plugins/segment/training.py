@@ -13,7 +13,7 @@ from oct_studio.core.progress import Progress, quiet
 from oct_studio.core.tissues import Tissue
 from oct_studio.learn.device import device_of, inferring
 from oct_studio.learn.loop import fit
-from oct_studio_plugins.segment.crops import CROP, Bank, crops
+from oct_studio_plugins.segment.crops import CROP, Cropper
 from oct_studio_plugins.segment.examples import ANY, Example, Pool, bits
 from oct_studio_plugins.segment.network import TISSUES, Design, LayerNet
 
@@ -62,16 +62,16 @@ def train_network(
     """A new network, or `start` trained on. `pools_at(network, fraction done)` may add pools as it goes."""
     torch.manual_seed(0)
     network = (start or LayerNet(Design())).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    count, size = _GPU_BATCH if device.type == "cuda" else _BATCH
+    batch = _GPU_BATCH if device.type == "cuda" else _BATCH
     has_bfloat16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    banks: dict[int, Bank] = {}
+    cropper: Cropper | None = None
 
     def loss_at(step: int, done: float) -> torch.Tensor:
+        nonlocal cropper
         pools = pools_at(network, done)
-        if len(pools) not in banks:
-            banks.clear()
-            banks[len(pools)] = Bank(pools, device)
-        images, allowed, flags = crops(banks[len(pools)], network.design, count, step, size)
+        if cropper is None or len(cropper.pools) != len(pools):
+            cropper = Cropper(pools, network.design, device, *batch)
+        images, allowed, flags = cropper(step)
         with torch.autocast("cuda", torch.bfloat16) if has_bfloat16 else nullcontext():
             logits, found = (part.float() for part in network.train()(images))
         known = flags.isfinite().float()

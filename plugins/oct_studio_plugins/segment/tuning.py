@@ -9,7 +9,7 @@ from torch.nn import functional
 from oct_studio.core.progress import Progress
 from oct_studio.learn.device import device_of
 from oct_studio.learn.loop import fit
-from oct_studio_plugins.segment.crops import Bank, crops
+from oct_studio_plugins.segment.crops import Cropper
 from oct_studio_plugins.segment.examples import ANY, Example, Pool
 from oct_studio_plugins.segment.network import LayerNet
 from oct_studio_plugins.segment.training import FLAG_WEIGHT, members_of, pixel_weights
@@ -33,10 +33,10 @@ def fine_tune(
     Where labels allow several tissues, and all over the `rehearsed` scans, it is held to what `start` answers.
     """
     network, device = copy.deepcopy(start).eval(), device_of(start)  # Too few scans to renew the batch norms from.
-    bank = Bank([Pool(_OWN, own), Pool(_REHEARSED, rehearsed)], device)
+    cropper = Cropper([Pool(_OWN, own), Pool(_REHEARSED, rehearsed)], network.design, device, _OWN + _REHEARSED)
 
     def loss_at(step: int, done: float) -> torch.Tensor:
-        images, allowed, flags = crops(bank, network.design, _OWN + _REHEARSED, step)
+        images, allowed, flags = cropper(step)
         allowed[_OWN:], flags[_OWN:] = ANY, torch.nan
         with torch.no_grad():
             old_logits, old_flags = start(images)

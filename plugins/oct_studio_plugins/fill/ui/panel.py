@@ -28,7 +28,9 @@ class Panel(PluginPanel):
         if not (name := QFileDialog.getExistingDirectory(self, "Choose a folder of exams")):
             return
         folder, exams = new_model_folder(self.plugin.id), Sources([Row(Path(name).name, Path(name))])
-        training = Training(folder, exams=exams, rows=exams.rows, model=self.values["model"], device=self.values["device"])
+        training = Training(
+            folder, exams=exams, rows=exams.rows, model=self.values["model"], device=self.values["device"]
+        )
 
         def choose(card: Card) -> str:
             self.choose_model(str(folder))
