@@ -11,8 +11,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import psutil
 import torch
 from monai.networks.nets import UNet
@@ -54,7 +56,30 @@ def monai_forward(pixels, device, runs):
                 logits = network(batch.to(device).float().contiguous(memory_format=torch.channels_last))
         logits[0, 0, 0, 0].item()
 
+    if device != "cpu":
+        forward()
     return seconds(forward, runs)
+
+
+def warm(job, scan, device, runs):
+    """The seconds of a job on a scan in memory, after a run that loads its model, and its result."""
+    made = []
+    job(Exam([replace(scan, label_sets={})]), device=device)
+    return seconds(lambda: made.append(job(Exam([replace(scan, label_sets={})]), device=device)), runs), made[0]
+
+
+def row(name, device, runs):
+    scan, peaks = scan_eye(make_eye(20_000, "glaucoma"), *SCANS[name]), []
+    scan.label_sets.clear()
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "scan.h5"
+        api.save(Exam([scan]), path)
+        words = "segment", path, "-o", path.with_suffix(".npy"), "--force", "--device", device
+        monai, whole = monai_forward(scan.pixels, device, runs), seconds(lambda: command(peaks, *words), runs)
+    (segment, labels), (enhance, _) = (warm(job, scan, device, runs) for job in (api.segment, api.enhance))
+    same = np.mean(labels.volume == api.segment(Exam([scan]), device="cpu").volume)
+    cells = f"{monai:.3g} | {whole:.3g} | {max(peaks) / 2**20:.0f} | {segment:.3g} | {enhance:.3g} | {same:.4%}"
+    return f"| {name}, {' x '.join(map(str, scan.shape))} | {cells} |"
 
 
 def main():
@@ -63,30 +88,9 @@ def main():
     parser.add_argument("--scans", nargs="+", choices=SCANS, default=list(SCANS))
     parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
-    print(
-        "| Scan | MONAI forward, s | `segment` command, s | its peak memory, MB | `api.segment`, s | `api.enhance`, s |"
-    )
+    print("| Scan | MONAI, s | The command, s | Its memory, MB | api.segment, s | api.enhance, s | As on the CPU |")
     for name in options.scans:
-        scan = scan_eye(make_eye(20_000, "glaucoma"), *SCANS[name])
-        scan.label_sets.clear()
-        peaks = []
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / "scan.h5"
-            api.save(Exam([scan]), path)
-            words = "segment", path, "-o", path.with_suffix(".npy"), "--force", "--device", options.device
-            cells = [
-                monai_forward(scan.pixels, options.device, options.runs),
-                seconds(lambda: command(peaks, *words), options.runs),  # noqa: B023
-                max(peaks) / 2**20,
-                seconds(lambda: api.segment(api.load(path), device=options.device), options.runs),  # noqa: B023
-                seconds(lambda: api.enhance(api.load(path), device=options.device), options.runs),  # noqa: B023
-            ]
-        print(
-            f"| {name}, {' x '.join(map(str, scan.shape))} |",
-            " | ".join(f"{cell:.3g}" for cell in cells),
-            "|",
-            flush=True,
-        )
+        print(row(name, options.device, options.runs), flush=True)
 
 
 if __name__ == "__main__":
