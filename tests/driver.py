@@ -5,8 +5,7 @@ from PySide6.QtGui import QKeySequence
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QToolBar
 
-from oct_studio.gui import theme
-from oct_studio.gui.window import Window
+from oct_studio.gui.app import show_window
 
 LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
 
@@ -14,10 +13,8 @@ LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
 class Driver:
     def __init__(self, qtbot):
         QApplication.setAttribute(Qt.ApplicationAttribute.AA_DontUseNativeDialogs)
-        theme.apply(QApplication.instance())
-        self.qtbot, self.window = qtbot, Window()
+        self.qtbot, self.window = qtbot, show_window()
         self.session, self.views = self.window.session, self.window.workspace
-        self.window.show()
         qtbot.waitExposed(self.window)
 
     def wait(self, condition):

@@ -131,8 +131,8 @@ def test_dying_before_or_after_the_replace_loses_nothing(path, monkeypatch, step
 def test_with_the_journals_disk_full_a_stroke_is_refused_whole(path, monkeypatch):
     connect = sqlite3.connect
 
-    def limited(*arguments):
-        database = connect(*arguments)
+    def limited(*arguments, **keywords):
+        database = connect(*arguments, **keywords)
         database.execute("PRAGMA max_page_count = 8")
         return database
 

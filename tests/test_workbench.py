@@ -174,7 +174,7 @@ def test_retraining_cancels_resumes_and_is_adopted(app, tmp_path):
     assert page.train_button.text() == "Resume" and page.models.list.count() == 2
     with app.qtbot.waitSignal(app.window.jobs.ended, timeout=120_000):
         app.click(page.train_button)
-    assert len(page.curve.getData()[0]) > 1 and "too few patients" in page.models.about.text()
+    assert len(page.losses) > 1 and "too few patients" in page.models.about.text()
     app.click(page.models.adopt_button)
     assert cards.model_folder("segment").parent == cards.library()
     page.models.list.setCurrentRow(1)

@@ -22,49 +22,51 @@ class Where(NamedTuple):
 
 @dataclass(frozen=True)
 class Edit:
-    """The new state of what changes: perhaps the header, and packed B-scans of scans' parts.
+    """The new state of what changes: perhaps the header, packed B-scans, and whole `parts` by scan and name.
 
-    An edit whose header adds a part holds all of that part's B-scans. It may also bring the part `ready` for
-    use, by scan and name, which spares the unpacking.
+    A part that the header adds comes whole, or as all of its B-scans.
     """
 
     title: str
     header: headers.Header | None = None
     bscans: dict[Where, bytes] = field(default_factory=dict)
-    ready: Mapping[tuple[int, str], Part] = field(default_factory=dict)
+    parts: Mapping[tuple[int, str], Part] = field(default_factory=dict)
 
 
-def apply(exam: Exam, edit: Edit) -> Edit:
-    """Change the exam, and return the edit that changes it back."""
-    places = set(edit.bscans)
-    for index, record in enumerate(edit.header["scans"] if edit.header else []):
-        scan = exam.scans[index]
-        removed = scan.parts.keys() - record["parts"].keys()
-        places |= {Where(index, name, bscan) for name in removed for bscan in range(scan.shape[0])}
-    earlier = {at: part.pack(at.bscan) for at in places if (part := exam.scans[at.scan].parts.get(at.part))}
-    inverse = Edit(edit.title, headers.describe(exam) if edit.header else None, earlier)
-    for (index, name), ready in edit.ready.items():
-        if isinstance(ready, LabelSet):
-            exam.scans[index].label_sets[name] = ready
+def inverse(exam: Exam, edit: Edit) -> Edit:
+    """The edit that would undo one that is about to be applied. It keeps whole parts as they are, uncopied."""
+    bscans = {
+        at: labels.pack(at.bscan) for at in edit.bscans if (labels := exam.scans[at.scan].label_sets.get(at.part))
+    }
+    parts = {
+        (index, name): part
+        for index, record in enumerate(edit.header["scans"] if edit.header else [])
+        for name, part in exam.scans[index].parts.items()
+        if (index, name) in edit.parts or name not in record["parts"]
+    }
+    return Edit(edit.title, headers.describe(exam) if edit.header else None, bscans, parts)
+
+
+def apply(exam: Exam, edit: Edit) -> None:
+    for (index, name), part in edit.parts.items():
+        if isinstance(part, LabelSet):
+            exam.scans[index].label_sets[name] = part
         else:
-            exam.scans[index].enhanced = ready
+            exam.scans[index].enhanced = part
     if edit.header:
         headers.restore(exam, edit.header)
-    for at, packed in edit.bscans.items():
-        if at[:2] not in edit.ready and (part := exam.scans[at.scan].parts.get(at.part)) and earlier.get(at) != packed:
-            part.unpack(at.bscan, packed)
-    return inverse
+    for at, content in edit.bscans.items():
+        if changed := exam.scans[at.scan].parts.get(at.part):
+            changed.unpack(at.bscan, content)
 
 
 def put(title: str, exam: Exam, parts: Mapping[tuple[int, str], Part], findings: Mapping[str, Finding] = {}) -> Edit:
     """The edit that adds or replaces whole parts, keyed by scan and name, and findings. The exam takes them over."""
     header = headers.describe(exam)
     header["findings"] |= {name: finding.record for name, finding in findings.items()}
-    bscans: dict[Where, bytes] = {}
     for (index, name), part in parts.items():
         header["scans"][index]["parts"][name] = headers.about(part)
-        bscans |= {Where(index, name, bscan): part.pack(bscan) for bscan in range(exam.scans[index].shape[0])}
-    return Edit(title, header, bscans, parts)
+    return Edit(title, header, parts=parts)
 
 
 class History:
@@ -80,11 +82,12 @@ class History:
         self.undoable: list[Edit] = []
         self.redoable: list[Edit] = []
 
-    def do(self, edit: Edit) -> None:
+    def do(self, edit: Edit) -> Edit:
         self.undoable.append(self._commit(edit))
         del self.undoable[:-UNDO_STEPS]
         self.redoable.clear()
         self.changed.emit(edit)
+        return edit
 
     def undo(self) -> Edit | None:
         return self._move(self.undoable, self.redoable)
@@ -102,4 +105,6 @@ class History:
 
     def _commit(self, edit: Edit) -> Edit:
         self._store(edit)
-        return apply(self.exam, edit)
+        back = inverse(self.exam, edit)
+        apply(self.exam, edit)
+        return back

@@ -1,20 +1,19 @@
 """An enhanced picture of a scan. It stands beside the raw pixels and never replaces them."""
 
-from dataclasses import dataclass
+import uuid
+from dataclasses import dataclass, field
 
 import numpy as np
 
 
 @dataclass(eq=False)
 class Enhanced:
-    """uint8, in the scan's shape. Edits hold it a B-scan at a time, as they do labels."""
+    """uint8, in the scan's shape. An edit replaces it whole, so the journal keeps it once, under its `key`."""
 
     pixels: np.ndarray
     author: str = ""
     note: str = ""
-
-    def pack(self, bscan: int) -> bytes:
-        return self.pixels[bscan].tobytes()
+    key: str = field(init=False, repr=False, default_factory=lambda: uuid.uuid4().hex)
 
     def unpack(self, bscan: int, packed: bytes) -> None:
         self.pixels[bscan] = np.frombuffer(packed, np.uint8).reshape(self.pixels.shape[1:])

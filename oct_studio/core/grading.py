@@ -45,7 +45,7 @@ def use_for_measuring(exam: Exam, scan_index: int, name: str) -> Edit:
     scan = exam.scans[scan_index]
     parts = {(scan_index, WORKING_SET): scan.label_sets[name].part()}
     if earlier := scan.label_sets.get(WORKING_SET):
-        parts[scan_index, free_name(scan, "Earlier segmentation")] = earlier.part()
+        parts[scan_index, free_name(scan, "Earlier segmentation")] = earlier
     return edits.put("Use for measuring", exam, parts)
 
 

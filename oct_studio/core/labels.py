@@ -1,9 +1,14 @@
 """A named set of labels for one scan."""
 
 import json
+import os
+import threading
 import zlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from enum import IntFlag
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -50,7 +55,7 @@ class LabelSet:
 
     `confidence` runs from 0 to 1. `bmo` holds up to two ends of Bruch's membrane per B-scan, as (A-scan,
     depth) in pixels. In both, NaN is unknown. `log` has the changes to each B-scan, oldest first. After writing
-    to `volume`, call `touch`.
+    to `volume`, call `touch`. Other threads may trace and pack meanwhile.
     """
 
     volume: np.ndarray
@@ -66,12 +71,14 @@ class LabelSet:
     _in_order: np.ndarray = field(init=False, repr=False)
     _traced: np.ndarray = field(init=False, repr=False)
     _packed: dict[int, bytes] = field(init=False, repr=False, default_factory=dict)
+    _locks: list[threading.Lock] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         bscans, _, ascans = self.volume.shape
         self._surfaces = np.empty((bscans, len(SURFACES), ascans), np.float32)
         self._in_order = np.empty((bscans, ascans), bool)
         self._traced = np.zeros(bscans, bool)
+        self._locks = [threading.Lock() for _ in range(bscans)]
 
     @classmethod
     def of(cls, volume: np.ndarray, source: Source, author: str = "", note: str = "") -> "LabelSet":
@@ -117,22 +124,23 @@ class LabelSet:
         made = LabelSet(**arrays, author=self.author, note=self.note)
         numbers = list(enumerate(range(len(self.volume))[bscans]))
         made.log = {new: self.log[old] for new, old in numbers if old in self.log}
-        made._packed = {new: self._packed[old] for new, old in numbers if old in self._packed}
-        made._surfaces[:], made._in_order[:], made._traced[:] = (
-            array[bscans] for array in (self._surfaces, self._in_order, self._traced)
-        )
+        made._packed = {new: tissues for new, old in numbers if (tissues := self._packed.get(old))}
+        made._traced[:] = self._traced[bscans]
+        made._surfaces[:], made._in_order[:] = self._surfaces[bscans], self._in_order[bscans]
         return made
 
     def touch(self, bscan: int) -> None:
         """Forget what was derived from a B-scan's `volume`."""
-        self._traced[bscan] = False
-        self._packed.pop(bscan, None)
+        with self._locks[bscan]:
+            self._traced[bscan] = False
+            self._packed.pop(bscan, None)
 
     def traced(self, bscan: int) -> tuple[np.ndarray, np.ndarray]:
         """`surfaces.trace` of one B-scan, remembered."""
-        if not self._traced[bscan]:
-            self._surfaces[bscan], self._in_order[bscan] = surfaces.trace(self.volume[bscan])
-            self._traced[bscan] = True
+        with self._locks[bscan]:
+            if not self._traced[bscan]:
+                self._surfaces[bscan], self._in_order[bscan] = surfaces.trace(self.volume[bscan])
+                self._traced[bscan] = True
         return self._surfaces[bscan], self._in_order[bscan]
 
     def surfaces(self) -> np.ndarray:
@@ -151,28 +159,39 @@ class LabelSet:
 
         The tissues are one zlib stream and the rest a second, so that a change to the rest is cheap.
         """
-        if bscan not in self._packed:
-            # A job's thread may pack while a stroke ends, and must not overwrite what that stroke left.
-            self._packed.setdefault(bscan, zlib.compress(self.volume[bscan].tobytes(), 1))
         rest = [np.asarray(instead.get(name, a[bscan]), a.dtype).tobytes() for name, a in self._small_arrays.items()]
         log = json.dumps(instead.get("log", self.log.get(bscan, ()))).encode()
-        return self._packed[bscan] + zlib.compress(b"".join(rest) + log, 1)
+        return self._packed_tissues(bscan) + zlib.compress(b"".join(rest) + log, 1)
+
+    def _packed_tissues(self, bscan: int) -> bytes:
+        with self._locks[bscan]:
+            if bscan not in self._packed:
+                image = self.volume[bscan]
+                self._packed[bscan] = zlib.compress(image.tobytes(), 1) if image.any() else _packed_blank(image.size)
+            return self._packed[bscan]
+
+    def prepare(self) -> None:
+        """Trace and pack every B-scan now, on all cores, so that measuring and editing need not."""
+        todo = [b for b in range(len(self.volume)) if not (self._traced[b] and b in self._packed)]
+        _side_by_side(lambda bscan: (self.traced(bscan), self._packed_tissues(bscan)), todo)
 
     @property
     def _small_arrays(self) -> dict[str, np.ndarray]:
         return {name: array for name, array in self.arrays.items() if array is not self.volume}
 
     def unpack(self, bscan: int, packed: bytes) -> None:
-        """A journal of format version 1 has one stream for all, and no log."""
-        rest, image = b"", self.volume[bscan]
-        if bscan not in self._packed or not packed.startswith(self._packed[bscan]):
-            stream = zlib.decompressobj()
-            data = stream.decompress(packed)
-            image[:], rest = np.frombuffer(data, np.uint8, image.size).reshape(image.shape), data[image.size :]
-            self.touch(bscan)
-            if not rest:
-                self._packed[bscan] = packed[: -len(stream.unused_data)]
-        rest, offset = rest or zlib.decompress(packed[len(self._packed[bscan]) :]), 0
+        with self._locks[bscan]:
+            if (tissues := self._packed.pop(bscan, None)) and packed.startswith(tissues):
+                rest = b""
+            else:
+                stream, image = zlib.decompressobj(), self.volume[bscan]
+                data = stream.decompress(packed)
+                image[:] = np.frombuffer(data, np.uint8, image.size).reshape(image.shape)
+                tissues, rest = packed[: -len(stream.unused_data)], data[image.size :]
+                self._traced[bscan] = False
+            if not rest:  # A journal of format version 1 has one stream for all, and no log.
+                self._packed[bscan], rest = tissues, zlib.decompress(packed[len(tissues) :])
+        offset = 0
         for array in self._small_arrays.values():
             part = array[bscan : bscan + 1]
             part[:] = np.frombuffer(rest, array.dtype, part.size, offset).reshape(part.shape)
@@ -182,8 +201,14 @@ class LabelSet:
             self.log[bscan] = tuple(map(Change.from_row, rows))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Travel between processes packed, at a hundredth of the size. The thread that gets it also traces it."""
-        return _unpacked, (self.volume.shape, [self.pack(b) for b in range(len(self.volume))], self.author, self.note)
+        """Travel between processes with the tissues packed, at a fiftieth of their size, and already traced."""
+        self.prepare()
+        tissues, traces = [], (np.empty_like(self._surfaces), np.empty_like(self._in_order))
+        for bscan in range(len(self.volume)):
+            tissues.append(self._packed_tissues(bscan))
+            traces[0][bscan], traces[1][bscan] = self.traced(bscan)
+        rest = {**self._small_arrays, "author": self.author, "note": self.note, "log": dict(self.log)}
+        return _arrived, (self.volume.shape, tissues, traces, rest)
 
     def keep_hand_edits(self, earlier: "LabelSet", and_reviewed: bool) -> None:
         """Take over the A-scans that were edited in `earlier`, its marks, and perhaps its reviewed B-scans.
@@ -213,9 +238,25 @@ class LabelSet:
                 self.bmo[bscan] = earlier.bmo[bscan]
 
 
-def _unpacked(shape: tuple[int, ...], bscans: list[bytes], author: str, note: str) -> LabelSet:
-    labels = LabelSet.of(np.empty(shape, np.uint8), Source.NONE, author, note)
-    for bscan, packed in enumerate(bscans):
-        labels.unpack(bscan, packed)
-        labels.traced(bscan)
+@cache
+def _packed_blank(size: int) -> bytes:
+    return zlib.compress(bytes(size), 1)
+
+
+def _side_by_side(work: Callable[[int], object], bscans: list[int]) -> None:
+    cores = max(min(os.cpu_count() or 1, len(bscans) // 8, 4), 1)
+    with ThreadPoolExecutor(cores) as pool:
+        list(pool.map(lambda first: [work(bscan) for bscan in bscans[first::cores]], range(cores)))
+
+
+def _arrived(shape: tuple[int, ...], tissues: list[bytes], traces: tuple[np.ndarray, ...], rest: dict) -> LabelSet:
+    labels = LabelSet(np.empty(shape, np.uint8), **rest)
+
+    def inflate(bscan: int) -> None:
+        image = labels.volume[bscan]
+        image[:] = np.frombuffer(zlib.decompress(tissues[bscan], bufsize=image.size), np.uint8).reshape(image.shape)
+
+    _side_by_side(inflate, list(range(shape[0])))
+    labels._packed, labels._traced[:] = dict(enumerate(tissues)), True
+    labels._surfaces, labels._in_order = traces
     return labels

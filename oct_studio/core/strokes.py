@@ -113,14 +113,14 @@ class Stroke:
             labels.record(bscan, Change.now(who, BMO, slice(0, self._image.shape[1])))
         record_correction(labels, bscan, self._before, who, self._title)
         packed = labels.pack(bscan)
+        if packed == self._packed:
+            return False
         if self._is_new:
-            edit = put(self._title, self._history.exam, {(scan, name): labels.part()})
+            self._history.do(put(self._title, self._history.exam, {(scan, name): labels}))
         else:
-            edit = Edit(self._title, bscans={self.where: packed})
-        self.cancel()
-        if packed != self._packed:
-            self._history.do(edit)
-        return packed != self._packed
+            self.cancel()  # The history notes the state before, and stores the edit before it takes effect.
+            self._history.do(Edit(self._title, bscans={self.where: packed}))
+        return True
 
 
 def record_correction(labels: LabelSet, bscan: int, before: np.ndarray, who: str, what: str) -> None:

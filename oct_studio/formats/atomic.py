@@ -1,5 +1,6 @@
 """Replace a file so that a crash or a full disk leaves the old one whole."""
 
+import errno
 import os
 import shutil
 import uuid
@@ -9,6 +10,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from oct_studio.core.errors import UserError, plain
+
+
+def _refusal(path: Path, error: OSError) -> UserError:
+    is_full = error.errno in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
+    advice = "Free some space, or choose another disk." if is_full else "Choose another folder or name."
+    return UserError(f"Cannot write {path.name}: {plain(error)}. {advice}")
 
 
 @contextmanager
@@ -26,7 +33,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         temporary.replace(target)
     except OSError as error:
-        raise UserError(f"Cannot write {path.name}: {plain(error)}.") from error
+        raise _refusal(path, error) from error
     finally:
         with suppress(OSError):
             temporary.unlink()
@@ -49,6 +56,6 @@ def new_folder(path: Path) -> Iterator[Path]:
         yield temporary
         temporary.rename(path)
     except OSError as error:
-        raise UserError(f"Cannot write {path.name}: {plain(error)}.") from error
+        raise _refusal(path, error) from error
     finally:
         shutil.rmtree(temporary, ignore_errors=True)

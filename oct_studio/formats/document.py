@@ -9,11 +9,12 @@ from filelock import FileLock, Timeout
 
 from oct_studio.core import edits
 from oct_studio.core.edits import Edit, History
+from oct_studio.core.enhanced import Enhanced
 from oct_studio.core.errors import UserError, plain
 from oct_studio.core.exam import Exam
 from oct_studio.core.facts import Facts
-from oct_studio.formats import reading
-from oct_studio.formats.journal import Journal, journals_of, stem_for
+from oct_studio.formats import home, reading
+from oct_studio.formats.journal import Journal, drop_spare_pictures, journals_of, stem_for
 
 
 def load(path: Path, facts: Facts) -> Exam:
@@ -45,7 +46,7 @@ def lock(path: Path) -> FileLock | None:
     except Timeout:
         return None
     except OSError as error:
-        raise UserError(f"Cannot write in {file.parent}: {plain(error)}.") from error
+        raise UserError(f"Its lock and journal cannot be written ({plain(error)}). {home.advice()}") from error
     return held
 
 
@@ -65,8 +66,13 @@ def replace_exam(exam: Exam, path: Path, updates: bool = False) -> None:
         exam_file.write(exam, path)
         if spent:
             spent.delete()
+            drop_spare_pictures(path)
     finally:
         held.release()
+
+
+def _refuse(edit: Edit) -> None:
+    raise UserError("This exam is closed.")
 
 
 class Document:
@@ -117,6 +123,12 @@ class Document:
         self.check_writable()
         self._journal.record(edit)
         self.modified = True
+
+    def expect_pictures(self, pictures: dict[int, Enhanced]) -> None:
+        """Store these scans' coming pictures, and those that undo would bring back. Any thread may call this."""
+        for index, picture in pictures.items():
+            for one in filter(None, (picture, self.exam.scans[index].enhanced)):
+                self._journal.store_picture(one)
 
     def save(self, path: Path | None = None) -> None:
         """Write the exam file, or go on in a new one at `path`. On failure nothing has changed."""
@@ -169,8 +181,10 @@ class Document:
         self._journal.close()
         self._release()
         self.read_only = "It is closed."
+        self.history = History(self.exam, _refuse)  # Without the cycle, the exam is freed at once.
 
     def _release(self) -> None:
         if self._lock is not None:
+            drop_spare_pictures(self.path)
             self._lock.release()
             self._lock = None

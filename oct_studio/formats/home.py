@@ -8,3 +8,8 @@ import platformdirs
 
 def data_folder() -> Path:
     return Path(os.environ.get("OCT_STUDIO_HOME") or platformdirs.user_data_dir("OCT Studio", appauthor=False))
+
+
+def advice() -> str:
+    """What to do when that folder cannot be written."""
+    return f"Free some space for {data_folder()} and make it writable, or set OCT_STUDIO_HOME to another folder."

@@ -5,6 +5,7 @@ That library loads an OpenCV with a Qt of its own, which would break the window,
 
 import importlib.util
 import json
+import struct
 import subprocess
 import sys
 import tempfile
@@ -21,13 +22,42 @@ from oct_studio.formats.common import Items, described, details
 
 MAGIC = (b"CMDb", b"E2EMulti", b"FOCT")
 _TIMEOUT_S = 600
+_E2E_ENTRY, _E2E_CHUNK, _E2E_IMAGE = struct.Struct("<2I36x"), struct.Struct("<32x3I4xH2xI"), 2**30
 
 
 def items(path: Path) -> Items:
     if importlib.util.find_spec("oct_converter") is None:
         raise UserError("Reading .e2e, .fda and .fds files needs OCT Studio's vendors extra: pip install '.[vendors]'.")
     about = path.stat()
-    return _decoded(path.resolve(), about.st_size, about.st_mtime_ns)
+    decoded = partial(_decoded, path.resolve(), about.st_size, about.st_mtime_ns)
+    return [partial(lambda number: decoded()[number](), number) for number in range(_count(path))]
+
+
+def _count(path: Path) -> int:
+    """A Topcon file holds one scan, and an `.e2e` one for each series with B-scans. This decodes none of them."""
+    with path.open("rb") as file:
+
+        def at(place: int, size: int) -> bytes:
+            file.seek(skipped + place)
+            return file.read(size)
+
+        start = file.read(8)
+        if start.startswith(b"FOCT"):
+            return 1
+        skipped, series, seen = 64 * (start == b"E2EMulti"), set(), set()
+        (directory,) = struct.unpack("<40xI", at(36, 44))
+        while directory:
+            if directory in seen:
+                raise ValueError("its directory loops")
+            seen.add(directory)
+            count, earlier = struct.unpack("<36xI4xI", at(directory, 48))
+            for entry, chunk in _E2E_ENTRY.iter_unpack(at(directory + 52, min(count, 2**16) * _E2E_ENTRY.size)):
+                if chunk > entry and len(header := at(chunk, _E2E_CHUNK.size)) == _E2E_CHUNK.size:
+                    *name, is_bscan, kind = _E2E_CHUNK.unpack(header)
+                    if is_bscan == 1 and kind == _E2E_IMAGE:
+                        series.add(tuple(name))
+            directory = earlier
+    return len(series)
 
 
 @lru_cache(maxsize=1)

@@ -1,11 +1,15 @@
 """The map and the profile of what is shown, worked out once after each change and shared by the views."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from PySide6.QtCore import QObject, QRectF, QTimer, Signal
 
+from oct_studio.core.exam import Exam
 from oct_studio.core.geometry import Geometry
+from oct_studio.core.tissues import Tissue
+from oct_studio.gui.background import Latest
 from oct_studio.gui.session import Session
 from oct_studio.measure import sampling
 from oct_studio.measure.thickness import thickness
@@ -35,8 +39,31 @@ class Plane:
         return cls(geometry, QRectF(*low, *(high - low)), sampler)
 
 
+@dataclass(frozen=True)
+class _Found:
+    plane: Plane | None = None
+    thickness: np.ndarray | None = None
+    measurements: Workup | None = None
+
+
+def _work_out(
+    exam: Exam, name: str | None, tissue: Tissue, choices: Choices, bscan: int, plane: Plane | None
+) -> _Found:
+    """Of an exam's one scan or, without any, of its maps. `plane` is reused if it still fits."""
+    layer = None
+    if exam.scans:
+        (scan,) = exam.scans
+        plane = plane if plane and plane.geometry == scan.geometry else Plane.over(scan.geometry)
+        if name is None:
+            return _Found(plane)
+        layer = thickness(scan, scan.label_sets[name], tissue)
+    measurements = Workup(exam, name, choices, bscan)
+    _ = measurements.rnfl and measurements.rnfl.quadrants.readings  # It is lazy, and the window's thread must not wait.
+    return _Found(plane if exam.scans else None, layer, measurements)
+
+
 class Analysis(QObject):
-    """It runs once the B-scan is on screen, so that opening and painting never wait for it."""
+    """It runs on a thread, once the B-scan is on screen, so that opening and painting never wait for it."""
 
     updated = Signal()
 
@@ -47,15 +74,17 @@ class Analysis(QObject):
         self.thickness: np.ndarray | None = None
         self.measurements: Workup | None = None
         self.choices = Choices()
+        self._subject: object = None
+        self._work = Latest(self)
         self._timer = QTimer(self, singleShot=True, interval=1)
-        self._timer.timeout.connect(self._update)
+        self._timer.timeout.connect(self._start)
         for signal in (session.replaced, session.edited, session.display.events.map_tissue):
             signal.connect(self._outdate)
         session.moved.connect(self._moved)
 
     @property
     def is_current(self) -> bool:
-        return not self._timer.isActive()
+        return not (self._timer.isActive() or self._work.busy)
 
     def choose(self, choices: Choices) -> None:
         """Measure in this way from now on, on every page."""
@@ -63,24 +92,33 @@ class Analysis(QObject):
         self._outdate()
 
     def _outdate(self) -> None:
+        self._work.drop()
         self._timer.start()
+        if (subject := self._session.scan or self._session.exam) is not self._subject:
+            self._subject = subject
+            self._show(_Found())  # One eye's numbers must never stand beside another's B-scan.
 
     def _moved(self) -> None:
         """The profile follows the cursor from one circle scan to another."""
         scan, profile = self._session.scan, self.measurements and self.measurements.profile
-        if scan and profile and self._session.bscan in scan.geometry.circles and profile.bscan != self._session.bscan:
-            self._outdate()
+        if scan and self._session.bscan in scan.geometry.circles:
+            is_shown = self.is_current and (not profile or profile.bscan == self._session.bscan)
+            if not is_shown:
+                self._outdate()
 
-    def _update(self) -> None:
-        session, exam, scan, name = self._session, self._session.exam, self._session.scan, self._session.label_set
-        self.thickness = self.measurements = None
-        if exam is None or scan is None:
-            self.plane = None
-            self.measurements = Workup(exam, choices=self.choices) if exam else None
-        else:
-            if self.plane is None or self.plane.geometry != scan.geometry:
-                self.plane = Plane.over(scan.geometry)
-            if name:
-                self.thickness = thickness(scan, scan.label_sets[name], session.display.map_tissue)
-                self.measurements = Workup(replace(exam, scans=[scan], maps=[]), name, self.choices, session.bscan)
+    def _start(self) -> None:
+        session, exam, scan = self._session, self._session.exam, self._session.scan
+        if exam is not None:
+            exam = replace(exam, scans=[replace(scan, label_sets=dict(scan.label_sets))], maps=[]) if scan else exam
+            asked = session.label_set, session.display.map_tissue, self.choices, session.bscan, self.plane
+            self._work.ask(partial(_work_out, exam, *asked), self._finish)
+
+    def _finish(self, found: _Found | Exception) -> None:
+        if isinstance(found, Exception):
+            self._show(_Found())
+            raise found
+        self._show(found)
+
+    def _show(self, found: _Found) -> None:
+        self.plane, self.thickness, self.measurements = found.plane, found.thickness, found.measurements
         self.updated.emit()

@@ -1,5 +1,6 @@
 """Start the window."""
 
+import gc
 import signal
 import sys
 import traceback
@@ -22,11 +23,15 @@ if TYPE_CHECKING:
 def show_window() -> "Window":
     from oct_studio.gui.window import Window
 
-    app = QApplication.instance() or QApplication(["oct-studio"])
+    running = QApplication.instance()
+    app = running or QApplication(["oct-studio"])
     assert isinstance(app, QApplication)
     theme.apply(app)
     window = Window()
+    theme.style(app)
     window.show()
+    if not running:
+        gc.freeze()  # All of this lasts as long as the process, and the collector need never search it.
     return window
 
 

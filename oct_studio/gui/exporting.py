@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QWidget
 
 from oct_studio import exports
 from oct_studio.formats.atomic import replacing
+from oct_studio.gui.background import wait_for
 from oct_studio.gui.files import Files
 from oct_studio.gui.session import Session
 
@@ -29,7 +30,7 @@ def export_part(session: Session, files: Files, what: exports.What) -> None:
     session.finish_stroke()
     kinds = {form: kind for form, kind in _KINDS.items() if form in exports.FORMATS[what]}
     write = partial(exports.export, document.exam, what, label_set=session.label_set, scan_index=session.scan_index)
-    files.ask_where(f"Export the {what}", what, kinds, write)
+    files.ask_where(f"Export the {what}", what, kinds, lambda path: wait_for(partial(write, path)))
 
 
 def export_picture(files: Files, view: QWidget, name: str) -> None:

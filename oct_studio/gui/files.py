@@ -11,18 +11,24 @@ from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 
 from oct_studio.commands import cohort
 from oct_studio.core.errors import UserError, plain
+from oct_studio.core.exam import Exam
 from oct_studio.core.facts import Facts, complete
 from oct_studio.formats import reading
 from oct_studio.formats.document import Document
 from oct_studio.formats.home import data_folder
 from oct_studio.gui import demo
-from oct_studio.gui.background import Background
+from oct_studio.gui.background import Background, wait_for
 from oct_studio.gui.facts_dialog import FactsDialog, KindDialog, lacking
 from oct_studio.gui.session import Session
 from oct_studio.gui.widgets import Banner
 
 _RECENT = 30
 _EXAM = {"h5": "Exam"}
+
+
+def _prepare(exam: Exam) -> None:
+    for labels in [labels for scan in exam.scans for labels in scan.label_sets.values()]:
+        labels.prepare()
 
 
 class Files(QObject):
@@ -144,6 +150,7 @@ class Files(QObject):
         self._session.show(document)
         self._remember([document.path])
         self.opened.emit()
+        self._background.run(partial(_prepare, document.exam), lambda outcome: None)
         if document.read_only:
             self._banner.tell(f"This exam is read-only. {document.read_only}")
             return
@@ -217,13 +224,20 @@ class Files(QObject):
 
     def _write(self, document: Document, path: Path) -> None:
         self._session.finish_stroke()
-        document.save(path)
+        self._session.hinted.emit(f"Saving {path.name}…")
+        try:
+            wait_for(partial(document.save, path))
+        finally:
+            self._session.hinted.emit("")
         self._banner.hide()
         self._remember([document.path])
 
     def _recover(self, document: Document) -> None:
         name = f"{document.path.stem} (recovered)"
-        self.ask_where("Save the recovered edits", name, _EXAM, partial(document.recover, document.orphans[0]))
+        orphan = document.orphans[0]
+        self.ask_where(
+            "Save the recovered edits", name, _EXAM, lambda path: wait_for(partial(document.recover, orphan, path))
+        )
 
     def close(self) -> bool:
         """Save and close the open exam, unless the user would rather not. Unsaved edits stay in the journal."""

@@ -4,9 +4,9 @@ import threading
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from PySide6.QtCore import QObject, QTimer, Signal
+from PySide6.QtCore import QObject, Signal
 
 from oct_studio.core.errors import Cancelled, plain
 from oct_studio.formats.document import Document
@@ -18,6 +18,15 @@ from oct_studio.plugin.worker import Job, Worker
 
 #: The name of the worklist's job. A plugin's job has the plugin's id for its name.
 BATCH = ""
+
+
+class _Order(NamedTuple):
+    """`prepare` gets the result on the job's thread. `use` then gets it on the window's, and returns what to say."""
+
+    title: str
+    job: Job
+    use: Callable[[Any], str]
+    prepare: Callable[[Any], object] = lambda result: None
 
 
 class Jobs(QObject):
@@ -36,7 +45,7 @@ class Jobs(QObject):
         self._background = Background(self)
         self.worker, self._apart = Worker(), Worker()
         #: The last job of each name that was asked for while the warm worker was busy.
-        self._waiting: dict[str, tuple[str, Job, Callable[[Any], str]]] = {}
+        self._waiting: dict[str, _Order] = {}
         self._running: dict[Worker, tuple[str, threading.Event]] = {}
 
     def is_running(self, name: str) -> bool:
@@ -73,36 +82,44 @@ class Jobs(QObject):
         ]
 
         def use(result: Result) -> str:
-            if document is not self._session.document:
+            if document is not self._session.document or not self._store(plugin, document, result):
                 return ""
-            self._store(plugin, document, result)
             if then:
                 then()
             return result.message
 
-        self.run_warm(name, plugin.title, partial(plugin.run, replace(document.exam, scans=scans), options), use)
+        job = partial(plugin.run, replace(document.exam, scans=scans), options)
+        self._order(name, _Order(plugin.title, job, use, lambda result: document.expect_pictures(result.enhanced)))
 
     def run_warm(self, name: str, title: str, job: Job, use: Callable[[Any], str]) -> None:
         """Run a short job in the warm worker, once that is free. Closing the exam cancels it."""
+        self._order(name, _Order(title, job, use))
+
+    def _order(self, name: str, order: _Order) -> None:
         if self.can_start(name):
-            self._launch(self.worker, name, title, job, use)
+            self._launch(self.worker, name, order)
         else:
-            self._waiting[name] = title, job, use
+            self._waiting[name] = order
 
     def run_apart(self, name: str, title: str, job: Job, use: Callable[[Any], str]) -> None:
         """Run a long job that does not touch the open exam. `use` gets its result, and returns what to say."""
         if self._apart in self._running or self.is_running(name):
             self._session.failed.emit("Another long job is running. Wait for it, or cancel it.")
         else:
-            self._launch(self._apart, name, title, job, use)
+            self._launch(self._apart, name, _Order(title, job, use))
 
-    def _launch(self, worker: Worker, name: str, title: str, job: Job, use: Callable[[Any], str]) -> None:
+    def _launch(self, worker: Worker, name: str, order: _Order) -> None:
         cancel = threading.Event()
         self._running[worker] = name, cancel
         self.started.emit(name)
         self.progressed.emit(name, 0, "Starting…")
-        work = partial(worker.run, title, job, partial(self.progressed.emit, name), cancel)
-        self._background.run(work, partial(self._finish, worker, use))
+
+        def work() -> Any:
+            result = worker.run(order.title, order.job, partial(self.progressed.emit, name), cancel)
+            order.prepare(result)
+            return result
+
+        self._background.run(work, partial(self._finish, worker, order.use))
 
     def cancel(self, name: str | None = None) -> None:
         """Stop the job of this name or, without one, the job on the open exam."""
@@ -113,7 +130,7 @@ class Jobs(QObject):
 
     def _finish(self, worker: Worker, use: Callable[[Any], str], outcome: Any) -> None:
         if self._session.stroke:  # Let the user finish the stroke under their hand.
-            QTimer.singleShot(30, self, partial(self._finish, worker, use, outcome))
+            self._background.later(partial(self._finish, worker, use, outcome))
             return
         name, cancel = self._running.pop(worker)
         if worker is self._apart:
@@ -128,17 +145,18 @@ class Jobs(QObject):
         if not self.is_running(name):
             self.ended.emit(name, message)
         if ready := next(filter(self.can_start, self._waiting), None):
-            self.run_warm(ready, *self._waiting.pop(ready))
+            self._order(ready, self._waiting.pop(ready))
 
-    def _store(self, plugin: Plugin, document: Document, result: Result) -> None:
+    def _store(self, plugin: Plugin, document: Document, result: Result) -> bool:
         session = self._session
-        if edit := result.edit(plugin.title, document.exam, session.own_set):
-            session.do(edit)
+        if (edit := result.edit(plugin.title, document.exam, session.own_set)) and not session.do(edit):
+            return False
         if result.label_sets:
             session.display.overlay_hidden = False
             if session.scan and session.label_set != session.own_set:
                 session.show_label_set(None)
         self.produced.emit(plugin.id, result)
+        return True
 
     def close(self) -> None:
         self._waiting.clear()

@@ -1,5 +1,6 @@
 """What a grader does to whole B-scans and label sets of the open exam."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from PySide6.QtWidgets import QInputDialog, QWidget
 from oct_studio.core import edits, grading, review
 from oct_studio.core.edits import Where
 from oct_studio.core.labels import LabelSet
+from oct_studio.gui.background import wait_for
 from oct_studio.gui.session import Session
 from oct_studio.measure import comparison
 
@@ -94,7 +96,7 @@ def go_on(session: Session, accept: bool) -> None:
 def use_for_measuring(session: Session) -> None:
     session.finish_stroke()
     if session.exam and session.label_set:
-        session.do(grading.use_for_measuring(session.exam, session.scan_index, session.label_set))
+        session.do(wait_for(partial(grading.use_for_measuring, session.exam, session.scan_index, session.label_set)))
         session.show_label_set(None)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -18,6 +19,7 @@ from oct_studio.core.labels import LabelSet
 from oct_studio.core.strokes import Stroke
 from oct_studio.core.tissues import Tissue
 from oct_studio.formats.document import Document
+from oct_studio.gui.background import wait_for
 
 MAX_BRUSH = 120
 
@@ -76,6 +78,7 @@ class Session:
         self.scan_index = self.bscan = self.ascan = 0
         self.stroke: Stroke | None = None
         self._chosen_set: str | None = None
+        self._masked_sets: set[str] = set()
         self.proposal: Proposal | None = None
         #: This rises whenever what is shown changes, so that a late result can tell.
         self.revision = 0
@@ -86,6 +89,8 @@ class Session:
 
     def _outdate(self) -> None:
         self.revision += 1
+        sets = self.scan.label_sets.items() if self.scan and self.display.masked else ()
+        self._masked_sets = {name for name, labels in sets if grading.is_others(name, labels, self.display.grader)}
         if self.proposal:
             self.propose(None)
 
@@ -123,8 +128,7 @@ class Session:
     @property
     def label_sets(self) -> list[str]:
         """The names of those that may be seen."""
-        sets, display = self.scan.label_sets if self.scan else {}, self.display
-        return [name for name in sets if not (display.masked and grading.is_others(name, sets[name], display.grader))]
+        return [name for name in self.scan.label_sets if name not in self._masked_sets] if self.scan else []
 
     @property
     def own_set(self) -> str:
@@ -150,8 +154,8 @@ class Session:
         if document:
             document.history.changed.connect(self._changed)
             document.history.who = self.display.grader
-        self.display.levels = (0.0, 255.0)
         self.show_scan(0)
+        self.display.levels = (0.0, 255.0)
 
     def show_scan(self, index: int) -> None:
         self.finish_stroke()
@@ -191,7 +195,8 @@ class Session:
         self.finish_stroke()
         name = grading.set_of(self.display.grader)
         if self.exam and self.labels and name not in self.label_sets:
-            self.do(put("Own labels", self.exam, {(self.scan_index, name): grading.fresh_copy(self.labels)}))
+            copy = wait_for(partial(grading.fresh_copy, self.labels))
+            self.do(put("Own labels", self.exam, {(self.scan_index, name): copy}))
         self.show_label_set(name)
 
     def set_to_edit(self) -> str | None:
@@ -223,8 +228,9 @@ class Session:
             if not committed:
                 self.edited.emit()
 
-    def do(self, edit: Edit) -> None:
-        self._change(lambda document: document.history.do(edit))
+    def do(self, edit: Edit) -> bool:
+        """Returns whether it was done. If not, the user has been told why."""
+        return self._change(lambda document: document.history.do(edit)) is not None
 
     def propose(self, proposal: Proposal | None) -> None:
         self.proposal = proposal

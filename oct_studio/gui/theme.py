@@ -42,4 +42,8 @@ def apply(app: QApplication) -> None:
     font = app.font()
     font.setPixelSize(12)
     app.setFont(font)
+
+
+def style(app: QApplication) -> None:
+    """Once the window is built: each widget is otherwise styled anew whenever it is put into another."""
     app.setStyleSheet(Template(Path(__file__).with_name("theme.qss").read_text("utf-8")).substitute(globals()))

@@ -73,7 +73,7 @@ class Result:
                 by_model = (earlier.source & Source.MODEL.value).any()
                 is_free = not (taken := scan.label_sets.get(earlier.author)) or not taken.has_own_work
                 if name == WORKING_SET and by_model and is_free and earlier.author not in ("", labels.author):
-                    parts[index, earlier.author] = earlier.part()
+                    parts[index, earlier.author] = earlier
                 labels.keep_hand_edits(earlier, name == into)
             parts[index, into] = labels
         return edits.put(title, exam, parts, self.findings) if parts or self.findings else None

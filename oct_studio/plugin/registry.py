@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from oct_studio.core.errors import UserError, plain
 from oct_studio.core.progress import Progress
-from oct_studio.core.startup import loading
+from oct_studio.core.startup import keeping_memory, loading
 
 if TYPE_CHECKING:
     from oct_studio.core.exam import Exam
@@ -59,7 +59,8 @@ class Plugin:
 
     def run(self, exam: "Exam", options: dict[str, Any], progress: Progress) -> "Result":
         """The one call that the panel, the command line and Python all make."""
-        return self.load(self.function)(exam, self.load(self.parameters)(**options), progress)
+        with keeping_memory():
+            return self.load(self.function)(exam, self.load(self.parameters)(**options), progress)
 
     def train(self, training: "Training", progress: Progress) -> Any:
         """Returns the new model's card."""

@@ -10,10 +10,13 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.process import BaseProcess
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from oct_studio.core.errors import Cancelled, UserError
 from oct_studio.core.progress import Progress
+from oct_studio.core.startup import keeping_memory
 from oct_studio.formats import error_log
 from oct_studio.plugin.registry import Plugin
 
@@ -24,6 +27,11 @@ _PIECE = 2**18
 
 #: A function such as `Plugin.run`, with all of its arguments but the last.
 Job = Callable[[Progress], Any]
+
+
+class _Report(NamedTuple):
+    fraction: float
+    message: str
 
 
 class Worker:
@@ -59,8 +67,8 @@ class Worker:
                     killer.start()
                     _send(pipe, None)
                 if pipe.poll(0.05):
-                    message = pipe.recv()
-                    if not isinstance(message, tuple):
+                    message = _receive(pipe)
+                    if not isinstance(message, _Report):
                         break
                     progress(*message)
         except (EOFError, OSError):
@@ -95,7 +103,7 @@ def _send(pipe: Any, message: Any) -> None:
 
 def _receive(pipe: Any) -> Any:
     rest, sizes = pipe.recv()
-    arrays = [bytearray(size) for size in sizes]
+    arrays = [np.empty(size, np.uint8) for size in sizes]
     for array in arrays:
         for start in range(0, len(array), _PIECE):
             pipe.recv_bytes_into(array, start)
@@ -135,20 +143,21 @@ def _serve(pipe: Any, first: Plugin | None) -> None:
             raise Cancelled
         if fraction in (0, 1) or time.monotonic() > told + _TELL_EVERY_S:
             told = time.monotonic()
-            pipe.send((fraction, message))
+            _send(pipe, _Report(fraction, message))
 
     threading.Thread(target=listen, daemon=True).start()
     with suppress(Exception):  # The first job meets the same failure, and reports it.
         if first:
             first.load(first.function)
     while True:
-        pipe.send(_outcome(*jobs.get(), progress))
+        _answer(pipe, *jobs.get(), progress)
 
 
-def _outcome(title: str, job: Job, progress: Progress) -> Any:
-    try:
-        return job(progress)
-    except (UserError, Cancelled) as error:
-        return error
-    except Exception as error:
-        return UserError(f"{title} failed: {error_log.note(error)}")
+def _answer(pipe: Any, title: str, job: Job, progress: Progress) -> None:
+    with keeping_memory():  # It is handed back once the window has its result.
+        try:
+            _send(pipe, job(progress))
+        except (UserError, Cancelled) as error:
+            _send(pipe, error)
+        except Exception as error:
+            _send(pipe, UserError(f"{title} failed: {error_log.note(error)}"))

@@ -14,7 +14,7 @@ from oct_studio.core.exam import Scan
 from oct_studio.core.labels import LabelSet
 from oct_studio.core.tissues import LAYERS, NAMES
 from oct_studio.gui import reviewing, theme
-from oct_studio.gui.background import Background
+from oct_studio.gui.background import Background, Latest
 from oct_studio.gui.session import Session
 from oct_studio.gui.views import marks
 from oct_studio.gui.views.canvas import Canvas, as_argb
@@ -54,11 +54,21 @@ class DisputeMap(Canvas):
         self.session.go_to(int(bscan), int(ascan))
 
 
+def _agreement(scan: Scan, sets: list[LabelSet]) -> tuple[list[tuple[str, ...]], np.ndarray]:
+    """A table of the last two sets, which are the shown and the other or the two being adjudicated; and a map."""
+    found, unit = comparison.compare(scan, *sets[-2:]), "µm" if scan.geometry.axial_um else "px"
+    lines = [
+        (NAMES[t].split(",")[0], f"{a.dice:.3f}", f"{a.mean_difference:+.1f}", f"{a.mean_absolute_difference:.1f}")
+        for t, a in found.items()
+    ]
+    return [("", "Dice", f"Δ {unit}", f"|Δ| {unit}"), *lines], comparison.apart_um(scan, sets)
+
+
 class GradersPanel(LazyPanel):
     def __init__(self, session: Session, settings: QSettings) -> None:
         super().__init__()
         self._session, self._settings, display = session, settings, session.display
-        self._background = Background(self)
+        self._background, self._comparing = Background(self), Latest(self)
         with suppress(OSError, KeyError):
             display.grader = getpass.getuser()
         display.grader = str(settings.value("grader", display.grader))
@@ -112,12 +122,8 @@ class GradersPanel(LazyPanel):
             self._settings.setValue(name, getattr(self._session.display, name))
 
     def refresh(self) -> None:
-        session, scan, labels, compared = (
-            self._session,
-            self._session.scan,
-            self._session.labels,
-            self._session.compared,
-        )
+        session = self._session
+        scan, labels, compared = session.scan, session.labels, session.compared
         self.masked.setChecked(session.display.masked)
         self.own_button.setEnabled(labels is not None)
         self.use_button.setEnabled(
@@ -134,20 +140,17 @@ class GradersPanel(LazyPanel):
             take.setText(f"Take from {name} ({key})".replace("&", "&&"))
             take.setVisible(bool(name))
         if scan and labels and compared:
-            self._show_agreement(scan, [labels, *compared.values()])
+            self._comparing.ask(partial(_agreement, scan, [labels, *compared.values()]), self._show_agreement)
 
-    def _show_agreement(self, scan: Scan, sets: list[LabelSet]) -> None:
-        """The table is of the last two: the shown set and the other, or the two that are being adjudicated."""
-        found, unit = comparison.compare(scan, *sets[-2:]), "µm" if scan.geometry.axial_um else "px"
-        lines = [("", "Dice", f"Δ {unit}", f"|Δ| {unit}")] + [
-            (NAMES[t].split(",")[0], f"{a.dice:.3f}", f"{a.mean_difference:+.1f}", f"{a.mean_absolute_difference:.1f}")
-            for t, a in found.items()
-        ]
+    def _show_agreement(self, outcome: tuple[list[tuple[str, ...]], np.ndarray] | Exception) -> None:
+        if isinstance(outcome, Exception):
+            raise outcome
+        lines, apart_um = outcome
         for number, cells in enumerate(self.cells):
             for place, cell in enumerate(cells):
                 cell.setText(lines[number][place] if number < len(lines) else "")
                 cell.setVisible(number < len(lines))
-        self.map.show_apart(comparison.apart_um(scan, sets))
+        self.map.show_apart(apart_um)
 
     def adjudicate(self) -> None:
         """Build a set between the shown and the compared one, and show it beside both."""
@@ -160,9 +163,7 @@ class GradersPanel(LazyPanel):
 
         def work() -> LabelSet:
             settled = comparison.adjudicate(scan, *names)
-            for bscan in range(scan.shape[0]):
-                settled.pack(bscan)
-            settled.surfaces()
+            settled.prepare()
             return settled
 
         def store(settled: LabelSet | Exception) -> None:

@@ -77,12 +77,8 @@ class ThreeDView(QWidget):
         self._background.run(self._child.submit(render, self._request(scan)).result, self._rendered)
 
     def _request(self, scan: Scan) -> Request:
-        session, display, labels, bscan = (
-            self._session,
-            self._session.display,
-            self._session.labels,
-            self._session.bscan,
-        )
+        session = self._session
+        display, labels, bscan = session.display, session.labels, session.bscan
         tissues = voxels = None
         if self._tissues_stale or bscan != self._bscan:
             overlay = (labels.volume[bscan], labels.gradable[bscan]) if labels else (None, None)

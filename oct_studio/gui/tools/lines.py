@@ -1,7 +1,6 @@
 """Tools that move boundaries. Boundaries never cross: one that is moved pushes others ahead of it."""
 
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 from PySide6.QtCore import QPointF, QRect
@@ -13,9 +12,6 @@ from oct_studio.core.strokes import Box, Stroke
 from oct_studio.core.tissues import SURFACES, Tissue, top_of
 from oct_studio.gui.tools.tool import GRAB_PX, Shape, Tool
 from oct_studio.gui.views import marks
-
-if TYPE_CHECKING:
-    pass
 
 _LAMINA_HANDLES = 7
 

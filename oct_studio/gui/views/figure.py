@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QWidget
 
 from oct_studio.core.errors import UserError, plain
 from oct_studio.figures.style import SCREEN, Drawing
-from oct_studio.gui.background import Background
+from oct_studio.gui.background import Latest
 from oct_studio.gui.views import marks
 
 #: Matplotlib's settings are global.
@@ -44,38 +44,31 @@ class FigureView(QWidget):
         self.notice = ""
         self._draw: Drawing | None = None
         self._image = QImage()
-        self._busy = False
-        self._background = Background(self)
+        self._work = Latest(self)
         self._timer = QTimer(self, singleShot=True)
         self._timer.timeout.connect(self._start)
         self.setMinimumSize(160, 120)
 
     @property
     def is_current(self) -> bool:
-        return not (self._busy or self._timer.isActive())
+        return not (self._work.busy or self._timer.isActive())
 
     def show_drawing(self, draw: Drawing) -> None:
         self._draw = draw
+        self._work.drop()
         self._timer.start(0)
 
     def show_notice(self, words: str) -> None:
         self._draw, self.figure, self.notice = None, None, words
+        self._work.drop()
         self.update()
 
     def _start(self) -> None:
-        if not self.window().isVisible():  # It has closed, and has let its threads end.
-            return
-        if self._busy:
-            self._timer.start(20)
-        elif self._draw:
-            self._busy = True
+        if self._draw and self.window().isVisible():  # A closed window has let its threads end.
             work = partial(_render, self._draw, self.width(), self.height(), self.devicePixelRatioF())
-            self._background.run(work, partial(self._rendered, self._draw))
+            self._work.ask(work, self._rendered)
 
-    def _rendered(self, draw: Drawing, outcome: Any) -> None:
-        self._busy = False
-        if draw is not self._draw:
-            return
+    def _rendered(self, outcome: Any) -> None:
         if isinstance(outcome, Exception):
             self.show_notice(plain(outcome))
             if not isinstance(outcome, UserError):

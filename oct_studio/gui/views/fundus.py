@@ -142,7 +142,7 @@ class FundusView(PlaneView):
 
     def refresh(self) -> None:
         exam, scan, plane = self.session.exam, self.session.scan, self.analysis.plane
-        if (shown := (scan and weakref.ref(scan), scan and scan.geometry, self.session.eye)) == self._drawn:
+        if (shown := (scan and weakref.ref(scan), plane and plane.geometry, self.session.eye)) == self._drawn:
             return
         self._drawn, self._en_face = shown, None
         if exam and scan and plane:
@@ -207,7 +207,8 @@ class MapView(PlaneView):
 
     def draw_picture(self, painter: QPainter) -> None:
         if self._values is None:
-            marks.notice(painter, QRectF(self.rect()), "Segment the scan to see a map." if self.session.scan else "")
+            is_bare = self.session.scan and not self.session.labels
+            marks.notice(painter, QRectF(self.rect()), "Segment the scan to see a map." if is_bare else "")
             return
         if not self.draw_localizer(painter):
             painter.fillRect(self.to_screen.mapRect(self.bounds), QColor(theme.RAISED))

@@ -6,14 +6,15 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import pyqtgraph as pg
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QComboBox, QDoubleSpinBox, QFileDialog, QFormLayout, QProgressBar
 
 from oct_studio.commands.sources import Sources
+from oct_studio.figures.style import Style
 from oct_studio.formats.manifest import Row
 from oct_studio.gui import theme
 from oct_studio.gui.pages import Page
+from oct_studio.gui.views.figure import FigureView
 from oct_studio.gui.widgets import button, column, label, row
 from oct_studio.learn import cards
 from oct_studio.plugin.contract import Training
@@ -22,6 +23,8 @@ from oct_studio_plugins.segment import nnunet
 from oct_studio_plugins.segment.ui.models import TASK, Models
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from oct_studio.gui.window import Window
 
 _JOB = "retrain"
@@ -34,6 +37,11 @@ _ABOUT = (
     "The model learns from reviewed B-scans only. One patient in five is held out, to compare the old model with "
     "the new. Nothing changes until you adopt it."
 )
+
+
+def _draw_losses(losses: dict[int, float], figure: "Figure", style: Style) -> None:
+    figure.set_layout_engine("constrained")
+    figure.add_subplot(xlabel="Step", ylabel="Loss").plot(list(losses), list(losses.values()), color=theme.HAND)
 
 
 class RetrainPage(Page):
@@ -54,22 +62,18 @@ class RetrainPage(Page):
         self.cancel_button = button("Cancel", partial(host.jobs.cancel, _JOB))
         self.export_button = button("Export for nnU-Net…", self._export)
         self.progress, self.status = QProgressBar(textVisible=False, maximum=1000), label(style="muted", wrap=True)
-        plot = pg.PlotWidget(background=theme.CANVAS, enableMenu=False)
-        plot.setLabels(left="Loss", bottom="Step")
-        plot.setMouseEnabled(False, False)
-        plot.hideButtons()
-        plot.getAxis("left").enableAutoSIPrefix(False)
-        self.curve = plot.plot(pen=pg.mkPen(theme.HAND, width=1))
+        self.plot, self.losses = FigureView(), dict[int, float]()
+        self.plot.show_notice("The loss is drawn here while a model trains.")
         self.models = Models(self.session, host.files, host.plugin_panels[TASK].list_models)
         buttons = row(self.train_button, self.cancel_button, self.export_button)
         top = label("RETRAIN", "heading"), label(_ABOUT, "muted", wrap=True), form, buttons
-        left = column(*top, self.progress, self.status, plot, spacing=10)
-        left.setStretchFactor(plot, 1)
+        left = column(*top, self.progress, self.status, self.plot, spacing=10)
+        left.setStretchFactor(self.plot, 1)
         both = row(left, self.models, margin=16, spacing=24)
         for place in (0, 1):
             both.setStretch(place, 1)
         self.setLayout(both)
-        self._plotting = QTimer(self, interval=500)
+        self._plotting = QTimer(self, interval=2000)
         self._plotting.timeout.connect(self._plot)
         host.jobs.progressed.connect(self._progressed)
         host.jobs.ended.connect(self._ended)
@@ -121,8 +125,8 @@ class RetrainPage(Page):
     def _plot(self) -> None:
         with suppress(OSError, ValueError):  # There may be no curve yet, or a line may be half written.
             lines = [line.split(",") for line in (self._output / cards.LOSSES).read_text().splitlines()]
-            losses = {int(step): float(loss) for step, loss in lines}
-            self.curve.setData(list(losses), list(losses.values()))
+            self.losses = {int(step): float(loss) for step, loss in lines}
+            self.plot.show_drawing(partial(_draw_losses, self.losses))
 
     def _show_state(self) -> None:
         running = self.host.jobs.is_running(_JOB)
