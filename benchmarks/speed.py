@@ -76,16 +76,19 @@ class Clicker:
         self.app = QApplication.instance()
 
     def until(self, act, condition):
-        """Seconds from an action until a condition holds, and the longest that the window was deaf, in ms."""
-        start = last = time.perf_counter()
-        longest = 0
+        """Seconds from an action until a condition holds, and the longest that the event loop stood, in ms."""
+        from PySide6.QtCore import QTimer
+
+        beats, pulse = [time.perf_counter()], QTimer(interval=2)
+        pulse.timeout.connect(lambda: beats.append(time.perf_counter()))
+        pulse.start()
         act()
-        while True:
-            self.app.processEvents()
-            longest, last = max(longest, time.perf_counter() - last), time.perf_counter()
-            if condition():
-                return last - start, 1000 * longest
+        self.app.processEvents()
+        while not condition():
             time.sleep(0.002)
+            self.app.processEvents()
+        beats.append(time.perf_counter())
+        return beats[-1] - beats[0], 1000 * np.diff(beats).max()
 
     def is_idle(self):
         from oct_studio.gui.views.figure import FigureView
@@ -99,6 +102,9 @@ class Clicker:
         if document := self.window.session.document:
             document.modified = False
         return self.until(lambda: self.window.files.open([path]), self.is_idle)
+
+    def save(self):
+        return self.until(self.window.files.save, self.is_idle)
 
     def run(self, feature):
         """Work-up and report are pages that draw themselves, and the rest are buttons."""
@@ -154,6 +160,7 @@ def time_features(folder, sizes, features):
                     *command(feature, bare if feature == "segment" else labelled, *output),
                     *clicker.run(feature),
                 )
+        show("save", None, None, None, *clicker.save())
         show("from file to report", None, *command("report", bare, "-o", folder / "report.pdf", "--force"), None, None)
     series = [exam for _, exam in simulate.simulate_exams("series", "glaucoma", 1, SEED)]
     for number, exam in enumerate(series):

@@ -48,6 +48,7 @@ def ours(folder, launched):
     QTest.qWaitForWindowExposed(window)
     app.processEvents()
     found = {"window up, s": time.time() - launched}
+    from oct_studio.gui.session import MAX_BRUSH
 
     def until(condition):
         """Seconds until it holds, and the longest that the window was deaf meanwhile, in ms."""
@@ -85,6 +86,13 @@ def ours(folder, launched):
     found["stroke stored, map and numbers updated, ms"] = 1000 * (time.perf_counter() - start)
     assert session.labels.by_hand.sum() > 150
     found["peak memory, MB"] = peak_mb()
+    session.display.brush = MAX_BRUSH
+    QTest.mousePress(views.bscan, left, plain, QPoint(40, 300))
+    found["biggest brush, ms"], found["biggest brush 95%, ms"] = timed(
+        app, lambda n: QTest.mouseMove(views.bscan, QPoint(44 + 4 * n, 300 + n % 20))
+    )
+    QTest.keyClick(views.bscan, Qt.Key.Key_Escape)
+    QTest.mouseRelease(views.bscan, left, plain, QPoint(650, 300))
 
     panel = window.plugin_panels["segment"]
     QTest.mouseClick(panel.run_button, left)

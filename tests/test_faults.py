@@ -1,6 +1,7 @@
 """The window under faults. `--long` runs the random ones at full length. See also test_saving and test_plugins."""
 
 import gc
+import json
 import os
 import random
 import shutil
@@ -45,6 +46,41 @@ if __name__ == "__main__":
     QApplication.exec()
 """
 
+HAMPERED = """
+import json, resource, sys, time
+from pathlib import Path
+from oct_studio.gui.app import show_window
+from oct_studio.plugin.registry import find
+from PySide6.QtWidgets import QApplication
+
+def done(step):
+    while window.files.busy or not window.jobs.can_start(""):
+        QApplication.processEvents()
+        time.sleep(0.005)
+    if window.banner.isVisible():
+        said[step] = window.banner.message.text()
+        window.banner.hide()
+
+if __name__ == "__main__":
+    resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[2]), -1))
+    window, said = show_window(), {}
+    window.files.open([Path(sys.argv[1])])
+    done("open")
+    window.jobs.start(find("enhance"), {"method": "digital"})
+    done("enhance")
+    for column in range(60):
+        if stroke := window.session.begin_stroke("Brush"):
+            stroke.paint((column, 90), (column, 90), (0, 0), 7)
+        window.session.finish_stroke()
+    done("stroke")
+    if window.session.document.modified:
+        window.files.save()
+        done("save")
+    print(json.dumps([said, int((window.session.labels.volume == 7).sum())]))
+    window.session.document.modified = False
+    window.close()
+"""
+
 
 @pytest.fixture
 def long(request):
@@ -83,7 +119,7 @@ def test_a_file_that_is_removed_while_open_is_saved_again(app, small):
     assert state(api.load(small)) == work
 
 
-def test_a_folder_that_cannot_be_written_keeps_the_work_and_offers_another(app, small, tmp_path, monkeypatch):
+def test_a_failed_save_offers_another_folder(app, small, tmp_path, monkeypatch):
     def refuse(source, target):
         raise PermissionError(13, "Permission denied")
 
@@ -91,10 +127,43 @@ def test_a_folder_that_cannot_be_written_keeps_the_work_and_offers_another(app, 
     with monkeypatch.context() as patch:
         patch.setattr(Path, "replace", refuse)
         app.keys("Ctrl+S")
-    assert "Permission denied" in app.window.banner.message.text() and state(api.load(small)) == work
     app.will_choose(tmp_path / "elsewhere.h5")
     app.click(app.window.banner.action_button)
     assert state(api.load(tmp_path / "elsewhere.h5")) == work
+
+
+def hampered(tmp_path, path, most_bytes):
+    """Runs HAMPERED in a process that obeys permissions. Gives what the banner said, and the strokes on screen."""
+    obedient = ["setpriv", "--bounding-set", "-dac_override"] if os.geteuid() == 0 else []
+    (tmp_path / "hampered.py").write_text(HAMPERED)
+    words = [*obedient, sys.executable, tmp_path / "hampered.py", path, str(most_bytes)]
+    return json.loads(subprocess.check_output(words, env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It needs Linux's limits on a process.")
+@pytest.mark.parametrize("fault", ["full disk", "read-only folder", "read-only data folder"])
+def test_where_nothing_can_be_written_no_stroke_is_lost_and_the_window_says_what_to_do(tmp_path, home, fault):
+    path = tmp_path / "exams" / "a.h5"
+    api.save(small_exam((5, 300, 300)), path)
+    good, shut = (
+        path.read_bytes(),
+        {"read-only folder": [path.parent], "read-only data folder": [home, *home.rglob("*")]},
+    )
+    for entry in shut.get(fault, []):
+        entry.chmod(0o500)
+    said, strokes = hampered(tmp_path, path, 200_000 if fault == "full disk" else -1)
+    for entry in shut.get(fault, []):
+        entry.chmod(0o700)
+    wanted = {
+        "full disk": {"stroke": "Free some space", "enhance": "Free some space", "save": "choose another disk"},
+        "read-only folder": {"save": "Choose another folder"},
+        "read-only data folder": dict.fromkeys(("open", "stroke", "enhance"), "set OCT_STUDIO_HOME"),
+    }[fault]
+    assert said.keys() == wanted.keys() and all(wanted[step] in said[step] for step in wanted), said
+    scan = api.load(path).scans[0]
+    assert (scan.label_sets["Segmentation"].volume == Tissue.LAMINA).sum() == strokes
+    assert (strokes > 0, scan.enhanced is not None) == (fault != "read-only data folder", fault == "read-only folder")
+    assert path.read_bytes() == good and list(path.parent.iterdir()) == [path]
 
 
 def test_a_killed_worker_costs_only_its_job_and_closing_ends_the_next(app, small):

@@ -2,6 +2,7 @@
 
 import html
 from collections import deque
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -69,6 +70,13 @@ class Cohort(QAbstractTableModel):
         self._arrange()
         self.updated.emit()
 
+    def follow(self, old: Path, new: Path) -> None:
+        """An exam that was saved under another name keeps its row."""
+        if (entry := self.entries.get(str(old))) and old != new:
+            self.entries.pop(str(new), None)
+            self.entries = {str(new) if path == entry.path else path: kept for path, kept in self.entries.items()}
+            self.put([replace(entry, path=str(new))])
+
     def _read_on(self) -> None:
         if self._waiting and not self._reading:
             chunk = [self._waiting.popleft() for _ in range(min(_CHUNK, len(self._waiting)))]
@@ -96,10 +104,10 @@ class Cohort(QAbstractTableModel):
         self._arrange()
 
     def _arrange(self) -> None:
-        """By the chosen column with unknown values last, and within that by patient, eye and date."""
+        """By the chosen column with unknown values last, and then by patient, eye and date; else as listed."""
         name, descending = self._order
         kept = [e for path, e in self.entries.items() if all(word in self._search[path] for word in self._words)]
-        kept.sort(key=lambda entry: (entry.patient or "", entry.eye or "", entry.date or ""))
+        kept.sort(key=lambda e: (e.patient, e.eye or "", e.date or "") if e.patient else ("", "", ""))
         known = sorted(
             (e for e in kept if getattr(e, name) is not None), key=lambda e: getattr(e, name), reverse=descending
         )
@@ -107,11 +115,13 @@ class Cohort(QAbstractTableModel):
         self.shown = known + [entry for entry in kept if getattr(entry, name) is None]
         self.endResetModel()
 
-    def next_unreviewed(self, after: Path | None) -> Path | None:
+    def next_unreviewed(self, after: Path | None, masked: bool = False) -> Path | None:
+        """A status is that of the measured labels, so a `masked` grader passes over no exam for it."""
+        passed = ("Unreadable", "Map") if masked else ("Unreadable", "Map", "Reviewed")
         paths = [entry.path for entry in self.shown]
         start = paths.index(str(after)) + 1 if str(after) in paths else 0
         for entry in self.shown[start:] + self.shown[: max(start - 1, 0)]:
-            if entry.status not in ("Reviewed", "Unreadable", "Map"):
+            if entry.status not in passed:
                 return Path(entry.path)
         return None
 

@@ -183,6 +183,7 @@ def menus(window: "Window") -> Menus:
                 switch("True aspect", "true_aspect", "A", "mdi6.aspect-ratio", enabled=has_scale),
                 Command("Fit to the view", views.bscan.fit, "0", "mdi6.fit-to-screen-outline", enabled=has_scan),
                 switch("3D view", "three_d", "V", "mdi6.cube-outline"),
+                switch("Hide the left panel", "left_hidden", "F9", "mdi6.dock-left", enabled=has_exam),
             ],
             [
                 Command(f"{title} page", partial(window.pages.turn_to, title), f"Ctrl+{n}" * (n < 10), enabled=may_turn)
@@ -257,8 +258,8 @@ def _review(window: "Window", has_scan: Callable[[], bool]) -> list[list[Command
     ungradable = partial(reviewing.toggle_ungradable, session, window)
     return [
         [
-            on_labels("Accept this B-scan and go on", partial(reviewing.go_on, session, True), "C"),
-            on_labels("Go on without accepting", partial(reviewing.go_on, session, False), "Q"),
+            on_labels("Accept this B-scan and go on", partial(window.go_on, True), "C"),
+            on_labels("Go on without accepting", partial(window.go_on, False), "Q"),
             on_labels(
                 "Review or reopen this B-scan",
                 lambda: reviewing.toggle_reviewed(session, reviewing.this_bscan(session)),

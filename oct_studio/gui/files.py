@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QObject, QSettings, Qt, Signal
-from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
+from PySide6.QtWidgets import QCheckBox, QFileDialog, QMessageBox, QWidget
 
 from oct_studio.commands import cohort
 from oct_studio.core.errors import UserError, plain
@@ -38,6 +38,8 @@ class Files(QObject):
     opened = Signal()
     #: The open exam is about to be closed.
     closing = Signal()
+    #: The open exam's path before and after a save.
+    saved_as = Signal(object, object)
     #: A folder, and the exams in it that the worklist should show.
     listed = Signal(object, object)
 
@@ -50,6 +52,7 @@ class Files(QObject):
         self._wanted: Path | None = None
         self._loading: Path | None = None
         self._searching = 0
+        self._offers_to_save = True
 
     @property
     def busy(self) -> bool:
@@ -66,7 +69,9 @@ class Files(QObject):
         self.changed.emit()
 
     def _start_folder(self) -> Path:
-        return self.recent[0].parent if self.recent else Path.home()
+        """Beside the open exam, unless that is simulated, or else the newest recent file."""
+        paths = [self._session.document.path] if self._session.document else []
+        return next((path.parent for path in [*paths, *self.recent] if path.parent != demo.folder()), Path.home())
 
     def choose_files(self) -> None:
         kinds = f"Scans, maps and exams ({' '.join('*' + suffix for suffix in reading.SUFFIXES)});;All files (*)"
@@ -225,11 +230,13 @@ class Files(QObject):
     def _write(self, document: Document, path: Path) -> None:
         self._session.finish_stroke()
         self._session.hinted.emit(f"Saving {path.name}…")
+        before = document.path
         try:
             wait_for(partial(document.save, path))
         finally:
             self._session.hinted.emit("")
         self._banner.hide()
+        self.saved_as.emit(before, document.path)
         self._remember([document.path])
 
     def _recover(self, document: Document) -> None:
@@ -258,7 +265,8 @@ class Files(QObject):
         if document.is_exam_file:
             return self.save() or self._ask(document, "could not be saved")
         by_hand = any(labels.has_own_work for scan in document.exam.scans for labels in scan.label_sets.values())
-        return not (by_hand and document.history.undoable) or self._ask(document, "is not in an exam file yet")
+        is_new_work = by_hand and document.history.undoable
+        return not (is_new_work and self._offers_to_save) or self._ask(document, "is not in an exam file yet")
 
     def _ask(self, document: Document, state: str) -> bool:
         """Offer to save under a new name. Returns whether closing may go ahead."""
@@ -273,8 +281,12 @@ class Files(QObject):
         later = box.addButton("Later", QMessageBox.ButtonRole.DestructiveRole)
         box.addButton(QMessageBox.StandardButton.Cancel)
         box.setDefaultButton(save)
+        always = QCheckBox("Later for all exams, until I quit")
+        if not document.is_exam_file:
+            box.setCheckBox(always)
         box.exec()
         clicked = box.clickedButton()
+        self._offers_to_save &= not (clicked is later and always.isChecked())
         box.deleteLater()
         return clicked is later or (clicked is save and self.save_as())
 

@@ -81,16 +81,28 @@ def queue(session: Session) -> list[tuple[int, int, float]]:
     )
 
 
+def describe(session: Session, score: float) -> str:
+    """A score of the queue, in words."""
+    if session.compared:
+        return f"{score:.0f} µm apart" if session.scan and session.scan.geometry.axial_um else ""
+    return f"confidence {1 - score:.0%}" if score > 0 else ""
+
+
 def go_on(session: Session, accept: bool) -> None:
-    """Go to the worst B-scan that is left after accepting this one, or else to the one after it in the queue."""
+    """Go to the worst B-scan that is left or, from one that the queue led to and is not accepted, to the next."""
     if accept:
         mark_reviewed(session, this_bscan(session), True)
     waiting = queue(session)
     order = [bscan for bscan, _, _ in waiting]
-    if waiting:
-        place = (order.index(session.bscan) + 1) % len(order) if session.bscan in order else 0
-        session.go_to(*waiting[place][:2])
-    session.hinted.emit(f"B-scans left to review: {len(order)}" if order else "Every B-scan is reviewed.")
+    if not waiting:
+        session.hinted.emit("Every B-scan is reviewed.")
+        return
+    is_walking = session.bscan in order and session.queue_at == session.bscan
+    place = (order.index(session.bscan) + 1) % len(order) if is_walking else 0
+    session.queue_at, ascan, score = waiting[place]
+    session.go_to(session.queue_at, ascan)
+    words = f"{place + 1} of the {len(order)} left to review, worst first", describe(session, score)
+    session.hinted.emit("  ·  ".join(filter(None, words)))
 
 
 def use_for_measuring(session: Session) -> None:

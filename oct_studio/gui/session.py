@@ -45,6 +45,7 @@ class Display:
     true_aspect: bool = False
     map_tissue: Tissue = Tissue.RNFL
     three_d: bool = False
+    left_hidden: bool = False
     grader: str = ""
     #: Other graders' work is hidden, and edits go to the grader's own label set.
     masked: bool = False
@@ -76,6 +77,8 @@ class Session:
         self.display = Display()
         self.document: Document | None = None
         self.scan_index = self.bscan = self.ascan = 0
+        #: The B-scan that the review queue last led to.
+        self.queue_at: int | None = None
         self.stroke: Stroke | None = None
         self._chosen_set: str | None = None
         self._masked_sets: set[str] = set()
@@ -159,7 +162,7 @@ class Session:
 
     def show_scan(self, index: int) -> None:
         self.finish_stroke()
-        self.scan_index, self._chosen_set = index, None
+        self.scan_index, self._chosen_set, self.queue_at = index, None, None
         if self.scan:
             bscans, _, ascans = self.scan.shape
             self.bscan, self.ascan = bscans // 2 if self.scan.geometry.pattern == "raster" else 0, ascans // 2

@@ -15,7 +15,9 @@ RAISED = "#1e252e"
 BORDER = "#2c3541"
 TEXT = "#dde3ea"
 MUTED = "#8d99a8"
+DISABLED = "#566170"
 ACCENT = "#2f81f7"
+CHOSEN = "#1b3558"
 CURSOR = "#5df2a6"
 WARNING = "#f2b340"
 DANGER = "#f0594f"
@@ -37,7 +39,7 @@ def apply(app: QApplication) -> None:
     for part, colour in colours.items():
         palette.setColor(part, QColor(colour))
     for part in (role.WindowText, role.Text, role.ButtonText):
-        palette.setColor(QPalette.ColorGroup.Disabled, part, QColor("#566170"))
+        palette.setColor(QPalette.ColorGroup.Disabled, part, QColor(DISABLED))
     app.setPalette(palette)
     font = app.font()
     font.setPixelSize(12)

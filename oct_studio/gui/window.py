@@ -8,7 +8,7 @@ from PySide6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDropEvent, QIc
 from PySide6.QtWidgets import QMainWindow, QScrollArea, QSizePolicy, QSplitter, QStackedWidget, QWidget
 
 from oct_studio.core.errors import plain
-from oct_studio.gui import commands, demo, theme
+from oct_studio.gui import commands, demo, reviewing, theme
 from oct_studio.gui.background import Background
 from oct_studio.gui.commands import Command
 from oct_studio.gui.exporting import export_picture
@@ -30,6 +30,9 @@ from oct_studio_resources import ICONS
 
 #: The worker starts this long after an exam opens, once the window has had the processor to itself.
 _WARM_UP_MS = 600
+#: The exam's details have this much room, so that the recent files below hold still from one exam to the next.
+_ABOUT_PX = 275
+_LEFT_PX = 226
 _REVIEW = "Review"
 _WELCOME = ("Drop a scan here", "Choose an exam in the worklist, or press N")
 
@@ -45,7 +48,7 @@ class Window(QMainWindow):
         self.exam_panel = ExamPanel(self.session, self.files.edit_details)
         self.recent = RecentList(self.session, self.files)
         self.cohort = CohortPanel(self.session, self.files, self.jobs, self.workspace.analysis, self._options_of)
-        self.cohort.model.updated.connect(lambda: self.recent.setHidden(bool(self.cohort.model.entries)))
+        self.cohort.model.updated.connect(self._show_left)
         self.sets, self.tissues = LabelSetChoice(self.session), TissuePanel(self.session)
         self.review, self.graders = ReviewPanel(self.session), GradersPanel(self.session, self.files.settings)
         self.plugin_panels: dict[str, PluginPanel] = {}
@@ -98,21 +101,23 @@ class Window(QMainWindow):
                 self.review.body.addWidget(panel)
         right.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         right.setMinimumWidth(264)
-        splitter = QSplitter(handleWidth=1)
-        about = holding(column(self.exam_panel, None))
-        about.setMinimumHeight(275)  # The list below it then holds still from one exam to the next.
-        left = column(about, self.recent, self.cohort, margin=10, spacing=12)
-        for place in (1, 2):
+        splitter = self._splitter = QSplitter(handleWidth=1)
+        self._about = holding(column(self.exam_panel, None))
+        self._about.setMinimumHeight(_ABOUT_PX)
+        left = column(self.cohort, self._about, self.recent, margin=10, spacing=12)
+        for place in (0, 2):
             left.setStretch(place, 1)
-        for part in (holding(left), holding(centre), right):
+        self.left = holding(left)
+        for part in (self.left, holding(centre), right):
             splitter.addWidget(part)
         splitter.setStretchFactor(1, 1)
-        splitter.setSizes([226, 800, 264])
+        splitter.setSizes([_LEFT_PX, 800, 264])
         self.setCentralWidget(splitter)
         self.hint.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-        self.hint.setContentsMargins(8, 0, 0, 0)
+        self.hint.setIndent(8)
         self.statusBar().addWidget(self.hint, 1)
         self.masked_badge = label("Masked", "badge")
+        self.masked_badge.setToolTip("Other graders' work and the other pages are hidden. Unmask in the Graders tab")
         self.statusBar().addPermanentWidget(self.masked_badge)
         self.statusBar().addPermanentWidget(label("For research use only", "muted"))
 
@@ -172,6 +177,7 @@ class Window(QMainWindow):
     def _refresh(self) -> None:
         document = self.session.document
         self._centre.setCurrentIndex(document is not None)
+        self.left.setHidden(self.session.display.left_hidden and document is not None)
         for command, action in self.commands.values():
             action.setEnabled(bool(command.enabled()))
             action.setChecked(bool(command.checked and command.checked()))
@@ -193,17 +199,27 @@ class Window(QMainWindow):
         self._focus_bscan()
         self._refresh()
 
+    def _show_left(self) -> None:
+        """The worklist takes the place of the recent files."""
+        listing = bool(self.cohort.model.entries)
+        if listing != self.recent.isHidden():
+            self.session.display.left_hidden = False
+            self.recent.setHidden(listing)
+            self._about.setMinimumHeight(0 if listing else _ABOUT_PX)
+            left, centre, right = self._splitter.sizes()
+            self._splitter.setSizes([_LEFT_PX, centre + left - _LEFT_PX, right])
+
     def _focus_bscan(self) -> None:
         """The pointer's keys work only there."""
         if self.pages.title == SCAN_PAGE:
             self.workspace.bscan.setFocus()
 
     def _show_masked(self) -> None:
-        """What the other pages and the worklist's RNFL show may be another grader's work."""
+        """What the other pages and the worklist's results show may be another grader's work."""
         masked = self.session.display.masked
         self.pages.turn_to(SCAN_PAGE)
         self.pages.tabs.setEnabled(not masked)
-        self.cohort.hide_results(masked)
+        self.cohort.set_masked(masked)
         self.masked_badge.setVisible(masked)
 
     def run_plugin(self, panel: PluginPanel) -> None:
@@ -213,6 +229,12 @@ class Window(QMainWindow):
             self.pages.turn_to(SCAN_PAGE)
             self.side.turn_to(_REVIEW)
         panel.run()
+
+    def go_on(self, accept: bool) -> None:
+        """To the next B-scan in the queue, which is then shown unless a tissue is being edited."""
+        reviewing.go_on(self.session, accept)
+        if self.session.display.tool == "move":
+            self.side.turn_to(_REVIEW)
 
     def _show_hint(self, words: str) -> None:
         self.hint.setText(words)

@@ -1,6 +1,7 @@
 """The worklist of an opened folder: sort, filter, go to the next unreviewed exam, or run them all."""
 
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from oct_studio.commands.batch import Batch, run_batch
 from oct_studio.commands.jobs import Record
 from oct_studio.formats.manifest import Row
 from oct_studio.gui.analysis import Analysis
-from oct_studio.gui.cohort import Cohort
+from oct_studio.gui.cohort import COLUMNS, Cohort
 from oct_studio.gui.files import Files
 from oct_studio.gui.jobs import BATCH, Jobs
 from oct_studio.gui.session import Session
@@ -30,7 +31,7 @@ class CohortPanel(QWidget):
     ) -> None:
         super().__init__()
         self._session, self._files, self._jobs, self._options_of = session, files, jobs, options_of
-        self.model = Cohort(self)
+        self._analysis, self.model = analysis, Cohort(self)
         self.summary = label(style="muted")
         self.search = QLineEdit(placeholderText="Filter", clearButtonEnabled=True)
         self.search.textChanged.connect(self.model.filter)
@@ -49,6 +50,7 @@ class CohortPanel(QWidget):
         header = self.table.horizontalHeader()
         header.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
         header.setMinimumSectionSize(24)
+        header.setHighlightSections(False)
         for place, width in enumerate(_WIDTHS):
             header.resizeSection(place, width)
         header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
@@ -69,13 +71,15 @@ class CohortPanel(QWidget):
         self._running.hide()
         self.status.hide()
         close = icon_button("mdi6.close", "Close the worklist", partial(self.show_list, None, []))
-        buttons = row(button("Next unreviewed", self.open_next), self.run_button)
+        self.next_button = button("", self.open_next)
+        buttons = row(self.search, self.next_button, self.run_button)
         top = row(label("WORKLIST", "heading"), self.summary, None, close)
-        self.setLayout(column(top, self.search, self.table, self._running, self.status, buttons))
+        self.setLayout(column(top, buttons, self.table, self._running, self.status))
         self.setMinimumWidth(400)
         self.hide()
 
         files.listed.connect(self.show_list)
+        files.saved_as.connect(self.model.follow)
         files.changed.connect(self._mark_open)
         self.model.modelReset.connect(self._mark_open)
         self.model.updated.connect(self._count)
@@ -88,9 +92,11 @@ class CohortPanel(QWidget):
         self.model.show(folder, paths)
         self.setVisible(bool(paths))
 
-    def hide_results(self, hidden: bool) -> None:
-        for place in range(len(_WIDTHS))[-2:]:
-            self.table.setColumnHidden(place, hidden)
+    def set_masked(self, masked: bool) -> None:
+        for place, name in enumerate(COLUMNS):
+            self.table.setColumnHidden(place, masked and name in ("status", "quality", "rnfl_um"))
+        self.summary.setHidden(masked)
+        self.next_button.setText("Next exam (N)" if masked else "Next unreviewed (N)")
 
     @property
     def _open_path(self) -> Path | None:
@@ -100,7 +106,7 @@ class CohortPanel(QWidget):
         self._files.open([Path(self.model.shown[index.row()].path)], listed=True)
 
     def open_next(self) -> None:
-        if path := self.model.next_unreviewed(self._open_path):
+        if path := self.model.next_unreviewed(self._open_path, self._session.display.masked):
             self._files.open([path], listed=True)
             self.table.scrollTo(self.model.index(self._row_of(path) or 0, 0))
         else:
@@ -115,7 +121,11 @@ class CohortPanel(QWidget):
             self.table.selectRow(number)
 
     def _update_open(self) -> None:
-        if (document := self._session.document) and str(document.path) in self.model.entries:
+        if (
+            (document := self._session.document)
+            and self._analysis.is_current
+            and str(document.path) in self.model.entries
+        ):
             entry = cohort.entry_of(document.path, document.exam)
             if entry != self.model.entries[entry.path]:
                 self.model.put([entry])
@@ -133,7 +143,11 @@ class CohortPanel(QWidget):
         """Write an exam file for each exam that is shown, and a table of them all."""
         rows = [Row(path, Path(path)) for path in sorted(entry.path for entry in self.model.shown)]
         table = folder / f"{command}.csv"
-        batch = Batch(command, rows, options=self._options_of(command), output=f"{folder}/", table=table)
+        if table.exists():
+            self._session.failed.emit(f"{folder} holds the results of an earlier run. Choose another folder.")
+            return
+        options = self._options_of(command) | (asdict(self._analysis.choices) if command == "measure" else {})
+        batch = Batch(command, rows, options=options, output=f"{folder}/", table=table)
 
         def describe(records: list[Record]) -> str:
             failed = sum(bool(record["error"]) for record in records)

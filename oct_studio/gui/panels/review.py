@@ -22,7 +22,7 @@ class ReviewPanel(LazyPanel):
         self.queue = QListWidget()
         self.queue.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.queue.setFixedHeight(104)
-        self.queue.itemClicked.connect(lambda item: session.go_to(*item.data(Qt.ItemDataRole.UserRole)))
+        self.queue.itemClicked.connect(self._go_to)
         self.accept_button = button("Accept, go on (C)", lambda: reviewing.go_on(session, True))
         buttons = row(self.accept_button, button("Skip (Q)", lambda: reviewing.go_on(session, False)))
         self.log = QPlainTextEdit(readOnly=True, placeholderText="No one has changed this B-scan.")
@@ -44,12 +44,14 @@ class ReviewPanel(LazyPanel):
         self.accept_button.setEnabled(labels is not None)
         self._order.setText("MOST DISPUTED FIRST" if comparing else "LEAST CERTAIN FIRST")
         self.queue.clear()
-        scaled = self._session.scan and self._session.scan.geometry.axial_um
         for bscan, ascan, score in reviewing.queue(self._session)[:_LISTED]:
-            how = f"{score:.0f} µm apart" * bool(scaled) if comparing else f"confidence {1 - score:.0%}" * (score > 0)
-            item = QListWidgetItem(f"B-scan {bscan + 1}\t{how}", self.queue)
+            item = QListWidgetItem(f"B-scan {bscan + 1}\t{reviewing.describe(self._session, score)}", self.queue)
             item.setData(Qt.ItemDataRole.UserRole, (bscan, ascan))
         self._show_bscan()
+
+    def _go_to(self, item: QListWidgetItem) -> None:
+        self._session.queue_at, ascan = item.data(Qt.ItemDataRole.UserRole)
+        self._session.go_to(self._session.queue_at, ascan)
 
     def _show_bscan(self) -> None:
         if not self.isVisible():

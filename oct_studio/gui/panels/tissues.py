@@ -83,7 +83,7 @@ class TissuePanel(QWidget):
         self._display.overlay_strength = percent / 100
 
     def _show_tissues(self) -> None:
-        display, off = self._display, "#566170"
+        display, off = self._display, theme.DISABLED
         for tissue, (choose, eye, lock) in self.rows.items():
             choose.setChecked(tissue == display.tissue)
             eye.setIcon(

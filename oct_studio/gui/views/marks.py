@@ -65,7 +65,9 @@ def scale_bars(
             for stroke in (pen(theme.CANVAS, 4, 170), pen(theme.TEXT, 2)):
                 painter.setPen(stroke)
                 painter.drawLine(QLineF(corner, end))
-            text(painter, end.x() + (4 if dx else -4), end.y() - (0 if dx else 12), length_text(um))
+            is_beside = dx and down_um
+            x, y = (end.x() + 4, end.y()) if is_beside else (corner.x() - 4, end.y() - 12)
+            text(painter, x, y, length_text(um))
 
 
 def compass(direction: np.ndarray, eye: str | None, knows_superior: bool, knows_temporal: bool) -> str:

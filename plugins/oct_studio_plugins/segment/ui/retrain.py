@@ -35,7 +35,7 @@ _METHODS: dict[str, dict] = {
 }
 _ABOUT = (
     "The model learns from reviewed B-scans only. One patient in five is held out, to compare the old model with "
-    "the new. Nothing changes until you adopt it."
+    "the new, so give each exam a patient code. Nothing changes until you adopt the new model."
 )
 
 
@@ -92,7 +92,9 @@ class RetrainPage(Page):
 
     def refresh(self) -> None:
         paths = self._paths()
-        self.source.setText(paths[0].name if len(paths) == 1 else f"The {len(paths):,} in the worklist")
+        reviewed = sum(entry.status == "Reviewed" for entry in self.host.cohort.model.shown)
+        listed = f"The {len(paths):,} in the worklist; {reviewed:,} fully reviewed"
+        self.source.setText(paths[0].name if len(paths) == 1 else listed)
 
     def _choose(self) -> None:
         name = QFileDialog.getExistingDirectory(self, "Choose a folder of exams")
@@ -111,6 +113,8 @@ class RetrainPage(Page):
 
         def show(card: cards.Card) -> str:
             self.models.refresh(output)
+            if not any("old" in figure for figure in card.figures):
+                return "Done, but with too few patient codes to compare the models. Check it on other scans first."
             return "Done. Compare the models, and adopt the new one if it is better."
 
         self.host.jobs.run_apart(_JOB, "Training", partial(find(TASK).train, training), show)
