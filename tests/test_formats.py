@@ -202,6 +202,16 @@ def test_the_stored_exam_and_journal_of_format_2_open_whole(request, tmp_path):
     assert labels.volume[2, 50, 30] == 7 and [change.what for change in labels.log[2]] == ["Ungradable", "Brush"]
 
 
+def test_the_stored_journal_of_format_3_is_replayed_with_its_picture(request, tmp_path):
+    path = Path(shutil.copy(request.path.parent / "stored/exam-2.h5", tmp_path))
+    journal = Journal.of(path, exam_file.read_revision(path))
+    journal.path.parent.mkdir(parents=True)
+    shutil.copy(request.path.parent / "stored/journal-3.sqlite", journal.path)
+    shutil.copy(request.path.parent / "stored/journal-3.npy", journal.pictures()[0])
+    scan = api.load(path).scans[0]
+    assert (scan.enhanced.pixels == scan.pixels // 2).all() and scan.label_sets["Segmentation"].volume[2, 50, 30] == 7
+
+
 def test_the_stored_model_of_format_1_runs(request):
     assert api.segment(small_exam(), request.path.parent / "stored/model-1").author == "A stored model"
 

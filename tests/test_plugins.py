@@ -36,6 +36,8 @@ def run(exam, parameters, progress):
         os._exit(3)
     if parameters.mode == "raise":
         raise KeyError("oops")
+    if parameters.mode in ("pair", "unpicklable"):
+        return 0.5, "pair" if parameters.mode == "pair" else lambda: None
     return Result(values={"bscans": parameters.times * len(exam.scans[0].pixels), "pid": os.getpid()})
 """
 MANIFEST = 'id = "count"\ntitle = "Count"\nsummary = "Count."\nfunction = "job:run"\nparameters = "job:Parameters"\n'
@@ -87,6 +89,12 @@ def test_the_worker_stays_warm_through_a_failure_and_a_cancel(run):
     with pytest.raises(Cancelled):
         run("polite", cancel=True)
     assert run("count").values["pid"] == pid != psutil.Process().pid
+
+
+def test_any_result_comes_back_or_is_refused_for_what_it_is(run):
+    assert run("pair") == (0.5, "pair")
+    with pytest.raises(UserError, match="Count failed: Can't"):
+        run("unpicklable")
 
 
 def test_a_stuck_or_dead_worker_is_replaced(run):

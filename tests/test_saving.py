@@ -17,7 +17,9 @@ import pytest
 from makers import dab, small_exam, state
 from oct_studio import api
 from oct_studio.api import UserError
-from oct_studio.core.exam import WORKING_SET
+from oct_studio.core.edits import Edit, Where, put
+from oct_studio.core.enhanced import Enhanced
+from oct_studio.core.exam import ENHANCED, WORKING_SET
 from oct_studio.formats.document import Document
 from oct_studio.formats.journal import Journal, journals_of
 
@@ -155,6 +157,33 @@ def test_undo_is_journalled_too(path):
     document.history.undo()
     document.close()
     assert state(api.load(path)) == state(small_exam(SHAPE))
+
+
+def test_enhanced_pictures_are_journalled_through_undo_and_leave_nothing_behind(path, home):
+    document = Document(path)
+    history, scan = document.history, document.exam.scans[0]
+    for picture in (Enhanced(scan.pixels // 2, "First"), Enhanced(scan.pixels // 3, "Second")):
+        document.expect_pictures({0: picture})
+        history.do(put("Enhance", document.exam, {(0, ENHANCED): picture}))
+    shown = []
+    for step in (history.undo, history.undo, history.redo, document.save, history.redo, history.undo):
+        step()
+        shown.append(scan.enhanced and scan.enhanced.author)
+        assert state(api.load(path)) == state(document.exam)
+    document.close()
+    assert shown == ["First", None, "First", "First", "Second", "First"] and len(list(home.rglob("*.npy"))) == 1
+    again = Document(path)
+    again.save()
+    again.close()
+    assert state(api.load(path)) == state(document.exam) and not list(home.rglob("*.npy"))
+
+
+def test_a_picture_that_a_journal_of_format_2_holds_in_its_rows_is_replayed(path):
+    document, pixels = Document(path), np.full(SHAPE, 9, np.uint8)
+    header = put("Enhance", document.exam, {(0, ENHANCED): Enhanced(pixels)}).header
+    document.history.do(Edit("", header, {Where(0, ENHANCED, b): one.tobytes() for b, one in enumerate(pixels)}))
+    document.close()
+    assert (api.load(path).scans[0].enhanced.pixels == 9).all()
 
 
 def test_a_second_window_is_read_only(path):

@@ -1,17 +1,22 @@
 """Correcting and grading, through the real window."""
 
+import time
+from pathlib import Path
+
 import numpy as np
 import pytest
-from PySide6.QtCore import QPoint, QPointF, Qt
+from PySide6.QtCore import QPoint, QPointF, Qt, QTimer
 from PySide6.QtGui import QWheelEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QComboBox
 
 from driver import PLAIN
-from makers import ridged_exam, small_exam, state
+from makers import ridged_exam, small_exam, state, vol_bytes
 from oct_studio import api
 from oct_studio.api import Tissue
 from oct_studio.core.labels import Source
+from oct_studio.formats import exam_file
+from oct_studio.gui.background import Background
 from oct_studio.learn import cards
 
 
@@ -180,3 +185,66 @@ def test_retraining_cancels_resumes_and_is_adopted(app, tmp_path):
     page.models.list.setCurrentRow(1)
     app.click(page.models.adopt_button)
     assert cards.model_folder("segment").name == "segment"
+
+
+def test_the_queue_starts_at_the_worst_bscan_wherever_the_cursor_is(app, tmp_path):
+    exam = small_exam()
+    exam.scans[0].label_sets["Segmentation"].confidence[:] = np.array([0.9, 0.1, 0.8, 0.2, 0.95])[:, None]
+    api.save(exam, tmp_path / "a.h5")
+    app.open(tmp_path / "a.h5")
+    visited = [app.keys(key) or app.session.bscan for key in "QQQC"]
+    assert visited == [1, 3, 2, 1] and app.window.review.isVisible()
+
+
+def listed(app, folder):
+    app.open(folder)
+    app.wait(lambda: not app.window.cohort.model.unread)
+    app.keys("N")
+    return app.window.cohort.model
+
+
+def test_a_grader_goes_through_source_files_and_a_saved_one_keeps_its_row(app, tmp_path):
+    def later_for_all(box):
+        box.checkBox().setChecked(True)
+        app.click(next(button for button in box.buttons() if button.text() == "Later"))
+
+    for name in "abcd":
+        (tmp_path / f"{name}.vol").write_bytes(vol_bytes(np.ones((1, 96, 70)), [(1, 1, 2, 1)], 1))
+    model = listed(app, tmp_path)
+    for name in "abc":
+        app.keys("B")
+        app.drag((30, 50))
+        app.keys("C")
+        if name == "a":
+            app.will_choose(tmp_path / "mine.h5")
+            app.keys("Ctrl+S")
+        if name == "b":
+            app.when_modal(later_for_all)
+        app.keys("N")
+    rows = [(Path(entry.path).name, entry.status) for entry in model.shown]
+    assert rows == [("mine.h5", "Reviewed"), ("b.vol", "Reviewed"), ("c.vol", "Reviewed"), ("d.vol", "New")]
+
+
+def test_a_masked_grader_is_led_to_exams_that_others_have_reviewed(app, tmp_path):
+    exam = small_exam()
+    exam.scans[0].label_sets["Segmentation"].reviewed[:] = True
+    api.save(exam, tmp_path / "a.h5")
+    app.session.display.masked = True
+    listed(app, tmp_path)
+    assert app.session.document.path.name == "a.h5" and app.window.cohort.table.isColumnHidden(3)
+
+
+def test_the_window_paints_during_a_save_and_holds_back_results(app, small, monkeypatch):
+    write, events = exam_file.write, []
+
+    def slowly(*arguments):
+        time.sleep(0.3)
+        write(*arguments)
+        events.append("written")
+
+    monkeypatch.setattr(exam_file, "write", slowly)
+    QTimer.singleShot(0, lambda: events.append("turned"))
+    Background(app.window).run(int, lambda outcome: events.append("result"))
+    app.window.files.save()
+    app.wait(lambda: "result" in events)
+    assert events == ["turned", "written", "result"]

@@ -4,8 +4,7 @@ import copy
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-
-from filelock import FileLock, Timeout
+from typing import TYPE_CHECKING
 
 from oct_studio.core import edits
 from oct_studio.core.edits import Edit, History
@@ -15,6 +14,9 @@ from oct_studio.core.exam import Exam
 from oct_studio.core.facts import Facts
 from oct_studio.formats import home, reading
 from oct_studio.formats.journal import Journal, drop_spare_pictures, journals_of, stem_for
+
+if TYPE_CHECKING:
+    from filelock import FileLock
 
 
 def load(path: Path, facts: Facts) -> Exam:
@@ -36,8 +38,10 @@ def stamp(path: Path) -> str:
         return ""
 
 
-def lock(path: Path) -> FileLock | None:
+def lock(path: Path) -> "FileLock | None":
     """The right to write a file and its journal, or None while another window or command has it."""
+    from filelock import FileLock, Timeout
+
     file = stem_for(path).with_suffix(".lock")
     try:
         file.parent.mkdir(0o700, parents=True, exist_ok=True)
@@ -50,7 +54,7 @@ def lock(path: Path) -> FileLock | None:
     return held
 
 
-def _claim(path: Path) -> FileLock:
+def _claim(path: Path) -> "FileLock":
     if held := lock(path):
         return held
     raise UserError(f"{path.name} is open in another window. Close it there, or choose another name.")

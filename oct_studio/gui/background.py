@@ -22,7 +22,7 @@ def wait_for(work: Callable[[], _T]) -> _T:
     global _waiting
     loop = QEventLoop()
     QGuiApplication.setOverrideCursor(Qt.CursorShape.BusyCursor)
-    _waiting = True
+    was_waiting, _waiting = _waiting, True
     try:
         with ThreadPoolExecutor(1) as pool:
             future = pool.submit(work)
@@ -31,7 +31,7 @@ def wait_for(work: Callable[[], _T]) -> _T:
             )
             loop.exec(QEventLoop.ProcessEventsFlag.ExcludeUserInputEvents)
     finally:
-        _waiting = False
+        _waiting = was_waiting
         QGuiApplication.restoreOverrideCursor()
     return future.result()
 

@@ -11,8 +11,8 @@ from PySide6.QtWidgets import QCheckBox, QFileDialog, QMessageBox, QWidget
 
 from oct_studio.commands import cohort
 from oct_studio.core.errors import UserError, plain
-from oct_studio.core.exam import Exam
 from oct_studio.core.facts import Facts, complete
+from oct_studio.core.labels import LabelSet
 from oct_studio.formats import reading
 from oct_studio.formats.document import Document
 from oct_studio.formats.home import data_folder
@@ -24,11 +24,6 @@ from oct_studio.gui.widgets import Banner
 
 _RECENT = 30
 _EXAM = {"h5": "Exam"}
-
-
-def _prepare(exam: Exam) -> None:
-    for labels in [labels for scan in exam.scans for labels in scan.label_sets.values()]:
-        labels.prepare()
 
 
 class Files(QObject):
@@ -51,6 +46,8 @@ class Files(QObject):
         self._given: dict[Path, Facts] = {}
         self._wanted: Path | None = None
         self._loading: Path | None = None
+        #: The folder that was last listed. It stands for its exams among the recent files.
+        self._folder: Path | None = None
         self._searching = 0
         self._offers_to_save = True
 
@@ -116,6 +113,7 @@ class Files(QObject):
             self.open([folder], listed=True)
         else:
             self._given |= dict.fromkeys(paths if folder in self._given else [], self._given.get(folder, Facts()))
+            self._folder = folder
             self._remember([folder])
             self.listed.emit(folder, paths)
 
@@ -153,9 +151,9 @@ class Files(QObject):
     def _show(self, document: Document, facts: Facts) -> None:
         self._banner.hide()
         self._session.show(document)
-        self._remember([document.path])
+        self._remember([] if self._folder in document.path.parents else [document.path])
         self.opened.emit()
-        self._background.run(partial(_prepare, document.exam), lambda outcome: None)
+        self._background.later(self._prepare)
         if document.read_only:
             self._banner.tell(f"This exam is read-only. {document.read_only}")
             return
@@ -168,6 +166,12 @@ class Files(QObject):
             self._session.revise("Details", complete(document.exam, facts))
         if lacking(document.exam) and not (document.is_exam_file or document.restored):
             self.edit_details()
+
+    def _prepare(self) -> None:
+        """Once the B-scan is on screen, do what the first edit of all B-scans would have to wait for."""
+        if exam := self._session.exam:
+            sets = [labels for scan in exam.scans for labels in scan.label_sets.values()]
+            self._background.run(lambda: list(map(LabelSet.prepare, sets)), lambda outcome: None)
 
     def edit_details(self) -> None:
         if exam := self._session.exam:

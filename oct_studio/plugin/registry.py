@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from oct_studio.core.errors import UserError, plain
 from oct_studio.core.progress import Progress
-from oct_studio.core.startup import keeping_memory, loading
+from oct_studio.core.startup import loading
+from oct_studio.plugin.memory import keeping_memory
 
 if TYPE_CHECKING:
     from oct_studio.core.exam import Exam

@@ -16,8 +16,8 @@ import numpy as np
 
 from oct_studio.core.errors import Cancelled, UserError
 from oct_studio.core.progress import Progress
-from oct_studio.core.startup import keeping_memory
 from oct_studio.formats import error_log
+from oct_studio.plugin.memory import keeping_memory
 from oct_studio.plugin.registry import Plugin
 
 KILL_AFTER_S = 2.0

@@ -173,5 +173,5 @@ class LiveWire(_OnLines, Shape):
 
     def draw(self, painter: QPainter) -> None:
         if self.stroke:
-            painter.strokePath(self.view.to_screen.map(self._loose), marks.pen("#ffffff"))
+            marks.stroke(painter, self.view.to_screen.map(self._loose), "#ffffff")
         super().draw(painter)

@@ -145,7 +145,7 @@ class BScanView(SliceView):
             for line, own in zip(lines, self.surfaces(labels), strict=True):
                 same = np.convolve(line != own, np.ones(5), "same") == 0
                 path = marks.polyline(np.arange(len(line)) + 0.5, np.where(same, np.nan, line))
-                painter.strokePath(self.to_screen.map(path), marks.pen(tint, dashed=True))
+                marks.stroke(painter, self.to_screen.map(path), tint, dashed=True)
             marks.text(painter, self.width() - 8, 57 + 19 * number, f"┅ {name}", 1, tint)
 
     def _flags(self, labels: LabelSet) -> dict[str, tuple[str, np.ndarray]]:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QPainter, QPainterPath, QPen, QPolygonF
+from PySide6.QtGui import QColor, QGuiApplication, QPainter, QPainterPath, QPen, QPolygonF
 from shiboken6 import VoidPtr
 
 from oct_studio.core.geometry import Geometry, angles_deg, from_temporal
@@ -13,12 +13,25 @@ from oct_studio.gui import theme
 _COMPASS = ("T", "TS", "S", "NS", "N", "NI", "I", "TI")
 
 
+def _density() -> float:
+    return QGuiApplication.primaryScreen().devicePixelRatio()
+
+
 def pen(colour: str, width: float = 1, alpha: int = 255, dashed: bool = False) -> QPen:
+    """Of the same width on every screen, at any zoom."""
     tint = QColor(colour)
     tint.setAlpha(alpha)
-    made = QPen(tint, width, Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine)
+    made = QPen(tint, width * _density(), Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine)
     made.setCosmetic(True)
     return made
+
+
+def stroke(painter: QPainter, path: QPainterPath, colour: str, dashed: bool = False) -> None:
+    """A long path that runs across the screen. Hairlines side by side are many times faster than one wide line."""
+    hairline = pen(colour, 1 / _density(), dashed=dashed)
+    count = round(_density())
+    for shift in (np.arange(count) - (count - 1) / 2).tolist():
+        painter.strokePath(path.translated(0, shift / _density()), hairline)
 
 
 def polyline(x: np.ndarray, y: np.ndarray) -> QPainterPath:
@@ -62,8 +75,8 @@ def scale_bars(
             power = 10 ** math.floor(math.log10(most_px * um_per_pixel))
             um = max(step * power for step in (0.5, 1, 2, 5) if step * power <= most_px * um_per_pixel)
             end = corner + QPointF(dx, dy) * (um / um_per_pixel)
-            for stroke in (pen(theme.CANVAS, 4, 170), pen(theme.TEXT, 2)):
-                painter.setPen(stroke)
+            for one in (pen(theme.CANVAS, 4, 170), pen(theme.TEXT, 2)):
+                painter.setPen(one)
                 painter.drawLine(QLineF(corner, end))
             is_beside = dx and down_um
             x, y = (end.x() + 4, end.y()) if is_beside else (corner.x() - 4, end.y() - 12)

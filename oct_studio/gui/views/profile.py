@@ -59,10 +59,7 @@ class ProfilePlot(Canvas):
             marks.text(painter, area.left() - 1, y, str(tick) * (tick > 0), 1, theme.MUTED)
         if profile:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            painter.strokePath(
-                place(marks.polyline(profile.angles_deg, -profile.thickness_um)),
-                marks.pen(theme.TEXT, self.devicePixelRatioF()),
-            )
+            painter.strokePath(place(marks.polyline(profile.angles_deg, -profile.thickness_um)), marks.pen(theme.TEXT))
 
     def draw_marks(self, painter: QPainter) -> None:
         """Only on a circle scan is the cursor's A-scan a point of the profile."""

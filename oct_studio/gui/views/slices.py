@@ -117,13 +117,12 @@ class SliceView(Canvas):
         """Each line has the colour of the tissue under it, and the last that of the tissue above."""
         painter.save()
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        painter.setTransform(self.to_screen)
         x = np.arange(surfaces.shape[1]) + 0.5
         for index, tissue in enumerate(SURFACES):
             if tissue not in self.session.display.hidden:
                 absent = surfaces[index] == surfaces[index + 1] if tissue in LAYERS else False
-                painter.setPen(marks.pen(COLOURS[tissue] if tissue in LAYERS else theme.TEXT))
-                painter.drawPath(marks.polyline(x, np.where(absent, np.nan, surfaces[index])))
+                line = self.to_screen.map(marks.polyline(x, np.where(absent, np.nan, surfaces[index])))
+                marks.stroke(painter, line, COLOURS[tissue] if tissue in LAYERS else theme.TEXT)
         painter.restore()
 
     def draw_marks(self, painter: QPainter) -> None:

@@ -73,6 +73,8 @@ def run(exam: Exam, parameters: Parameters, progress: Progress) -> Result:
     chosen = [surface for surface, name in enumerate(BOUNDARIES) if name == parameters.boundary or not whole]
     corrections: dict[Where, LabelSet] = {}
     spread, free = set(), boundaries.unlocked([int(digit) for digit in re.findall("[1-8]", parameters.locked)])
+    if parameters.label_set and not any(parameters.label_set in scan.label_sets for scan in exam.scans):
+        raise UserError(f"It has no label set named {parameters.label_set!r}.")
     for index, scan, part in each_scan(exam, progress):
         name = parameters.label_set or scan.default_set or ""
         if (labels := scan.label_sets.get(name)) is None:
