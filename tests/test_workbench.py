@@ -248,3 +248,14 @@ def test_the_window_paints_during_a_save_and_holds_back_results(app, small, monk
     app.window.files.save()
     app.wait(lambda: "result" in events)
     assert events == ["turned", "written", "result"]
+
+
+def test_one_scans_numbers_never_stand_beside_another_scan(app, tmp_path):
+    exam = small_exam()
+    exam.scans += small_exam((3, 96, 31)).scans
+    api.save(exam, tmp_path / "a.h5")
+    app.open(tmp_path / "a.h5")
+    app.session.show_scan(1)
+    assert app.views.analysis.thickness is None and app.views.analysis.measurements is None
+    app.settle()
+    assert app.views.analysis.thickness.shape == (3, 31)

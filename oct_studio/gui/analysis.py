@@ -8,6 +8,7 @@ from PySide6.QtCore import QObject, QRectF, QTimer, Signal
 
 from oct_studio.core.exam import Exam
 from oct_studio.core.geometry import Geometry
+from oct_studio.core.labels import LabelSet
 from oct_studio.core.tissues import Tissue
 from oct_studio.gui.background import Latest
 from oct_studio.gui.session import Session
@@ -75,6 +76,7 @@ class Analysis(QObject):
         self.measurements: Workup | None = None
         self.choices = Choices()
         self._subject: object = None
+        self._is_new = False
         self._work = Latest(self)
         self._timer = QTimer(self, singleShot=True, interval=1)
         self._timer.timeout.connect(self._start)
@@ -95,7 +97,7 @@ class Analysis(QObject):
         self._work.drop()
         self._timer.start()
         if (subject := self._session.scan or self._session.exam) is not self._subject:
-            self._subject = subject
+            self._subject, self._is_new = subject, True
             self._show(_Found())  # One eye's numbers must never stand beside another's B-scan.
 
     def _moved(self) -> None:
@@ -118,6 +120,9 @@ class Analysis(QObject):
             self._show(_Found())
             raise found
         self._show(found)
+        if self._is_new and (scan := self._session.scan):  # The first edit of all B-scans would wait for this.
+            self._is_new, sets = False, list(scan.label_sets.values())
+            self._work.run(lambda: list(map(LabelSet.prepare, sets)), lambda outcome: None)
 
     def _show(self, found: _Found) -> None:
         self.plane, self.thickness, self.measurements = found.plane, found.thickness, found.measurements

@@ -32,6 +32,7 @@ def show_window() -> "Window":
     window.show()
     if not running:
         gc.freeze()  # All of this lasts as long as the process, and the collector need never search it.
+        sys.setswitchinterval(0.001)  # A repaint waits this long for a busy thread, at each of its many calls to Qt.
     return window
 
 

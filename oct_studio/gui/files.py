@@ -12,7 +12,6 @@ from PySide6.QtWidgets import QCheckBox, QFileDialog, QMessageBox, QWidget
 from oct_studio.commands import cohort
 from oct_studio.core.errors import UserError, plain
 from oct_studio.core.facts import Facts, complete
-from oct_studio.core.labels import LabelSet
 from oct_studio.formats import reading
 from oct_studio.formats.document import Document
 from oct_studio.formats.home import data_folder
@@ -153,7 +152,6 @@ class Files(QObject):
         self._session.show(document)
         self._remember([] if self._folder in document.path.parents else [document.path])
         self.opened.emit()
-        self._background.later(self._prepare)
         if document.read_only:
             self._banner.tell(f"This exam is read-only. {document.read_only}")
             return
@@ -166,12 +164,6 @@ class Files(QObject):
             self._session.revise("Details", complete(document.exam, facts))
         if lacking(document.exam) and not (document.is_exam_file or document.restored):
             self.edit_details()
-
-    def _prepare(self) -> None:
-        """Once the B-scan is on screen, do what the first edit of all B-scans would have to wait for."""
-        if exam := self._session.exam:
-            sets = [labels for scan in exam.scans for labels in scan.label_sets.values()]
-            self._background.run(lambda: list(map(LabelSet.prepare, sets)), lambda outcome: None)
 
     def edit_details(self) -> None:
         if exam := self._session.exam:
