@@ -40,7 +40,8 @@ def ours(folder, launched):
     from PySide6.QtTest import QTest
     from PySide6.QtWidgets import QApplication
 
-    import oct_studio.cli  # noqa: F401  (the real command starts here)
+    import oct_studio.cli  # The real command starts with these.
+    import oct_studio.commands.arguments  # noqa: F401
     from oct_studio.gui import app as application
 
     window = application.show_window()

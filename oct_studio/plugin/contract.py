@@ -34,6 +34,9 @@ def lacks_labels(scan: Scan) -> bool:
     return bool(labels.gradable.all()) and not np.isfinite(labels.thickness_px(Tissue.RNFL)).any()
 
 
+_MOST_STEPS = 10**8
+
+
 @dataclass(frozen=True)
 class Result:
     """`label_sets` become the working labels, and `enhanced` the enhanced pictures; both are keyed by scan.
@@ -99,10 +102,15 @@ class Training:
     from_scratch: bool = False
 
     def __post_init__(self) -> None:
-        check_range("number of steps", self.steps, 1, 1e8)
+        check_range("number of steps", self.steps, 1, _MOST_STEPS)
         check_range("width", self.width, 1, 256)
         check_range("time in minutes", self.minutes, 0.001, 1e5)
 
-    def length_flags(self, steps: int) -> str:
+    def most_steps(self, usual: int) -> int:
+        """A run that is given only a time uses all of it."""
+        return self.steps or (_MOST_STEPS if self.minutes else usual)
+
+    def length_flags(self, usual: int) -> str:
         """How the command line asks for a run of this length."""
-        return f"--minutes {self.minutes:g}" if self.minutes else f"--steps {steps}"
+        steps = f"--steps {self.steps or usual} " * bool(self.steps or not self.minutes)
+        return (steps + (f"--minutes {self.minutes:g}" if self.minutes else "")).strip()

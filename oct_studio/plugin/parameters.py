@@ -34,7 +34,7 @@ def parameters_of(plugin: Plugin) -> list[Parameter]:
     return [
         Parameter(
             entry.name,
-            entry.default,
+            float(entry.default) if hints[entry.name] is float else entry.default,  # type: ignore[arg-type]
             typing.get_args(hints[entry.name]) if typing.get_origin(hints[entry.name]) is typing.Literal else (),
             entry.metadata.get("help", ""),
             entry.metadata.get("model", False),

@@ -58,6 +58,13 @@ class Plugin:
         with loading():
             return getattr(importlib.import_module(f"{self.package}.{module}"), name)
 
+    def call(self, reference: str, *arguments: Any, **named: Any) -> Any:
+        """The last argument is the function's `progress`, so a `partial` of this is a job for the worker.
+
+        The window then need not import the function, and with it torch.
+        """
+        return self.load(reference)(*arguments[:-1], **named, progress=arguments[-1])
+
     def run(self, exam: "Exam", options: dict[str, Any], progress: Progress) -> "Result":
         """The one call that the panel, the command line and Python all make."""
         with keeping_memory():

@@ -36,9 +36,5 @@ class Question:
         for number, path in enumerate(self.listed):
             progress(number / len(self.listed), "Gathering the visits")
             demo.make_if_missing(path)
-        return in_worker("answering:answer", self, progress)
-
-
-def in_worker(reference: str, *arguments: Any) -> Any:
-    """Call one of this plugin's functions, which the window must not import, by name."""
-    return find("change").load(reference)(*arguments)
+        answer: Answer = find("change").call("answering:answer", self, progress)
+        return answer

@@ -139,7 +139,7 @@ def _fit(
         return loss_on(_patches(learning, _BATCH, network, rng))
 
     rng = np.random.default_rng(0)
-    checked, steps = _patches(checking, 1000, network, rng), training.steps or (10**8 if training.minutes else _STEPS)
+    checked, steps = _patches(checking, 1000, network, rng), training.most_steps(_STEPS)
     fit(network, loss_at, steps, progress, learning_rates=(_LEARNING_RATE, _LEARNING_RATE), minutes=training.minutes)
     return float(checked.square().nanmean().sqrt()), loss_on(checked).item() ** 0.5
 
@@ -154,7 +154,7 @@ def _card(
         name="Change auto-encoder" + ("" if all(simulated) else f" ({training.output.name})"),
         task=TASK,
         network=shape,
-        command=f"oct-studio train change SERIES {training.length_flags(training.steps or _STEPS)} -o MODEL",
+        command=f"oct-studio train change SERIES {training.length_flags(_STEPS)} -o MODEL",
         data=[own_data("your eyes", use)] * (not all(simulated))
         + public_sets.credits({"simulated eyes": use}) * any(simulated),
         terms="As the code."

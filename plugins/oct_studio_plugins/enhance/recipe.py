@@ -44,7 +44,7 @@ def train(training: Training, progress: Progress) -> Card:
 
 
 def _from_scratch(training: Training, data: Path, progress: Progress) -> tuple[Enhancer, Card]:
-    device, steps = choose_device(training.device), training.steps or STEPS
+    device, steps = choose_device(training.device), training.most_steps(STEPS)
     sets = [pictures_in(data / folder) for folder in _FOLDERS.values()]
     checks = {
         "peripapillary/val (24 Topcon scans)": [read_grey(p) for p in pictures_in(data / "peripapillary/val/img")],
@@ -93,7 +93,7 @@ def _adapt(training: Training, progress: Progress) -> tuple[Enhancer, Card]:
 
     network, card = load_network(TASK, training.model, Enhancer)
     network.to(choose_device(training.device))
-    before, steps = (mean_ssim(network, checks), training.steps or (10**8 if training.minutes else _ADAPT_STEPS))
+    before, steps = mean_ssim(network, checks), training.most_steps(_ADAPT_STEPS)
     fit(network, make_loss(network, draw, None), steps, progress, None, (2e-4, 5e-4), training.minutes)
     yours = own_data("your scans", f"{len(bscans)} B-scans")
     return network, replace(

@@ -63,7 +63,7 @@ def _fit_both(
     progress: Progress,
 ) -> int:
     """Each network gets all the steps, or half the time. Returns the limit on the steps."""
-    steps = training.steps or (10**8 if training.minutes else usual_steps)
+    steps = training.most_steps(usual_steps)
     network.to(choose_device(training.device))
     losses = {
         network.filler: filler_loss(network.filler, library, LossWeights()),

@@ -93,7 +93,7 @@ def _layer_net(
         max(starts, key=starts.count) if not isinstance(old, OnhNet) else load_network(TASK, TASK, build)[0].to(device)
     )
     progress(0, "Preparing the B-scans")
-    examples, steps = [_example(case, start) for case in own], training.steps or 10**8
+    examples, steps = [_example(case, start) for case in own], training.most_steps(0)
     eyes = min(
         _EYES_FROM_SCRATCH if training.from_scratch else _REHEARSED_EYES,
         steps,
@@ -129,7 +129,7 @@ def _onh_net(
                 cubes.append(onh_net.as_cube(scan, device, sparse))
     width = training.width or onh_net.WIDTH
     network = onh_net.train_onh_net(
-        width, cubes, training.steps or 10**8, device, progress, training.minutes, checkpoint
+        width, cubes, training.most_steps(0), device, progress, training.minutes, checkpoint
     )
     return network, {"architecture": ONH_NET, "width": width, "spacing_um": SPACING_UM}, checks
 
@@ -141,7 +141,7 @@ def _card(training: Training, old: Card, design: dict[str, Any], own: list[Case]
     )
     yours = own_data("your scans", use)
     is_3d = isinstance(model, OnhNet)
-    command = f"oct-studio train {TASK} EXAM... {training.length_flags(training.steps or 0)} -o MODEL"
+    command = f"oct-studio train {TASK} EXAM... {training.length_flags(0)} -o MODEL"
     limits = ["B-scans that were accepted as the old model drew them favour that model in the comparison."]
     limits += ["Exams without a patient code were trained on, and may be of held-out patients."] * bool(uncoded)
     card = replace(old, name=f"{'ONH-Net' if is_3d else 'LayerNet'} ({training.output.resolve().name})", network=design)
@@ -167,7 +167,7 @@ def _card(training: Training, old: Card, design: dict[str, Any], own: list[Case]
 def _comparison(old: Any, new: Any, checks: list[Check], kept: int, patients: int) -> list[dict[str, Any]]:
     """A card's figures. Those that compare have the numbers `old` and `new`, and `better` says which way is up."""
     if not checks:
-        why = f"none of the {patients} is held out. That takes three or more, and then falls to one code in five"
+        why = f"it takes three or more patient codes, of which one in five is held out, and there are {patients}"
         return [{"what": "Old against new", "value": f"not measured, for too few patients: {why}"}]
     checks = checks[:: 1 + len(checks) // _MOST_SCORED]
     scaled = all(scan.geometry.axial_um for scan, _ in checks)

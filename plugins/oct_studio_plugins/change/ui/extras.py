@@ -12,7 +12,6 @@ from oct_studio.core.facts import Facts, facts_of
 from oct_studio.gui.sheets import show_text
 from oct_studio.gui.widgets import button, column
 from oct_studio.learn.cards import Card, new_model_folder
-from oct_studio_plugins.change.question import in_worker
 from oct_studio_plugins.change.result import Change
 from oct_studio_plugins.change.ui.panel import Panel
 
@@ -55,7 +54,9 @@ class Extras(QWidget):
 
         def write(change: Change, path: Path) -> None:
             if exports.format_of(path) == "pdf":
-                jobs.run_apart(_REPORT, "The report", partial(in_worker, "report:write", change, path), saved)
+                jobs.run_apart(
+                    _REPORT, "The report", partial(self._panel.plugin.call, "report:write", change, path), saved
+                )
             else:
                 exports.write_map(change.map_um, path)
 
@@ -76,7 +77,7 @@ class Extras(QWidget):
             return "The groups were compared."
 
         if chosen := self._manifest("Choose a manifest with a group column"):
-            job = partial(in_worker, "cohort:compare_manifest", *chosen, self._panel.values)
+            job = partial(self._panel.plugin.call, "cohort:compare_manifest", *chosen, self._panel.values)
             self._host.jobs.run_apart("change", "The comparison", job, show)
 
     def _learn(self) -> None:
@@ -89,5 +90,7 @@ class Extras(QWidget):
             return "The new model is chosen."
 
         if chosen := self._manifest("Choose a manifest of stable eyes"):
-            job = partial(in_worker, "recipe:train_on_manifest", *chosen, folder, self._panel.values["device"])
+            job = partial(
+                self._panel.plugin.call, "recipe:train_on_manifest", *chosen, folder, self._panel.values["device"]
+            )
             self._host.jobs.run_apart("change", "Learning", job, adopt)

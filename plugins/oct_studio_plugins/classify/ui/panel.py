@@ -13,7 +13,6 @@ from oct_studio.gui.session import Session
 from oct_studio.gui.widgets import button, label, row
 from oct_studio.learn.cards import Card, new_model_folder
 from oct_studio.plugin.registry import Plugin
-from oct_studio_plugins.classify import remote
 
 _ABOUT = (
     "Choose a CSV with the columns path, patient and diagnosis (glaucoma or healthy), "
@@ -39,7 +38,7 @@ class Panel(PluginPanel):
     def _on_labelled_eyes(self, title: str, function: str, use: Callable[[Path, Any], str], **more: Any) -> None:
         path, _ = QFileDialog.getOpenFileName(self, "Choose your labelled eyes", "", "Tables (*.csv *.tsv *.txt)")
         if path:
-            job = partial(remote.call, self.plugin, function, {"path": path, "model": self.values["model"], **more})
+            job = partial(self.plugin.call, function, path, model=self.values["model"], **more)
             self.jobs.run_apart(self.plugin.id, title, job, partial(use, Path(path)))
 
     def train(self) -> None:
