@@ -17,12 +17,17 @@ _BATCH_PIXELS = {"cpu": 250_000, "cuda": 24_000_000, "mps": 2_000_000}
 _MOST_THREADS = 8
 
 
+def _has(name: str) -> bool:
+    return (
+        name == "cpu" or (name == "cuda" and torch.cuda.is_available()) or (name == "mps" and torch.mps.is_available())
+    )
+
+
 def choose_device(name: str = "auto") -> torch.device:
     """`auto` is CUDA where there is one, else the CPU. Under `torchrun`, each process has a GPU of its own."""
-    present = {"cpu": True, "cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
     if name == "auto":
-        name = "cuda" if present["cuda"] else "cpu"
-    if not present.get(name):
+        name = "cuda" if _has("cuda") else "cpu"
+    if not _has(name):
         raise UserError(f"There is no {name} device on this machine. Choose auto or cpu.")
     if name == "cuda" and ranks.count() > 1:
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))

@@ -113,7 +113,7 @@ def _sorted_maps(
     for index, exam in enumerate(training.exams):
         progress(0.0, f"Reading map {index + 1} of {len(training.exams)}")
         if (one := kept.map_to_fill(exam)) is None:
-            name = training.rows[index].path.name if training.rows else f"Input {index + 1}"
+            name = training.rows[index].name
             raise UserError(f"{name} has no map. Give --size-mm for bare maps, and segment scans first.")
         check_map(one)
         found = find_artifacts(one)

@@ -23,8 +23,8 @@ class Bank:
         shapes = np.array([one.image.shape for one in examples])
         self.device = device
         self.depth, self.ascans = self._put(shapes.T)
-        self.axial_um, self.lateral_um = self._put([(one.axial_um, one.lateral_um) for one in examples]).float().T
-        self._odds = self._put(odds.cumsum()[:-1] / odds.sum()).float()
+        self.axial_um, self.lateral_um = self._put([(one.axial_um, one.lateral_um) for one in examples]).T
+        self._odds = self._put(odds.cumsum()[:-1] / odds.sum())
         self._first_pixel, self._first_column = (self._put(n.cumsum() - n) for n in (shapes.prod(1), shapes[:, 1]))
         self._pixels = torch.cat([self._put(one.image).flatten() for one in examples])
         allowed = [self._put(one.allowed) for one in examples]
@@ -32,12 +32,13 @@ class Bank:
         resized, columns = self._put([bits(tissue) for tissue in RESIZED]).byte()[:, None, None], []
         for one, tissues in zip(examples, allowed, strict=True):
             inside = (tissues == resized).byte()
-            known = self._put(np.vstack([one.centre, one.flags])).float()
+            known = self._put(np.vstack([one.centre, one.flags]))
             columns.append(torch.cat([known, inside.argmax(dim=1), inside.sum(dim=1)]))
         self._columns = torch.cat(columns, dim=1)
 
     def _put(self, values: object) -> torch.Tensor:
-        return torch.from_numpy(np.ascontiguousarray(values)).to(self.device)
+        tensor = torch.from_numpy(np.ascontiguousarray(values))
+        return (tensor.float() if tensor.dtype == torch.double else tensor).to(self.device)
 
     def pick(self, shares: torch.Tensor) -> torch.Tensor:
         """An example from each of `n` equal slices of the pools' odds, in order, given numbers between 0 and 1."""
