@@ -20,7 +20,6 @@ from oct_studio_plugins.segment.network import TISSUES, Design, LayerNet
 #: How many crops a step learns from, and their size.
 _BATCH, _GPU_BATCH = (8, CROP), (96, CROP)
 FLAG_WEIGHT = 0.16
-_DICE_WEIGHT = 0.0
 #: How much a pixel of each tissue counts. Thin tissues count most, as they do in Dice and in thickness.
 _TISSUE_WEIGHTS = (0.7, 2.0, 2.0, 1.5, 3.0, 0.8, 0.7, 0.6)
 
@@ -51,14 +50,6 @@ def partial_loss(logits: torch.Tensor, allowed: torch.Tensor) -> torch.Tensor:
     return -(pixel_weights(allowed) * (likelihood + 1e-7).log()).mean()
 
 
-def dice_loss(logits: torch.Tensor, allowed: torch.Tensor) -> torch.Tensor:
-    """Of the RNFL to the choroid in each crop, over the pixels that are known to be that tissue or not to be."""
-    members, layers = members_of(allowed), slice(Tissue.RNFL - 1, Tissue.CHOROID)
-    truth = (members * (members.sum(dim=1, keepdim=True, dtype=torch.uint8) == 1))[:, layers].float()
-    found = logits.softmax(dim=1)[:, layers] * (1 - members[:, layers] + truth)
-    return 1 - ((2 * (found * truth).sum(dim=(2, 3)) + 30) / ((found.square() + truth).sum(dim=(2, 3)) + 30)).mean()
-
-
 def train_network(
     pools_at: Callable[[LayerNet, float], list[Pool]],
     steps: int,
@@ -85,8 +76,7 @@ def train_network(
             logits, found = (part.float() for part in network.train()(images))
         known = flags.isfinite().float()
         flag_loss = functional.binary_cross_entropy_with_logits(found, flags.nan_to_num(), known)
-        loss = partial_loss(logits, allowed) + FLAG_WEIGHT * flag_loss
-        return loss + _DICE_WEIGHT * dice_loss(logits, allowed) if _DICE_WEIGHT else loss
+        return partial_loss(logits, allowed) + FLAG_WEIGHT * flag_loss
 
     with torch.backends.cudnn.flags(enabled=True, benchmark=True):
         fit(network, loss_at, steps, progress, checkpoint, (1.5e-3, 1.5e-3) if start else (4e-3, 4e-3), minutes)

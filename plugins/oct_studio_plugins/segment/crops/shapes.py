@@ -35,7 +35,7 @@ def warp(bank: Bank, design: Design, chance: Chance) -> tuple[torch.Tensor, ...]
     swelling = torch.ones_like(x)
     swelling[swollen] += rare.uniform(0.3, 2) * rare.wave(ACROSS, 2).abs().clamp(max=1)
     for tissue, odds, factor, focus in (
-        (Tissue.CHOROID, CHOROID_ODDS, chance.log_uniform(0.35, 1.5), 1),
+        (Tissue.CHOROID, 0.25, chance.log_uniform(0.35, 1.5), 1),
         (Tissue.RETINA, 1, swelling, 1),
         (Tissue.GCC, 0.15, chance.uniform(0.5, 1), 1),
         (
@@ -53,9 +53,6 @@ def warp(bank: Bank, design: Design, chance: Chance) -> tuple[torch.Tensor, ...]
     if rare.count:
         images[swollen] *= _cysts(allowed[swollen] == bits(Tissue.RETINA), rare)
     return images, allowed, _readable(columns[READABLE], allowed), columns[MEMBRANE]
-
-
-CHOROID_ODDS = 0.25
 
 
 def _resize(
