@@ -77,6 +77,15 @@ def test_a_mirrored_scan_gets_mirrored_labels(data):
     assert (api.segment(exam).volume == api.segment(mirrored).volume[..., ::-1]).mean() > 0.99999
 
 
+def test_labels_do_not_rest_on_the_size_of_the_batch(data, monkeypatch):
+    pixels = api.load(data / "cube_spectralis").scans[0].pixels[::3, :, :256]
+    found = []
+    for batch in (100_000, 24_000_000):
+        monkeypatch.setitem(devices._BATCH_PIXELS, "cpu", batch)
+        found.append(api.segment(complete(Exam([Scan.bare(pixels)]), Facts(3.87, 11.2, 90))).volume)
+    assert (found[0] == found[1]).mean() > 0.99999
+
+
 def test_white_registration_wedges_change_little(data):
     exam = api.load(data / "vol/circle.vol")
     grey = exam.scans[0].grey(np.s_[:]).copy()
@@ -145,7 +154,7 @@ def test_the_band_holds_a_curved_retina_and_is_thinner_bent(seed):
     images = torch.from_numpy((rows > top) & (rows < top + 80)).float()[None]
     heights = []
     for may_bend in (False, True):
-        starts, height = find_band(images, 3.9, 32, may_bend)
+        starts, (height,) = find_band(images, 3.9, 32, may_bend)
         band = cut_band(images, torch.from_numpy(starts), height)
         assert band.sum(dim=1).numpy() == pytest.approx(images.sum(dim=1).numpy(), abs=1e-3) and height % 32 == 0
         assert (band[0] > 0.5).byte().argmax(dim=0).numpy() + starts[0] == pytest.approx(top + 0.5, abs=1.01)

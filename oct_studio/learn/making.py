@@ -6,7 +6,7 @@ from typing import TypeVar
 import joblib
 
 Made = TypeVar("Made")
-#: Starting a process takes as long as making about this many.
+#: Fewer than this are not worth starting a process for.
 _PER_PROCESS = 4
 
 

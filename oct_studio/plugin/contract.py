@@ -26,15 +26,15 @@ def each_scan(exam: Exam, progress: Progress) -> Iterator[tuple[int, Scan, Progr
         yield index, scan, share_of(progress, index, len(exam.scans))
 
 
+_MOST_STEPS = 10**8
+
+
 def lacks_labels(scan: Scan) -> bool:
     """Whether a scan must be segmented before it is measured. A device's lines may leave out the RNFL."""
     if scan.default_set is None:
         return True
     labels = scan.label_sets[scan.default_set]
     return bool(labels.gradable.all()) and not np.isfinite(labels.thickness_px(Tissue.RNFL)).any()
-
-
-_MOST_STEPS = 10**8
 
 
 @dataclass(frozen=True)

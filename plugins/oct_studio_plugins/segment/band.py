@@ -9,8 +9,8 @@ BLOCK = 8
 _ABOVE_UM, _BELOW_UM = 125, 187
 
 
-def find_band(images: torch.Tensor, axial_um: float, stride: int, may_bend: bool = False) -> tuple[np.ndarray, int]:
-    """The row `(n, ascan)` at which the band of normalised B-scans starts, and its height, a multiple of `stride`.
+def find_band(images: torch.Tensor, axial_um: float, stride: int, may_bend: bool = False) -> tuple[np.ndarray, ...]:
+    """The rows `(n, ascan)` at which normalised B-scans' bands start, and their heights, in multiples of `stride`.
 
     Where it `may_bend`, it follows a tilted or curved retina along a parabola, if that makes it thinner.
     """
@@ -38,7 +38,7 @@ def find_band(images: torch.Tensor, axial_um: float, stride: int, may_bend: bool
         first, bent = along(fitted @ coarse.T)
         thinner = (bent < heights) & (lit.mean(axis=1) > 0.5)
         starts[thinner], heights[thinner] = (first[:, None] + fitted @ powers.T)[thinner], bent[thinner]
-    return starts.astype(np.float32), int(heights.max())
+    return starts.astype(np.float32), heights.astype(int)
 
 
 def cut_band(images: torch.Tensor, starts: torch.Tensor, height: int) -> torch.Tensor:

@@ -49,18 +49,27 @@ def trace(network: LayerNet, greys: np.ndarray, grid: Grid, mirrored: bool, care
     with torch.inference_mode():
         pixels = without_padding(greys, device)
         images = normalise(resample(pixels.flip(-1) if mirrored else pixels, grid.rows, grid.columns))
-        first, height = find_band(images, design.axial_um, design.stride, may_bend=not (carefully or grid.closed))
-        starts = torch.from_numpy(first).to(device)
-        left = (design.stride if grid.closed else 0) + (-grid.columns % design.stride) // 2
-        right = left + -(grid.columns + 2 * left) % design.stride
-        columns = torch.from_numpy(np.pad(range(grid.columns), (left, right), "wrap" if grid.closed else "symmetric"))
-        batch = cut_band(images, starts, height)[:, None, :, columns.to(device)]
-        logits, flags = network(batch.contiguous(memory_format=torch.channels_last))
-        if carefully:
-            other = network(batch.flip(-1).contiguous(memory_format=torch.channels_last))
-            logits, flags = (logits + other[0].flip(-1)) / 2, (flags + other[1].flip(-1)) / 2
-        inside = slice(left, left + grid.columns)
-        surfaces, confidence = ordered_surfaces(logits[:, :, : grid.rows - int(first.min()), inside])
-        surfaces = (surfaces + starts[:, None]) * (greys.shape[1] / grid.rows)
-        traces = torch.cat([surfaces, confidence[:, None], flags[..., inside]], dim=1)
+        first, heights = find_band(images, design.axial_um, design.stride, may_bend=not (carefully or grid.closed))
+        starts, traces = torch.from_numpy(first).to(device), images.new_empty(len(greys), MEMBRANE + 1, grid.columns)
+        # Each is seen at its own height, so that its labels do not rest on its batch, which differs between devices.
+        for height in set(heights.tolist()):
+            alike = torch.from_numpy(np.flatnonzero(heights == height)).to(device)
+            traces[alike] = _read(network, cut_band(images[alike], starts[alike], height), grid, carefully)
+        traces[:, :CONFIDENCE] = (traces[:, :CONFIDENCE] + starts[:, None]) * (greys.shape[1] / grid.rows)
         return (traces.flip(-1) if mirrored else traces).cpu().numpy()
+
+
+def _read(network: LayerNet, bands: torch.Tensor, grid: Grid, both_ways: bool) -> torch.Tensor:
+    """Traces in the bands' own rows."""
+    stride = network.design.stride
+    left = (stride if grid.closed else 0) + (-grid.columns % stride) // 2
+    right = left + -(grid.columns + 2 * left) % stride
+    columns = torch.from_numpy(np.pad(range(grid.columns), (left, right), "wrap" if grid.closed else "symmetric"))
+    batch = bands[:, None, :, columns.to(bands.device)]
+    logits, flags = network(batch.contiguous(memory_format=torch.channels_last))
+    if both_ways:
+        other = network(batch.flip(-1).contiguous(memory_format=torch.channels_last))
+        logits, flags = (logits + other[0].flip(-1)) / 2, (flags + other[1].flip(-1)) / 2
+    inside = slice(left, left + grid.columns)
+    surfaces, confidence = ordered_surfaces(logits[:, :, : grid.rows, inside])
+    return torch.cat([surfaces, confidence[:, None], flags[..., inside]], dim=1)

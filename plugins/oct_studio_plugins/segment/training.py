@@ -1,5 +1,6 @@
 """Train the network on pools of partly labelled examples."""
 
+import zlib
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cache
@@ -65,13 +66,15 @@ def train_network(
     batch = _GPU_BATCH if device.type == "cuda" else _BATCH
     has_bfloat16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     cropper: Cropper | None = None
+    # A further stage draws other crops than those before it.
+    first = zlib.crc32(start.tissue.weight.detach().cpu().numpy().tobytes()) // 2 if start else 0
 
     def loss_at(step: int, done: float) -> torch.Tensor:
         nonlocal cropper
         pools = pools_at(network, done)
         if cropper is None or len(cropper.pools) != len(pools):
             cropper = Cropper(pools, network.design, device, *batch)
-        images, allowed, flags = cropper(step)
+        images, allowed, flags = cropper(first + step)
         with torch.autocast("cuda", torch.bfloat16) if has_bfloat16 else nullcontext():
             logits, found = (part.float() for part in network.train()(images))
         known = flags.isfinite().float()

@@ -37,9 +37,8 @@ def on_grid(scan: Scan, spacing_um: Spacing, device: torch.device, enhanced: boo
     small = torch.cat([resample(grey, depth, ascans) for grey in greys])
     volume = resample(small.transpose(0, 1), bscans, ascans).transpose(0, 1).contiguous().cpu().numpy()
     if enhanced:
-        volume = (
-            registry.find("enhance").run(Exam([Scan.bare(volume)]), {"device": device.type}, quiet).enhanced[0].pixels
-        )
+        result = registry.find("enhance").run(Exam([Scan.bare(volume)]), {"device": device.type}, quiet)
+        volume = result.enhanced[0].pixels
     return volume
 
 
@@ -66,7 +65,7 @@ def trace_cube(network: torch.nn.Module, volume: np.ndarray, progress: Progress 
         progress(start / bscans, "ONH-Net")
         part = padded[start : start + kept + _SLAB]
         side_by_side = normalise(torch.from_numpy(part)).transpose(0, 1).flatten(1)
-        starts, height = find_band(side_by_side[None], SPACING_UM[1], STRIDE)
+        starts, (height,) = find_band(side_by_side[None], SPACING_UM[1], STRIDE)
         first = int(starts[0, 0])
         part = part[:, first : first + height]
         rows = part.shape[1]
