@@ -15,6 +15,7 @@ from oct_studio.gui.session import Session
 from oct_studio.measure import sampling
 from oct_studio.measure.thickness import thickness
 from oct_studio.measure.workup import Choices, Workup
+from oct_studio.plugin.memory import hand_back_memory
 
 _GRID = 240
 
@@ -61,6 +62,13 @@ def _work_out(
     measurements = Workup(exam, name, choices, bscan)
     _ = measurements.rnfl and measurements.rnfl.quadrants.readings  # It is lazy, and the window's thread must not wait.
     return _Found(plane if exam.scans else None, layer, measurements)
+
+
+def _settle(sets: list[LabelSet]) -> None:
+    """What is left of opening an exam. By now the last one has been freed."""
+    for labels in sets:
+        labels.prepare()
+    hand_back_memory()
 
 
 class Analysis(QObject):
@@ -122,7 +130,7 @@ class Analysis(QObject):
         self._show(found)
         if self._is_new and (scan := self._session.scan):  # The first edit of all B-scans would wait for this.
             self._is_new, sets = False, list(scan.label_sets.values())
-            self._work.run(lambda: list(map(LabelSet.prepare, sets)), lambda outcome: None)
+            self._work.run(partial(_settle, sets), lambda outcome: None)
 
     def _show(self, found: _Found) -> None:
         self.plane, self.thickness, self.measurements = found.plane, found.thickness, found.measurements
