@@ -17,6 +17,7 @@ from oct_studio.core.facts import parse_fact
 from oct_studio.core.field import VisualField
 from oct_studio.formats import document, reading
 from oct_studio.formats.fields import fields_of, read_fields, with_fields
+from oct_studio.formats.sector_table import read_rows
 from oct_studio.measure.perimetry import RELIABLE_UP_TO, analyse, is_reliable
 from oct_studio_plugins.field import study_commands
 from oct_studio_plugins.field.parameters import TASK
@@ -158,7 +159,7 @@ def _attach(arguments: Arguments) -> bool:
 def _predict(arguments: Arguments) -> bool:
     """Predict a field for each row of a table of six RNFL sectors."""
     from oct_studio_plugins.field.job import sector_predictor
-    from oct_studio_plugins.field.sector_table import read_rows, sectors_um
+    from oct_studio_plugins.field.sector_table import sectors_um
 
     predict = sector_predictor(**{name: getattr(arguments, name) for name in arguments.options})
 

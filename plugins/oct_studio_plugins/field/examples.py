@@ -7,6 +7,7 @@ import numpy as np
 
 from oct_studio.core.field import SCORED
 from oct_studio.core.progress import Progress
+from oct_studio.formats.sector_table import read_rows
 from oct_studio.learn.public_maps import public_eyes
 from oct_studio.measure.field_normals import normal_db
 from oct_studio.measure.profile import NoProfile
@@ -49,7 +50,7 @@ def lei_examples(data: Path) -> list[Example]:
             f"lei-{row['person']}",
             LEI,
         )
-        for row in sector_table.read_rows(data / LEI / "reliable.csv")
+        for row in read_rows(data / LEI / "reliable.csv")
         if row["visit"] == "10"
     ]
 

@@ -1,9 +1,7 @@
 """What a field is predicted from, in a table of sectors."""
 
-from oct_studio.formats.sector_table import read_rows, thickness_um
+from oct_studio.formats.sector_table import thickness_um
 from oct_studio.measure.profile import SCHEMES
-
-__all__ = ["read_rows", "sectors_um"]
 
 
 def sectors_um(row: dict[str, str]) -> list[float]:
