@@ -41,6 +41,11 @@ def add_inputs(
     add_facts(parser)
 
 
+def check_format(arguments: argparse.Namespace) -> None:
+    if arguments.format and not arguments.output:
+        raise UserError("--format needs -o FOLDER.")
+
+
 def rows_from(arguments: argparse.Namespace) -> list[manifest.Row]:
     if bool(arguments.inputs) == bool(arguments.manifest):
         raise UserError("Give either inputs or a --manifest.")

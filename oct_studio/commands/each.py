@@ -13,13 +13,13 @@ from oct_studio.commands.arguments import (
     add_inputs,
     add_output,
     add_parameters,
+    check_format,
     facts_from,
     rows_from,
 )
 from oct_studio.commands.batch import Batch, run_batch
 from oct_studio.commands.console import Meter, print_record, print_tally
 from oct_studio.commands.jobs import Record
-from oct_studio.core.errors import UserError
 from oct_studio.exports import ALL_FORMATS, FORMATS
 from oct_studio.plugin import registry
 
@@ -85,8 +85,7 @@ def _add_shared(parser: argparse.ArgumentParser, usual_format: str | None = None
 
 
 def _run(command: str, option_names: list[str], arguments: argparse.Namespace) -> bool:
-    if arguments.format and not arguments.output:
-        raise UserError("--format needs -o FOLDER.")
+    check_format(arguments)
     rows, facts, meter = rows_from(arguments), facts_from(arguments), Meter()
     options = {name: getattr(arguments, name) for name in option_names}
     where = {name: getattr(arguments, name) for name in ("output", "format", "force", "scheduler", "manifest")}

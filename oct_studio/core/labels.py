@@ -1,11 +1,8 @@
 """A named set of labels for one scan."""
 
 import json
-import os
 import threading
 import zlib
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from enum import IntFlag
 from functools import cache
@@ -13,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from oct_studio.core import surfaces
+from oct_studio.core import surfaces, threads
 from oct_studio.core.log import BMO, GRADABLE, UNGRADABLE, Change
 from oct_studio.core.tissues import SURFACES, top_of
 
@@ -83,8 +80,8 @@ class LabelSet:
     @classmethod
     def of(cls, volume: np.ndarray, source: Source, author: str = "", note: str = "") -> "LabelSet":
         """Labels from one source: all gradable, none reviewed."""
-        arrays: dict[str, Any] = {name: np.zeros(*spec) for name, spec in array_layout(volume.shape).items()}
-        arrays["volume"] = volume
+        layout = array_layout(volume.shape)
+        arrays: dict[str, Any] = {name: volume if name == "volume" else np.zeros(*layout[name]) for name in layout}
         arrays["source"][:] = source
         arrays["gradable"][:] = True
         arrays["confidence"][:] = arrays["bmo"][:] = np.nan
@@ -173,7 +170,7 @@ class LabelSet:
     def prepare(self) -> None:
         """Trace and pack every B-scan now, on all cores, so that measuring and editing need not."""
         todo = [b for b in range(len(self.volume)) if not (self._traced[b] and b in self._packed)]
-        _side_by_side(lambda bscan: (self.traced(bscan), self._packed_tissues(bscan)), todo)
+        threads.for_each(lambda bscan: (self.traced(bscan), self._packed_tissues(bscan)), todo)
 
     @property
     def _small_arrays(self) -> dict[str, np.ndarray]:
@@ -243,12 +240,6 @@ def _packed_blank(size: int) -> bytes:
     return zlib.compress(bytes(size), 1)
 
 
-def _side_by_side(work: Callable[[int], object], bscans: list[int]) -> None:
-    cores = max(min(os.cpu_count() or 1, len(bscans) // 8, 4), 1)
-    with ThreadPoolExecutor(cores) as pool:
-        list(pool.map(lambda first: [work(bscan) for bscan in bscans[first::cores]], range(cores)))
-
-
 def _arrived(shape: tuple[int, ...], tissues: list[bytes], traces: tuple[np.ndarray, ...], rest: dict) -> LabelSet:
     labels = LabelSet(np.empty(shape, np.uint8), **rest)
 
@@ -256,7 +247,7 @@ def _arrived(shape: tuple[int, ...], tissues: list[bytes], traces: tuple[np.ndar
         image = labels.volume[bscan]
         image[:] = np.frombuffer(zlib.decompress(tissues[bscan], bufsize=image.size), np.uint8).reshape(image.shape)
 
-    _side_by_side(inflate, list(range(shape[0])))
+    threads.for_each(inflate, range(shape[0]))
     labels._packed, labels._traced[:] = dict(enumerate(tissues)), True
     labels._surfaces, labels._in_order = traces
     return labels

@@ -1,8 +1,9 @@
 """Weights on disk, as safetensors. Nothing is ever unpickled."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import safetensors.torch
 import torch
@@ -11,8 +12,9 @@ from safetensors import SafetensorError
 from oct_studio.core.errors import UserError
 from oct_studio.core.header import with_tuples
 from oct_studio.formats.atomic import replacing
+from oct_studio.formats.document import stamp
 from oct_studio.learn import ranks
-from oct_studio.learn.cards import WEIGHTS, Card, model_folder, read_card, write_card
+from oct_studio.learn.cards import CARD, WEIGHTS, Card, model_folder, read_card, write_card
 
 _REMEDY = "Choose another model, or install this one again."
 Network = TypeVar("Network", bound=torch.nn.Module)
@@ -35,6 +37,26 @@ def load_network(task: str, chosen: str | Path, build: Callable[..., Network]) -
         raise UserError(f"The card of the model {card.name} describes an unknown network.") from error
     _load_weights(network, folder / WEIGHTS)
     return network.eval(), card
+
+
+def kept_network(
+    task: str,
+    chosen: str | Path,
+    build: Callable[..., Network],
+    device: torch.device,
+    prepare: Callable[[Network], object] | None = None,
+) -> tuple[Network, Card]:
+    """As `load_network`, on a device. It is kept for as long as its files stay the same, so do not train it."""
+    folder = model_folder(task, chosen).absolute()
+    return _kept(task, folder, build, device, prepare, stamp(folder / CARD), stamp(folder / WEIGHTS))
+
+
+@lru_cache(4)
+def _kept(task: str, folder: Path, build: Any, device: torch.device, prepare: Any, *stamps: str) -> tuple[Any, Card]:
+    network, card = load_network(task, folder, build)
+    if prepare:
+        prepare(network)
+    return network.to(device), card
 
 
 def save_model(network: torch.nn.Module, card: Card, folder: Path) -> None:

@@ -2,16 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from oct_studio.core.geometry import directions
-from oct_studio.formats.document import stamp
-from oct_studio.learn.cards import Card, model_folder
+from oct_studio.learn.cards import Card
 from oct_studio.learn.device import choose_device
-from oct_studio.learn.weights import load_network
+from oct_studio.learn.weights import kept_network
 from oct_studio.measure.landmarks import smooth
 from oct_studio.measure.profile import SCHEMES
 from oct_studio.measure.registration import resample, smooth_ring
@@ -31,14 +29,7 @@ Model = tuple[AutoEncoder, Card]
 
 
 def load_model(model: str | Path = "", device: str = "auto") -> Model:
-    folder = model_folder(TASK, model)
-    return _loaded(folder, stamp(folder), device)
-
-
-@lru_cache(2)
-def _loaded(folder: Path, stamped: str, device: str) -> Model:
-    network, card = load_network(TASK, folder, AutoEncoder)
-    return network.to(choose_device(device)), card
+    return kept_network(TASK, model, AutoEncoder, choose_device(device))
 
 
 def analyse(visits: Sequence[Visit], choices: Choices, model: Model) -> Change:

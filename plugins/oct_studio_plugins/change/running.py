@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from oct_studio import api, exports
-from oct_studio.commands.arguments import facts_from, rows_from
+from oct_studio.commands.arguments import check_format, facts_from, rows_from
 from oct_studio.commands.console import Meter, print_record, print_tally
 from oct_studio.commands.jobs import Record, failure
 from oct_studio.commands.output import Destination, check_table_free
@@ -39,8 +39,7 @@ def _read(arguments: argparse.Namespace) -> tuple[list[Eye], Choices, Model]:
 
 
 def run_change(arguments: argparse.Namespace) -> bool:
-    if arguments.format and not arguments.output:
-        raise UserError("--format needs -o FOLDER.")
+    check_format(arguments)
     if arguments.csv:
         read = [arguments.manifest, *(row.path for row in rows_from(arguments))]
         check_table_free(arguments.csv, arguments.force, read, arguments.output)

@@ -9,7 +9,7 @@ from oct_studio.core.enhanced import Enhanced
 from oct_studio.core.exam import Exam, Scan
 from oct_studio.core.progress import Progress
 from oct_studio.learn.device import choose_device, device_of, in_batches
-from oct_studio.learn.weights import load_network
+from oct_studio.learn.weights import kept_network
 from oct_studio.plugin.contract import Result, each_scan
 from oct_studio_plugins.enhance.digital import enhance_digitally
 from oct_studio_plugins.enhance.network import Enhancer
@@ -32,8 +32,7 @@ def enhance_bscans(network: Enhancer, scan: Scan) -> Iterator[np.ndarray]:
 def run(exam: Exam, parameters: Parameters, progress: Progress) -> Result:
     network, author, note = None, "Digital enhancement", "Averaging, compensation and CLAHE."
     if parameters.method == "network":
-        network, card = load_network(TASK, parameters.model, Enhancer)
-        network.to(choose_device(parameters.device))
+        network, card = kept_network(TASK, parameters.model, Enhancer, choose_device(parameters.device))
         author, note = card.name, card.summary
     enhanced = {}
     for index, scan, share in each_scan(exam, progress):

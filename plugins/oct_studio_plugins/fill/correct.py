@@ -1,7 +1,6 @@
 """Find one map's artifacts and fill them."""
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +8,9 @@ import numpy as np
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import ThicknessMap
 from oct_studio.core.geometry import as_point
-from oct_studio.learn.cards import WEIGHTS, Card, model_folder
+from oct_studio.learn.cards import Card
 from oct_studio.learn.device import choose_device
-from oct_studio.learn.weights import load_network
+from oct_studio.learn.weights import kept_network
 from oct_studio.measure.artifacts import FLOOR_UM, Artifacts, distance_mm, find_artifacts
 from oct_studio.measure.wedges import without_wedges
 from oct_studio_plugins.fill.blurred import blurred_artifacts, with_fringe
@@ -43,15 +42,7 @@ class Filled:
 
 
 def load_model(model: str | Path = "", device: str = "auto") -> tuple[RNFLTCorrect, Card]:
-    """The shipped model, or the one in this folder. It is kept for the next call, so do not train it."""
-    weights = model_folder(TASK, model) / WEIGHTS
-    return _load(model, device, (weights.resolve(), weights.stat().st_mtime_ns) if weights.is_file() else None)
-
-
-@lru_cache(1)
-def _load(model: str | Path, device: str, stamp: object) -> tuple[RNFLTCorrect, Card]:
-    network, card = load_network(TASK, model, RNFLTCorrect)
-    return network.to(choose_device(device)), card
+    return kept_network(TASK, model, RNFLTCorrect, choose_device(device))
 
 
 def fill_map(

@@ -1,6 +1,5 @@
 """The plugin's function."""
 
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +8,9 @@ import torch
 from oct_studio.core.exam import Exam, Scan
 from oct_studio.core.labels import LabelSet
 from oct_studio.core.progress import Progress, quiet, share_of
-from oct_studio.formats.document import stamp
-from oct_studio.learn.cards import CARD, WEIGHTS, Card, model_folder
+from oct_studio.learn.cards import Card
 from oct_studio.learn.device import choose_device, device_of
-from oct_studio.learn.weights import load_network
+from oct_studio.learn.weights import kept_network
 from oct_studio.plugin.contract import Result, each_scan
 from oct_studio_plugins.segment.inference import label_scan
 from oct_studio_plugins.segment.network import Design, LayerNet
@@ -32,18 +30,14 @@ def build(architecture: str = "layer-net", specialists: Any = None, **design: An
 
 
 def load_model(chosen: str | Path, device: torch.device) -> tuple[Any, Card]:
-    """A `LayerNet`, `Specialists` or an `OnhNet`, ready for use. It is kept for as long as its files stay the same."""
-    folder = model_folder(TASK, chosen).absolute()
-    return _loaded(folder, device, stamp(folder / CARD), stamp(folder / WEIGHTS))
+    """A `LayerNet`, `Specialists` or an `OnhNet`, ready for use."""
+    return kept_network(TASK, chosen, build, device, _speed_up)
 
 
-@lru_cache(2)
-def _loaded(folder: Path, device: torch.device, *stamps: str) -> tuple[Any, Card]:
-    model, card = load_network(TASK, folder, build)
+def _speed_up(model: Any) -> None:
     for network in [part for part in model.modules() if isinstance(part, LayerNet)]:
         network.fuse()
-    layout = torch.channels_last_3d if isinstance(model, OnhNet) else torch.channels_last
-    return model.to(device, memory_format=layout), card
+    model.to(memory_format=torch.channels_last_3d if isinstance(model, OnhNet) else torch.channels_last)
 
 
 def label_with(model: torch.nn.Module, scan: Scan, progress: Progress = quiet) -> LabelSet:

@@ -34,7 +34,7 @@ STEPS = 17_000
 #: From this share of the training on, the network also learns from its own labels of other devices' scans.
 _SELF_TRAINING_FROM = 0.45
 _MIN_CONFIDENCE = 0.88
-_STEPS_PER_SIMULATED_EYE = 20
+_STEPS_PER_SIMULATED_EYE, _MOST_SIMULATED_EYES = 20, 1200
 _LIMITS = [
     "No real glaucoma eye with labels was available: a thin RNFL was learned from simulated and thinned scans.",
     "On real scans whose RNFL was artificially thinned to about four pixels, it reads the RNFL too thick.",
@@ -80,7 +80,7 @@ def _sure(labels: LabelSet) -> np.ndarray:
 
 
 def labelled_pools(data: Path, peripapillary: list[Example], steps: int) -> list[Pool]:
-    eyes = range(1 + steps // _STEPS_PER_SIMULATED_EYE)
+    eyes = range(min(1 + steps // _STEPS_PER_SIMULATED_EYE, _MOST_SIMULATED_EYES))
     return [
         Pool(0.46, peripapillary),
         Pool(0.14, public_data.macula_layers(data / "macula_layers")),
@@ -96,7 +96,7 @@ def train(training: Training, progress: Progress) -> Card:
 
     An interrupted run of the same length goes on from its checkpoint.
     """
-    data, folder, steps = training.data, training.output, training.steps or STEPS
+    data, folder, steps = training.data, training.output, training.most_steps(STEPS)
     if training.width and training.architecture != ONH_NET:
         raise UserError("--width is only for ONH-Net.")
     if data is None:
@@ -109,7 +109,7 @@ def train(training: Training, progress: Progress) -> Card:
         raise UserError("Only a LayerNet that was made from the public data can have a second stage.")
     try:
         peripapillary = public_data.peripapillary(data / "peripapillary" / "train")
-        pools = labelled_pools(data, peripapillary, steps)
+        pools = labelled_pools(data, peripapillary, training.steps or STEPS)
         unlabelled = public_data.unlabelled(data)
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

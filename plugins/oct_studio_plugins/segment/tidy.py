@@ -8,6 +8,7 @@ from scipy import ndimage
 from torch.nn import functional
 
 from oct_studio.core import surfaces as surface_tools
+from oct_studio.core import threads
 from oct_studio.core.labels import LabelSet
 from oct_studio.core.tissues import SURFACES, Tissue, top_of
 from oct_studio_plugins.segment.tracing import CONFIDENCE, MEMBRANE, READABLE
@@ -67,19 +68,20 @@ def store(traces: np.ndarray, labels: LabelSet, bscans: list[int], closed: bool)
     columns = traces.shape[2]
     native = functional.interpolate(torch.from_numpy(traces), ascans, mode="linear").numpy()
     depths = native[:, _DEPTHS]
-    for bscan, one in zip(bscans, depths, strict=True):
-        surface_tools.fill(one, depth, out=labels.volume[bscan])
+    threads.for_each(lambda i: surface_tools.fill(depths[i], depth, labels.volume[bscans[i]]), range(len(bscans)))
     labels.confidence[bscans] = native[:, CONFIDENCE]
     uncut = (depths[:, ILM] >= 1) & (depths[:, BRUCH - 1] <= depth - 1)
     labels.gradable[bscans] = (native[:, READABLE] > 0) & (depths[:, -1] > depths[:, ILM]) & uncut
     if not closed:
-        for index in np.flatnonzero((traces[:, MEMBRANE] < 0).any(axis=1)):
-            labels.bmo[bscans[index]] = _opening(traces[index]) * (ascans / columns, 1)
+        gapped = np.flatnonzero((traces[:, MEMBRANE] < 0).any(axis=1))
+        membranes = ndimage.median_filter(traces[gapped, MEMBRANE], (1, 5), mode="nearest")
+        for index, membrane in zip(gapped, membranes, strict=True):
+            labels.bmo[bscans[index]] = _opening(traces[index], membrane) * (ascans / columns, 1)
 
 
-def _opening(trace: np.ndarray) -> np.ndarray:
+def _opening(trace: np.ndarray, membrane: np.ndarray) -> np.ndarray:
     """The left and right end of Bruch's membrane around its widest gap, as (column, row); NaN where unseen."""
-    membrane, readable = ndimage.median_filter(trace[MEMBRANE], 5, mode="nearest"), trace[READABLE] > 0
+    readable = trace[READABLE] > 0
     gaps = np.flatnonzero(np.diff(membrane < 0, prepend=False, append=False)).reshape(-1, 2)
     widths = [readable[start:stop].sum() for start, stop in gaps]
     ends = np.full((2, 2), np.nan)

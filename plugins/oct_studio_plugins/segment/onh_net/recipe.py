@@ -1,5 +1,6 @@
 """How the shipped ONH-Net is made: from simulated disc cubes, and real cubes that the default model labels."""
 
+import math
 from pathlib import Path
 from typing import get_args
 
@@ -29,7 +30,9 @@ from oct_studio_plugins.segment.onh_net.training import WIDTH, Cube, as_cube, si
 from oct_studio_plugins.segment.onh_net.volumes import SPACING_UM, on_grid, relabel, trace_cube
 
 STEPS = 600
-_STEPS_PER_EYE = 30
+_STEPS_PER_EYE, _MOST_EYES = 30, 48
+#: Each real cube is drawn as often as this share of the simulated ones.
+_REAL_SHARE = 0.14
 #: Eyes from this seed on are never trained on.
 TEST_SEEDS = 10_000
 _LOOKS = get_args(LookName)
@@ -54,15 +57,19 @@ def _simulated_cube(seed: int) -> Cube:
     return as_cube(simulated_scan(seed, _LOOKS[seed // 2 % len(_LOOKS)]), torch.device("cpu"))
 
 
+def _real_cubes(data: Path, device: torch.device) -> list[Cube]:
+    default, _ = load_model(TASK, device)
+    scans = (complete(reading.read(data / name, facts)[0], facts).scans[0] for name, facts in _REAL.items())
+    return [as_cube(scan, device, label_scan(default, scan)) for scan in scans]
+
+
 def train(training: Training, data: Path, progress: Progress) -> Card:
-    device, steps, width = choose_device(training.device), training.steps or STEPS, training.width or WIDTH
+    device, steps, width = choose_device(training.device), training.most_steps(STEPS), training.width or WIDTH
     if training.model:
         raise UserError("ONH-Net is trained from scratch, and takes no --model.")
-    cubes = make_all(_simulated_cube, range(1 + steps // _STEPS_PER_EYE))
-    default, _ = load_model(TASK, device)
-    for name, facts in _REAL.items():
-        (scan,) = complete(reading.read(data / name, facts)[0], facts).scans
-        cubes += [as_cube(scan, device, label_scan(default, scan))] * 3
+    eyes = min(1 + (training.steps or STEPS) // _STEPS_PER_EYE, _MOST_EYES)
+    cubes = make_all(_simulated_cube, range(eyes))
+    cubes += _real_cubes(data, device) * math.ceil(_REAL_SHARE * eyes)
     network = train_onh_net(width, cubes, steps, device, progress, training.minutes)
     tests = (simulated_scan(TEST_SEEDS + i, look) for i, look in enumerate(_LOOKS))
     tables, biases_um = zip(*(scores(network, scan) for scan in tests), strict=True)
