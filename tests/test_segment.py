@@ -25,7 +25,8 @@ from oct_studio_plugins.segment.examples import ANY, Pool, allowed_tissues, bits
 from oct_studio_plugins.segment.job import load_model
 from oct_studio_plugins.segment.network import Design
 from oct_studio_plugins.segment.onh_net.network import FULL_WIDTH, OnhNet
-from oct_studio_plugins.segment.training import partial_loss
+from oct_studio_plugins.segment.tracing import Grid
+from oct_studio_plugins.segment.training import dice_loss, partial_loss
 
 SEED = 70_000
 
@@ -209,6 +210,28 @@ def test_a_partial_label_accepts_any_of_its_tissues():
 
     assert loss(bits(Tissue.RNFL, Tissue.GCC)) == pytest.approx(0, abs=1e-4) and loss(ANY) == 0
     assert loss(bits(Tissue.RNFL, Tissue.VITREOUS)) > 5
+
+
+def test_dice_counts_a_thin_layer_as_a_thick_one_and_ignores_what_is_unsure():
+    def loss(true_rows, found_rows, unsure=slice(0)):
+        truth, found = (torch.tensor([0, 1, 7]).repeat_interleave(torch.tensor(r)) for r in (true_rows, found_rows))
+        allowed = (1 << truth).byte()[None, :, None].repeat(1, 1, 20)
+        allowed[:, unsure] = bits(Tissue.RNFL, Tissue.NOISE)
+        return dice_loss(30.0 * torch.nn.functional.one_hot(found, 8).T[None, :, :, None].expand(1, 8, -1, 20), allowed)
+
+    assert loss((10, 4, 86), (10, 4, 86)) == pytest.approx(0, abs=1e-4)
+    for thick in (4, 40):  # Half of one of five layers is found.
+        assert loss((10, thick, 90 - thick), (10, thick // 2, 90 - thick // 2)) == pytest.approx(1 / 15, rel=0.05)
+    assert loss((10, 4, 86), (10, 9, 81), unsure=slice(14, 20)) == pytest.approx(0, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("shape", "careful", "size"),
+    [((1000, 600), False, (513, 300)), ((1000, 600), True, (605, 399)), ((400, 250), True, (513, 250))],
+)
+def test_a_few_bscans_are_seen_more_finely_only_if_they_hold_more_detail(shape, careful, size):
+    grid = Grid.of(Design(), (2000, 6000), shape, False, careful)
+    assert (grid.rows, grid.columns) == size
 
 
 def test_running_out_of_gpu_memory_shrinks_the_batch():

@@ -19,8 +19,11 @@ from oct_studio_plugins.segment.examples import ANY, Example, Pool, bits
 from oct_studio_plugins.segment.network import TISSUES, Design, LayerNet
 
 #: How many crops a step learns from, and their size.
-_BATCH, _GPU_BATCH = (8, CROP), (96, CROP)
-FLAG_WEIGHT = 0.16
+_BATCH, _GPU_BATCH = (8, CROP), (72, (256, 128))
+#: What the flags and the pixels count, beside Dice.
+FLAG_WEIGHT, _PIXEL_WEIGHT = 0.16, 0.4
+#: The channels from the RNFL to the choroid.
+_LAYERS = slice(Tissue.RNFL - 1, Tissue.CHOROID)
 #: How much a pixel of each tissue counts. Thin tissues count most, as they do in Dice and in thickness.
 _TISSUE_WEIGHTS = (0.7, 2.0, 2.0, 1.5, 3.0, 0.8, 0.7, 0.6)
 
@@ -51,6 +54,18 @@ def partial_loss(logits: torch.Tensor, allowed: torch.Tensor) -> torch.Tensor:
     return -(pixel_weights(allowed) * (likelihood + 1e-7).log()).mean()
 
 
+def dice_loss(logits: torch.Tensor, allowed: torch.Tensor) -> torch.Tensor:
+    """One minus each layer's soft Dice in each crop, over the pixels that surely are it or surely are not.
+
+    A thin layer counts as much as a thick one, and a wrong label pulls less than it does in `partial_loss`.
+    """
+    members, width = members_of(allowed), allowed.shape[-1]
+    truth = (members[:, _LAYERS] * (members.sum(dim=1, keepdim=True) == 1)).float()
+    found = logits.softmax(dim=1)[:, _LAYERS] * (truth + 1 - members[:, _LAYERS])
+    both, true, given = (pixels.sum(dim=(2, 3)) for pixels in (found * truth, truth, found))
+    return ((1 - (2 * both + width / 5) / (given + true + width / 5)) * (true > width / 2)).mean()
+
+
 def train_network(
     pools_at: Callable[[LayerNet, float], list[Pool]],
     steps: int,
@@ -79,7 +94,7 @@ def train_network(
             logits, found = (part.float() for part in network.train()(images))
         known = flags.isfinite().float()
         flag_loss = functional.binary_cross_entropy_with_logits(found, flags.nan_to_num(), known)
-        return partial_loss(logits, allowed) + FLAG_WEIGHT * flag_loss
+        return dice_loss(logits, allowed) + _PIXEL_WEIGHT * partial_loss(logits, allowed) + FLAG_WEIGHT * flag_loss
 
     with torch.backends.cudnn.flags(enabled=True, benchmark=True):
         fit(network, loss_at, steps, progress, checkpoint, (1.5e-3, 1.5e-3) if start else (4e-3, 4e-3), minutes)
