@@ -15,18 +15,20 @@ from oct_studio.core.exam import Details, Exam, Scan
 from oct_studio.core.facts import complete
 from oct_studio.learn import device as devices
 from oct_studio.learn.cards import model_folder, read_card, shipped_models
+from oct_studio.learn.weights import load_network
 from oct_studio.measure.thickness import thickness
 from oct_studio.simulate import TRUTH, Flaws, make_eye, scan_eye
 from oct_studio_plugins.segment import crops
 from oct_studio_plugins.segment.band import cut_band, find_band
+from oct_studio_plugins.segment.calibration import temper
 from oct_studio_plugins.segment.decode import ordered_surfaces
 from oct_studio_plugins.segment.evaluate import overlap, peripapillary_dice
-from oct_studio_plugins.segment.examples import ANY, Pool, allowed_tissues, bits, example
-from oct_studio_plugins.segment.job import load_model
+from oct_studio_plugins.segment.examples import ANY, Pool, allowed_tissues, bits, example, labelled
+from oct_studio_plugins.segment.job import build, load_model
+from oct_studio_plugins.segment.losses import dice_loss, partial_loss
 from oct_studio_plugins.segment.network import Design
 from oct_studio_plugins.segment.onh_net.network import FULL_WIDTH, OnhNet
 from oct_studio_plugins.segment.tracing import Grid
-from oct_studio_plugins.segment.training import dice_loss, partial_loss
 
 SEED = 70_000
 
@@ -232,6 +234,20 @@ def test_dice_counts_a_thin_layer_as_a_thick_one_and_ignores_what_is_unsure():
 def test_a_few_bscans_are_seen_more_finely_only_if_they_hold_more_detail(shape, careful, size):
     grid = Grid.of(Design(), (2000, 6000), shape, False, careful)
     assert (grid.rows, grid.columns) == size
+
+
+def test_tempering_takes_back_sureness_that_the_crops_do_not_bear_out():
+    exam, truth = simulated("circle")
+    scan = exam.scans[0]
+    pools = [Pool(1, [labelled(scan.pixels[0], truth, 0, *scan.geometry.spacing_um[1:])])]
+    cropper, sizes = crops.Cropper(pools, Design(), torch.device("cpu"), 2), []
+    for sureness in (2, 3):
+        network = load_network("segment", "segment", build)[0].requires_grad_(False)
+        for weights in network.tissue.parameters():
+            weights *= sureness
+        temper(network, cropper)
+        sizes.append(network.tissue.weight.norm().item())
+    assert sizes[0] == pytest.approx(sizes[1], rel=0.12)
 
 
 def test_running_out_of_gpu_memory_shrinks_the_batch():

@@ -21,6 +21,7 @@ from oct_studio.plugin.contract import Training
 from oct_studio.simulate import make_eye, scan_eye, training_scan
 from oct_studio.simulate.looks import LOOKS
 from oct_studio_plugins.segment import public_data
+from oct_studio_plugins.segment.calibration import lean
 from oct_studio_plugins.segment.evaluate import figures
 from oct_studio_plugins.segment.examples import Example, Pool, allowed_tissues, bits, example, simulated
 from oct_studio_plugins.segment.inference import guess_axial_um, label_scan
@@ -28,7 +29,7 @@ from oct_studio_plugins.segment.job import ONH_NET, TASK, build
 from oct_studio_plugins.segment.network import LayerNet
 from oct_studio_plugins.segment.onh_net import recipe as onh_net
 from oct_studio_plugins.segment.retrain import retrain
-from oct_studio_plugins.segment.training import calibrate, train_network
+from oct_studio_plugins.segment.training import train_network
 
 STEPS = 17_000
 #: From this share of the training on, the network also learns from its own labels of other devices' scans.
@@ -124,7 +125,7 @@ def train(training: Training, progress: Progress) -> Card:
 
     checkpoint = folder / f"checkpoint-{steps}.safetensors"
     network = train_network(pools_at, steps, device, progress, checkpoint, training.minutes, start)
-    calibrate(network, peripapillary)
+    lean(network, peripapillary)
     command = f"oct-studio train {TASK} --data DATA {training.length_flags(steps)} --device {device.type} -o MODEL"
     if start:
         command = f"{read_card(model_folder(TASK, training.model)).command}; {command} --model MODEL --force"

@@ -1,0 +1,58 @@
+"""Put right what training leaves a little out: how sure the network is, and the RNFL's size."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from oct_studio.core.tissues import Tissue
+from oct_studio.learn.device import device_of, inferring
+from oct_studio_plugins.segment.examples import Example, bits
+from oct_studio_plugins.segment.losses import members_of
+from oct_studio_plugins.segment.network import TISSUES, LayerNet
+
+_SCALES = np.geomspace(1, 0.3, 30).tolist()
+_BATCHES, _EVERY_ASCAN = 12, 8
+
+
+def temper(network: LayerNet, batch_at: Callable[[int], list[torch.Tensor]]) -> None:
+    """Scale the network's scores until, in the retina of these crops, it is as sure as it is right.
+
+    The Dice loss leaves it too sure.
+    """
+    right, sure = 0.0, np.zeros(len(_SCALES))
+    with torch.no_grad():
+        for step in range(_BATCHES):
+            images, allowed, _ = batch_at(step)
+            logits, allowed = (part[..., ::_EVERY_ASCAN] for part in (network.eval()(images)[0], allowed))
+            members = members_of(allowed)
+            known = (members.sum(dim=1) == 1) & (allowed >= bits(Tissue.RNFL)) & (allowed <= bits(Tissue.RPE))
+            scores, truth = (part.transpose(0, 1)[:, known] for part in (logits, members))
+            right += truth.gather(0, scores.argmax(dim=0, keepdim=True)).sum().item()
+            sure += [(scale * scores).softmax(dim=0).amax(dim=0).sum().item() for scale in _SCALES]
+        for weights in network.tissue.parameters():
+            weights.mul_(_SCALES[np.abs(sure - right).argmin()])
+
+
+def lean(network: LayerNet, examples: list[Example]) -> None:
+    """Lean the network's scores so that, on these examples as they really look, the RNFL has its labelled size.
+
+    The crops that it learned from are distorted and weighted, which leaves the RNFL's floor a little out.
+    """
+    design, device = network.design, device_of(network)
+    margins, labelled = [], 0
+    for one in examples:
+        size = np.multiply(one.image.shape, (one.axial_um / design.axial_um, one.lateral_um / design.lateral_um))
+        size = (size / design.stride).round().clip(1).astype(int) * design.stride
+        image = torch.from_numpy(one.image).float()[None, None].to(device)
+        with inferring():
+            logits = network.eval()(functional.interpolate(image, size.tolist(), mode="bilinear", antialias=True))[0]
+            margin = functional.interpolate(logits[:, 1:2] - logits[:, 2:3], one.image.shape, mode="bilinear")
+        rnfl, gcc = (one.allowed == bits(tissue) for tissue in (Tissue.RNFL, Tissue.GCC))
+        scored = (rnfl | gcc) & gcc.any(axis=0)
+        margins.append(margin[0, 0].cpu().numpy()[scored])
+        labelled += int(rnfl[scored].sum())
+    found = np.concatenate(margins)
+    with torch.no_grad():
+        network.tissue.bias.view(TISSUES, -1)[: Tissue.RNFL] -= float(np.quantile(found, 1 - labelled / len(found)))  # type: ignore[union-attr]
