@@ -5,16 +5,20 @@ python benchmarks/segment_accuracy.py DATA [--model MODEL]
 
 import argparse
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import torch
 
 from oct_studio import api
 from oct_studio.api import Facts, Tissue
+from oct_studio.core.labels import LOW_CONFIDENCE
 from oct_studio.measure.thickness import thickness
-from oct_studio.simulate import TRUTH, make_eye, scan_eye
-from oct_studio_plugins.segment.evaluate import figures, overlap
+from oct_studio.simulate import TRUTH, Flaws, make_eye, scan_eye
+from oct_studio_plugins.segment import inference
+from oct_studio_plugins.segment.evaluate import figures, overlap, peripapillary_dice
 from oct_studio_plugins.segment.inference import label_scan
 from oct_studio_plugins.segment.job import load_model
 from oct_studio_plugins.segment.public_data import peripapillary_scans
@@ -23,6 +27,15 @@ LOOKS = ("spectralis", "cirrus", "rtvue", "topcon")
 SEED = 50_000
 PEER_RNFL, PEER_MEMBRANE = (1, 5), (2, 3, 6, 7, 8)
 EXAM_UM = (3.87, 5.8)
+HARD = {
+    "None, circle": ("circle", {}),
+    "An eye 29 mm long": ("circle", {"axial_length_mm": 29}),
+    "Signal 7 dB weaker": ("circle", {"flaws": Flaws(weak_db=7)}),
+    "Shadows of six floaters": ("circle", {"flaws": Flaws(floaters=6)}),
+    "None, macula": ("macula", {}),
+    "Cysts and schisis": ("macula", {"diseases": ("cysts", "schisis")}),
+    "Drusen": ("macula", {"diseases": ("drusen",)}),
+}
 
 
 def rim_width(bmo, ilm):
@@ -53,15 +66,45 @@ def against_peer(network, data):
     return means, np.array(distances), np.array(widths)
 
 
-def simulated_circles(network, count=96):
-    """True and found mean RNFL of glaucoma eyes of every severity, in each look by turns."""
-    pairs = []
+def glaucoma_circles(count=96, thick=12):
+    """Eyes of every severity, in each look by turns; then early ones whose mean RNFL is still over 100 µm."""
     for i in range(count):
-        eye = make_eye(SEED + i, "glaucoma", severity=(i / count) ** 1.5)
-        scan = scan_eye(eye, "circle", LOOKS[i % 4])
-        sets = scan.label_sets[TRUTH], label_scan(network, scan)
-        pairs.append([np.nanmean(thickness(scan, labels, Tissue.RNFL)) for labels in sets])
-    return np.array(pairs)
+        yield scan_eye(make_eye(SEED + i, "glaucoma", severity=(i / count) ** 1.5), "circle", LOOKS[i % 4])
+    early = (scan_eye(make_eye(SEED + i, "glaucoma", severity=0.02), "circle", LOOKS[i % 4]) for i in range(count, 999))
+    yield from islice((scan for scan in early if mean_rnfl(scan, scan.label_sets[TRUTH]) > 100), thick)
+
+
+def mean_rnfl(scan, labels):
+    return np.nanmean(thickness(scan, labels, Tissue.RNFL))
+
+
+def hard_eyes(network, pattern, flaws=None, **choices):
+    """On eight eyes, two in each look: Dice and the RNFL's mean absolute error where gradable, and that share."""
+    rows = []
+    for i in range(8):
+        eye = make_eye(SEED + i, "glaucoma" if i < 4 else "healthy", **choices)
+        scan = scan_eye(eye, pattern, LOOKS[i % 4], flaws=flaws, size=(1 if pattern == "circle" else 5, 512))
+        truth, found = scan.label_sets[TRUTH], label_scan(network, scan)
+        errors = np.abs(thickness(scan, found, Tissue.RNFL) - thickness(scan, truth, Tissue.RNFL))
+        kept = found.gradable & truth.gradable
+        dice = overlap(*(labels.volume.transpose(0, 2, 1)[kept] for labels in (found, truth)))[0].mean()
+        rows.append([dice, np.nanmean(errors), kept.sum() / truth.gradable.sum()])
+    return np.mean(rows, axis=0)
+
+
+def doubt(network, data):
+    """The share of real A-scans that are pointed out or ungradable, among the wrong ones and the others.
+
+    One is wrong if a quarter of its pixels from the RNFL to the RPE differ from the mask.
+    """
+    doubted, wrong = [], []
+    for scan, truth, disc in peripapillary_scans(data / "peripapillary/val"):
+        found, scored = label_scan(network, scan), (truth == Tissue.RETINA).any(axis=0) & ~disc.any(axis=0)
+        retina = (truth >= Tissue.RNFL) & (truth <= Tissue.RPE)
+        wrong += list((4 * (retina & (found.volume[0] != truth)).sum(axis=0) > retina.sum(axis=0))[scored])
+        doubted += list(((found.confidence[0] < LOW_CONFIDENCE) | ~found.gradable[0])[scored])
+    doubted, wrong = np.array(doubted), np.array(wrong)
+    return f"{doubted[wrong].mean():.0%} of the wrong {wrong.mean():.1%}, {doubted[~wrong].mean():.1%} of others"
 
 
 def icc(pairs):
@@ -112,6 +155,9 @@ def main():
     network, _ = load_model(options.model, torch.device("cpu"))
     for figure in figures(network, options.data):
         print(f"{figure['what']}: {figure['value']}")
+    with mock.patch.object(inference, "_CAREFUL_UP_TO", 0):
+        print("Dice as in a cube:", peripapillary_dice(network, options.data / "peripapillary/val")["mean"])
+    print("Doubted A-scans:", doubt(network, options.data))
     (ours, theirs), distances, widths = against_peer(network, options.data)
     print("onh_exam circles, ours and the peer's:", ours.round(1), theirs.round(1))
     print(f"onh_exam BMO: {len(widths)} of 48 found, {np.nanmean(distances):.0f} µm from the peer's on average")
@@ -121,12 +167,15 @@ def main():
         f"MAE {np.abs(np.diff(widths)).mean():.1f}",
     )
     print("Thinned real scans: true RNFL, found RNFL, GCC Dice:", thinned(network, options.data).round(3))
-    pairs = simulated_circles(network)
+    sets = ((scan, scan.label_sets[TRUTH], label_scan(network, scan)) for scan in glaucoma_circles())
+    pairs = np.array([[mean_rnfl(scan, labels) for labels in both] for scan, *both in sets])
     print(f"Simulated glaucoma circles: ICC {icc(pairs):.4f}")
     for low in range(20, 140, 20):
         if (level := (pairs[:, 0] >= low) & (pairs[:, 0] < low + 20)).any():
             print(f"  {low} to {low + 20} µm: bias {np.diff(pairs[level]).mean():+.1f} ({level.sum()} eyes)")
     print("Simulated retest SD:", {look: round(float(retest_sd(network, look)), 2) for look in LOOKS})
+    for name, (pattern, choices) in HARD.items():
+        print(f"Simulated, {name}: Dice, RNFL error, gradable:", hard_eyes(network, pattern, **choices).round(3))
 
 
 if __name__ == "__main__":

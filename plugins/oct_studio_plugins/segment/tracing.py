@@ -27,8 +27,7 @@ _FINEST = (1.18, 1.33)
 class Grid:
     """The size at which the network sees a B-scan. A `closed` one is a circle.
 
-    On a `careful` one, it sees B-scans as they lie, both ways round, and more finely if they hold more detail.
-    On others it sees them once, straightened.
+    On a `careful` one, it sees B-scans both ways round, and more finely if they hold more detail.
     """
 
     rows: int
@@ -56,7 +55,7 @@ def trace(network: LayerNet, greys: np.ndarray, grid: Grid, mirrored: bool) -> n
     with torch.inference_mode():
         pixels = without_padding(greys, device)
         images = normalise(resample(pixels.flip(-1) if mirrored else pixels, grid.rows, grid.columns))
-        first, heights = find_band(images, design.axial_um, design.stride, may_bend=not (grid.careful or grid.closed))
+        first, heights = find_band(images, design.axial_um, design.stride, may_bend=not grid.closed)
         starts, traces = torch.from_numpy(first).to(device), images.new_empty(len(greys), MEMBRANE + 1, grid.columns)
         # Each is seen at its own height, so that its labels do not rest on its batch, which differs between devices.
         for height in set(heights.tolist()):
