@@ -155,7 +155,7 @@ def main():
     network, _ = load_model(options.model, torch.device("cpu"))
     for figure in figures(network, options.data):
         print(f"{figure['what']}: {figure['value']}")
-    with mock.patch.object(inference, "_CAREFUL_UP_TO", 0):
+    with mock.patch.object(inference, "_BOTH_WAYS_UP_TO", 0):
         print("Dice as in a cube:", peripapillary_dice(network, options.data / "peripapillary/val")["mean"])
     print("Doubted A-scans:", doubt(network, options.data))
     (ours, theirs), distances, widths = against_peer(network, options.data)

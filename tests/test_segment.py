@@ -28,7 +28,6 @@ from oct_studio_plugins.segment.job import build, load_model
 from oct_studio_plugins.segment.losses import dice_loss, partial_loss
 from oct_studio_plugins.segment.network import Design
 from oct_studio_plugins.segment.onh_net.network import FULL_WIDTH, OnhNet
-from oct_studio_plugins.segment.tracing import Grid
 
 SEED = 70_000
 
@@ -225,15 +224,6 @@ def test_dice_counts_a_thin_layer_as_a_thick_one_and_ignores_what_is_unsure():
     for thick in (4, 40):  # Half of one of five layers is found.
         assert loss((10, thick, 90 - thick), (10, thick // 2, 90 - thick // 2)) == pytest.approx(1 / 15, rel=0.05)
     assert loss((10, 4, 86), (10, 9, 81), unsure=slice(14, 20)) == pytest.approx(0, abs=1e-4)
-
-
-@pytest.mark.parametrize(
-    ("shape", "careful", "size"),
-    [((1000, 600), False, (513, 300)), ((1000, 600), True, (605, 399)), ((400, 250), True, (513, 250))],
-)
-def test_a_few_bscans_are_seen_more_finely_only_if_they_hold_more_detail(shape, careful, size):
-    grid = Grid.of(Design(), (2000, 6000), shape, False, careful)
-    assert (grid.rows, grid.columns) == size
 
 
 def test_tempering_takes_back_sureness_that_the_crops_do_not_bear_out():

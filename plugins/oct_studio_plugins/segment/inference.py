@@ -12,8 +12,8 @@ from oct_studio_plugins.segment import tidy
 from oct_studio_plugins.segment.network import LayerNet
 from oct_studio_plugins.segment.tracing import CONFIDENCE, READABLE, Grid, trace
 
-#: Up to this many B-scans are traced carefully, which is a little better and takes three or four times as long.
-_CAREFUL_UP_TO = 40
+#: Up to this many B-scans are seen both ways round, which is a little steadier and takes twice as long.
+_BOTH_WAYS_UP_TO = 40
 #: B-scans this close are smoothed together.
 _DENSE_UM = 65.0
 _TYPICAL_RETINA_UM, _TYPICAL_WIDTH_UM, _TYPICAL_CIRCLE_UM = 295.0, 6000.0, 11_000.0
@@ -25,7 +25,7 @@ def label_scan(network: LayerNet, scan: Scan, progress: Progress = quiet) -> Lab
     axial_um = scan.geometry.axial_um or guess_axial_um(network, scan)
     groups: dict[Grid, list[int]] = {}
     for bscan in range(bscans):
-        groups.setdefault(_grid(network, scan, bscan, axial_um, bscans <= _CAREFUL_UP_TO), []).append(bscan)
+        groups.setdefault(_grid(network, scan, bscan, axial_um), []).append(bscan)
     labels = LabelSet.of(np.empty(scan.shape, np.uint8), Source.MODEL)
     done = 0
     for grid, members in groups.items():
@@ -33,7 +33,7 @@ def label_scan(network: LayerNet, scan: Scan, progress: Progress = quiet) -> Lab
         def run(batch: Sequence[int], grid: Grid = grid) -> np.ndarray:
             together = batch[-1] - batch[0] == len(batch) - 1
             greys = scan.grey(np.s_[batch[0] : batch[-1] + 1]) if together else np.stack([*map(scan.grey, batch)])
-            return trace(network, greys, grid, mirrored)
+            return trace(network, greys, grid, mirrored, bscans <= _BOTH_WAYS_UP_TO)
 
         found = []
         for one in in_batches(run, members, grid.rows * grid.columns, device_of(network)):
@@ -63,8 +63,8 @@ def guess_axial_um(network: LayerNet, scan: Scan) -> float:
 
     def probe(axial_um: float) -> tuple[float, float]:
         """How well the network reads the scan at this scale, and the scale that its retina then suggests."""
-        grids = {b: _grid(network, scan, b, axial_um, careful=False) for b in greys}
-        found = np.hstack([trace(network, greys[b], grid, mirrored)[0] for b, grid in grids.items()])
+        grids = {b: _grid(network, scan, b, axial_um) for b in greys}
+        found = np.hstack([trace(network, greys[b], grid, mirrored, both_ways=False)[0] for b, grid in grids.items()])
         found = found[:, (found[READABLE] > 0) & (found[tidy.BRUCH] > found[tidy.BRUCH - 1])]
         if not found.size:
             return 0.0, axial_um
@@ -84,6 +84,6 @@ def width_um(scan: Scan, bscan: int) -> float:
     return _TYPICAL_CIRCLE_UM if bscan in scan.geometry.circles else _TYPICAL_WIDTH_UM
 
 
-def _grid(network: LayerNet, scan: Scan, bscan: int, axial_um: float, careful: bool) -> Grid:
-    size_um = scan.shape[1] * axial_um, width_um(scan, bscan)
-    return Grid.of(network.design, size_um, scan.shape[1:], bscan in scan.geometry.circles, careful)
+def _grid(network: LayerNet, scan: Scan, bscan: int, axial_um: float) -> Grid:
+    _, depth, ascans = scan.shape
+    return Grid.of(network.design, depth * axial_um, width_um(scan, bscan), ascans, bscan in scan.geometry.circles)

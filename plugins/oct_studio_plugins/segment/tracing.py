@@ -19,38 +19,29 @@ CONFIDENCE, READABLE, MEMBRANE = range(len(SURFACES), len(SURFACES) + 3)
 _MAX_GRID_PIXELS = 16_000_000
 #: The network has learned A-scans up to this much further apart than its grid's, so these stay as they are.
 _SPARSEST = 1.52
-#: A careful grid has up to this many times the usual rows and columns.
-_FINEST = (1.18, 1.33)
 
 
 @dataclass(frozen=True)
 class Grid:
-    """The size at which the network sees a B-scan. A `closed` one is a circle.
-
-    On a `careful` one, it sees B-scans both ways round, and more finely if they hold more detail.
-    """
+    """The size at which the network sees a B-scan. A `closed` one is a circle."""
 
     rows: int
     columns: int
     closed: bool
-    careful: bool
 
     @classmethod
-    def of(
-        cls, design: Design, size_um: tuple[float, float], shape: tuple[int, ...], closed: bool, careful: bool
-    ) -> "Grid":
-        rows, columns = round(size_um[0] / design.axial_um), round(size_um[1] / design.lateral_um)
+    def of(cls, design: Design, depth_um: float, width_um: float, ascans: int, closed: bool) -> "Grid":
+        rows, columns = round(depth_um / design.axial_um), round(width_um / design.lateral_um)
         if rows * columns > _MAX_GRID_PIXELS:
-            size = f"{size_um[1] / 1000:.0f} x {size_um[0] / 1000:.0f} mm"
+            size = f"{width_um / 1000:.0f} x {depth_um / 1000:.0f} mm"
             raise UserError(f"At this scale a B-scan would be {size}. Check the scale.")
-        finer = _FINEST if careful else (1, 1)
-        rows = round(np.clip(shape[0], rows, rows * finer[0]))
-        columns = round(np.clip(shape[1], columns / _SPARSEST, columns * finer[1]))
-        return cls(max(rows, BLOCK), max(columns, BLOCK), closed, careful)
+        if ascans < columns:
+            columns = max(ascans, round(columns / _SPARSEST))
+        return cls(max(rows, BLOCK), max(columns, BLOCK), closed)
 
 
-def trace(network: LayerNet, greys: np.ndarray, grid: Grid, mirrored: bool) -> np.ndarray:
-    """Trace uint8 B-scans `(n, depth, ascan)`, which the network may be shown `mirrored`."""
+def trace(network: LayerNet, greys: np.ndarray, grid: Grid, mirrored: bool, both_ways: bool) -> np.ndarray:
+    """Trace uint8 B-scans `(n, depth, ascan)`, which the network may be shown `mirrored`, or `both_ways` round."""
     design, device = network.design, device_of(network)
     with torch.inference_mode():
         pixels = without_padding(greys, device)
@@ -60,12 +51,12 @@ def trace(network: LayerNet, greys: np.ndarray, grid: Grid, mirrored: bool) -> n
         # Each is seen at its own height, so that its labels do not rest on its batch, which differs between devices.
         for height in set(heights.tolist()):
             alike = torch.from_numpy(np.flatnonzero(heights == height)).to(device)
-            traces[alike] = _read(network, cut_band(images[alike], starts[alike], height), grid)
+            traces[alike] = _read(network, cut_band(images[alike], starts[alike], height), grid, both_ways)
         traces[:, :CONFIDENCE] = (traces[:, :CONFIDENCE] + starts[:, None]) * (greys.shape[1] / grid.rows)
         return (traces.flip(-1) if mirrored else traces).cpu().numpy()
 
 
-def _read(network: LayerNet, bands: torch.Tensor, grid: Grid) -> torch.Tensor:
+def _read(network: LayerNet, bands: torch.Tensor, grid: Grid, both_ways: bool) -> torch.Tensor:
     """Traces in the bands' own rows."""
     stride = network.design.stride
     left = (stride if grid.closed else 0) + (-grid.columns % stride) // 2
@@ -73,7 +64,7 @@ def _read(network: LayerNet, bands: torch.Tensor, grid: Grid) -> torch.Tensor:
     columns = torch.from_numpy(np.pad(range(grid.columns), (left, right), "wrap" if grid.closed else "symmetric"))
     batch = bands[:, None, :, columns.to(bands.device)]
     logits, flags = network(batch.contiguous(memory_format=torch.channels_last))
-    if grid.careful:
+    if both_ways:
         other = network(batch.flip(-1).contiguous(memory_format=torch.channels_last))
         logits, flags = (logits + other[0].flip(-1)) / 2, (flags + other[1].flip(-1)) / 2
     inside = slice(left, left + grid.columns)
