@@ -13,6 +13,7 @@ from oct_studio import api
 from oct_studio.api import Facts, Tissue, UserError
 from oct_studio.core.exam import Details, Exam, Scan
 from oct_studio.core.facts import complete
+from oct_studio.core.surfaces import fill_partial
 from oct_studio.learn import device as devices
 from oct_studio.learn.cards import model_folder, read_card, shipped_models
 from oct_studio.learn.weights import load_network
@@ -238,6 +239,18 @@ def test_tempering_takes_back_sureness_that_the_crops_do_not_bear_out():
         temper(network, cropper)
         sizes.append(network.tissue.weight.norm().item())
     assert sizes[0] == pytest.approx(sizes[1], rel=0.12)
+
+
+def test_tempering_learns_nothing_from_two_lines():
+    exam, truth = simulated("circle")
+    scan, lines = exam.scans[0], truth.surfaces()[0] - 3
+    lines[[1, 2, 3, 5, 6]] = np.nan
+    truth.volume[0] = fill_partial(lines, scan.shape[1])
+    pools = [Pool(1, [labelled(scan.pixels[0], truth, 0, *scan.geometry.spacing_um[1:])])]
+    network = load_network("segment", "segment", build)[0]
+    before = network.tissue.weight.clone()
+    temper(network, crops.Cropper(pools, Design(), torch.device("cpu"), 2))
+    assert torch.equal(network.tissue.weight, before)
 
 
 def test_running_out_of_gpu_memory_shrinks_the_batch():

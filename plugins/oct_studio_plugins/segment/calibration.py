@@ -19,7 +19,7 @@ _BATCHES, _EVERY_ASCAN = 12, 8
 def temper(network: LayerNet, batch_at: Callable[[int], list[torch.Tensor]]) -> None:
     """Scale the network's scores until, in the retina of these crops, it is as sure as it is right.
 
-    The Dice loss leaves it too sure.
+    The Dice loss leaves it too sure. A-scans with only a few lines label mostly borders, and do not count.
     """
     right, sure = 0.0, np.zeros(len(_SCALES))
     with torch.no_grad():
@@ -28,6 +28,8 @@ def temper(network: LayerNet, batch_at: Callable[[int], list[torch.Tensor]]) -> 
             logits, allowed = (part[..., ::_EVERY_ASCAN] for part in (network.eval()(images)[0], allowed))
             members = members_of(allowed)
             known = (members.sum(dim=1) == 1) & (allowed >= bits(Tissue.RNFL)) & (allowed <= bits(Tissue.RPE))
+            for inner in (Tissue.GCC, Tissue.RETINA):
+                known &= (allowed == bits(inner)).any(dim=1, keepdim=True)
             scores, truth = (part.transpose(0, 1)[:, known] for part in (logits, members))
             right += truth.gather(0, scores.argmax(dim=0, keepdim=True)).sum().item()
             sure += [(scale * scores).softmax(dim=0).amax(dim=0).sum().item() for scale in _SCALES]
