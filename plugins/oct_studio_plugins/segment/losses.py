@@ -9,8 +9,8 @@ from oct_studio.core.tissues import Tissue
 from oct_studio_plugins.segment.examples import ANY
 from oct_studio_plugins.segment.network import TISSUES
 
-#: What the flags count, beside the tissues.
-FLAG_WEIGHT = 0.16
+#: What the flags and the pixels count, beside Dice.
+_FLAG_WEIGHT, _PIXEL_WEIGHT = 0.16, 0.4
 #: The channels from the RNFL to the choroid.
 _LAYERS = slice(Tissue.RNFL - 1, Tissue.CHOROID)
 #: How much a pixel of each tissue counts. Thin tissues count most, as they do in Dice and in thickness.
@@ -53,3 +53,8 @@ def dice_loss(logits: torch.Tensor, allowed: torch.Tensor) -> torch.Tensor:
     found = logits.softmax(dim=1)[:, _LAYERS] * (truth + 1 - members[:, _LAYERS])
     both, true, given = (pixels.sum(dim=(2, 3)) for pixels in (found * truth, truth, found))
     return ((1 - (2 * both + width / 5) / (given + true + width / 5)) * (true > width / 2)).mean()
+
+
+def whole_loss(logits: torch.Tensor, allowed: torch.Tensor, pixels: torch.Tensor, flags: torch.Tensor) -> torch.Tensor:
+    """The Dice loss, with those of the pixels and of the flags."""
+    return dice_loss(logits, allowed) + _PIXEL_WEIGHT * pixels + _FLAG_WEIGHT * flags

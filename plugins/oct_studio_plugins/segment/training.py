@@ -13,13 +13,11 @@ from oct_studio.learn.loop import fit
 from oct_studio_plugins.segment.calibration import temper
 from oct_studio_plugins.segment.crops import CROP, Cropper
 from oct_studio_plugins.segment.examples import Pool
-from oct_studio_plugins.segment.losses import FLAG_WEIGHT, dice_loss, partial_loss
+from oct_studio_plugins.segment.losses import partial_loss, whole_loss
 from oct_studio_plugins.segment.network import Design, LayerNet
 
 #: How many crops a step learns from, and their size.
 _BATCH, _GPU_BATCH = (8, CROP), (72, (256, 128))
-#: What the cross-entropy counts, beside Dice.
-_PIXEL_WEIGHT = 0.4
 
 
 def train_network(
@@ -53,7 +51,7 @@ def train_network(
             logits, found = (part.float() for part in network.train()(images))
         known = flags.isfinite().float()
         flag_loss = functional.binary_cross_entropy_with_logits(found, flags.nan_to_num(), known)
-        return dice_loss(logits, allowed) + _PIXEL_WEIGHT * partial_loss(logits, allowed) + FLAG_WEIGHT * flag_loss
+        return whole_loss(logits, allowed, partial_loss(logits, allowed), flag_loss)
 
     with torch.backends.cudnn.flags(enabled=True, benchmark=True):
         fit(network, loss_at, steps, progress, checkpoint, (1.5e-3, 1.5e-3) if start else (4e-3, 4e-3), minutes)

@@ -9,9 +9,10 @@ from torch.nn import functional
 from oct_studio.core.progress import Progress
 from oct_studio.learn.device import device_of
 from oct_studio.learn.loop import fit
+from oct_studio_plugins.segment.calibration import temper
 from oct_studio_plugins.segment.crops import Cropper
 from oct_studio_plugins.segment.examples import ANY, Example, Pool
-from oct_studio_plugins.segment.losses import FLAG_WEIGHT, members_of, pixel_weights
+from oct_studio_plugins.segment.losses import members_of, pixel_weights, whole_loss
 from oct_studio_plugins.segment.network import LayerNet
 
 _OWN, _REHEARSED = 5, 1
@@ -35,9 +36,13 @@ def fine_tune(
     network, device = copy.deepcopy(start).eval(), device_of(start)  # Too few scans to renew the batch norms from.
     cropper = Cropper([Pool(_OWN, own), Pool(_REHEARSED, rehearsed)], network.design, device, _OWN + _REHEARSED)
 
-    def loss_at(step: int, done: float) -> torch.Tensor:
+    def batch_at(step: int) -> list[torch.Tensor]:
         images, allowed, flags = cropper(step)
         allowed[_OWN:], flags[_OWN:] = ANY, torch.nan
+        return [images, allowed, flags]
+
+    def loss_at(step: int, done: float) -> torch.Tensor:
+        images, allowed, flags = batch_at(step)
         with torch.no_grad():
             old_logits, old_flags = start(images)
             wanted = old_logits.masked_fill(members_of(allowed) == 0, -1e4).softmax(dim=1)
@@ -47,7 +52,8 @@ def fine_tune(
         flag_loss = functional.binary_cross_entropy_with_logits(
             found, flags.where(flags.isfinite(), old_flags.sigmoid())
         )
-        return (weights * apart).mean() + FLAG_WEIGHT * flag_loss
+        return whole_loss(logits, allowed, (weights * apart).mean(), flag_loss)
 
     fit(network, loss_at, steps, progress, checkpoint, _LEARNING_RATES, minutes)
+    temper(network, batch_at)
     return network
