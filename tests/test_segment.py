@@ -61,6 +61,9 @@ def test_the_real_radials_have_every_tissue_in_order_and_an_opening(data):
     assert (np.diff(labels.volume.astype(np.int8), axis=1) >= 0).all() and labels.gradable.mean() > 0.97
     widths_um = np.diff(labels.bmo[:24, :, 0]) * 5.8
     assert ((widths_um > 1400) & (widths_um < 2100)).all() and np.isnan(labels.bmo[24:]).all()
+    peer = np.isin(np.load(data / "peer_labels/onh_exam.npz")["labels"][:24], (1, 5))
+    above_um = 3.87 * np.where(peer.any(axis=1), peer.argmax(axis=1) - labels.surfaces()[:24, 0], np.nan)
+    assert np.nanmax(above_um[:, np.r_[:230, 540:768]]) < 40  # Beside the disc, the ILM stays out of the vitreous.
 
 
 @pytest.mark.parametrize("size", [(768, 496), (300, 1024), (1500, 300)])

@@ -36,8 +36,10 @@ def find_band(images: torch.Tensor, axial_um: float, stride: int, may_bend: bool
         normal = np.einsum("nc,ci,cj->nij", weights.sum(axis=1), coarse, coarse) + 1e-6 * np.eye(3)
         fitted = np.linalg.solve(normal, moments[..., None])[..., 0].round()
         first, bent = along(fitted @ coarse.T)
-        thinner = (bent < heights) & (lit.mean(axis=1) > 0.5)
-        starts[thinner], heights[thinner] = (first[:, None] + fitted @ powers.T)[thinner], bent[thinner]
+        curves = first[:, None] + fitted @ powers.T
+        # Above the picture it would hold a false edge, which the network can take for the ILM.
+        thinner = (bent < heights) & (lit.mean(axis=1) > 0.5) & (curves.min(axis=1) >= 0)
+        starts[thinner], heights[thinner] = curves[thinner], bent[thinner]
     return starts.astype(np.float32), heights.astype(int)
 
 
