@@ -12,7 +12,7 @@ from oct_studio.core.field import POINTS_DEG, SCORED, VisualField
 from oct_studio.formats import tables
 from oct_studio.formats.fields import read_fields
 from oct_studio.measure import perimetry
-from oct_studio.measure.field_normals import LEVELS, REFERENCE_AGE, Normals
+from oct_studio.measure.perimetry.field_normals import LEVELS, REFERENCE_AGE, Normals
 from oct_studio.simulate import field_of, make_eye
 
 

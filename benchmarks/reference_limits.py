@@ -12,9 +12,10 @@ import numpy as np
 
 from oct_studio.core.exam import Details, Exam, ThicknessMap
 from oct_studio.core.geometry import angles_deg, as_point, from_temporal
-from oct_studio.measure import maps, reference
-from oct_studio.measure.norm_fit import Fit
-from oct_studio.measure.profile import SCHEMES
+from oct_studio.measure import reference
+from oct_studio.measure.reference.norm_fit import Fit
+from oct_studio.measure.structure import maps
+from oct_studio.measure.structure.profile import SCHEMES
 from oct_studio.measure.workup import Workup
 from oct_studio.simulate import make_eye, map_eye
 from oct_studio_resources import REFERENCE

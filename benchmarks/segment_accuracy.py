@@ -15,7 +15,7 @@ import torch
 from oct_studio import api
 from oct_studio.api import Facts, Tissue
 from oct_studio.core.labels import LOW_CONFIDENCE
-from oct_studio.measure.thickness import thickness
+from oct_studio.measure.structure.thickness import thickness
 from oct_studio.simulate import TRUTH, Flaws, make_eye, scan_eye
 from oct_studio_plugins.segment import inference
 from oct_studio_plugins.segment.evaluate import figures, overlap, peripapillary_dice

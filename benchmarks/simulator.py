@@ -16,7 +16,7 @@ from scipy import ndimage
 
 from oct_studio import simulate
 from oct_studio.core.exam import ThicknessMap
-from oct_studio.measure import profile
+from oct_studio.measure.structure import profile
 from oct_studio.simulate import fields, make_eye, map_eye, truth
 
 #: Cirrus, 3.46 mm circle, 239 healthy adults: mean and SD.

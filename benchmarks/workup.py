@@ -13,9 +13,9 @@ from oct_studio.core import surfaces
 from oct_studio.core.exam import Details, Exam, ThicknessMap
 from oct_studio.core.geometry import directions, from_temporal
 from oct_studio.core.labels import LabelSet, Source
-from oct_studio.measure import disc
-from oct_studio.measure.macula import ELLIPSE_MM, INNER_SHARE
-from oct_studio.measure.profile import ANGLES_DEG, SCHEMES, in_sector
+from oct_studio.measure.anatomy import disc
+from oct_studio.measure.structure.macula import ELLIPSE_MM, INNER_SHARE
+from oct_studio.measure.structure.profile import ANGLES_DEG, SCHEMES, in_sector
 from oct_studio.measure.workup import Workup
 from oct_studio.simulate import TRUTH, Flaws, make_eye, scan_eye, to_units, truth
 

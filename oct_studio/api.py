@@ -16,14 +16,18 @@ from oct_studio.core.facts import Facts, complete, facts_of, origins_of
 from oct_studio.core.labels import LabelSet
 from oct_studio.core.progress import Progress, quiet
 from oct_studio.core.tissues import Tissue
-from oct_studio.formats import document, label_files
-from oct_studio.formats.manifest import Row
+from oct_studio.formats import label_files
+from oct_studio.formats.store import document
+from oct_studio.formats.tables.manifest import Row
 from oct_studio.learn.cards import CARD, Card
+from oct_studio.measure.settings import Settings
+from oct_studio.pipeline.jobs import run_plugin, split_options
+from oct_studio.pipeline.prepare import prepare
 from oct_studio.plugin import registry
-from oct_studio.plugin.contract import Result, Training, lacks_labels
+from oct_studio.plugin.contract import Result, Training
 
 if TYPE_CHECKING:
-    from oct_studio.measure.comparison import Agreement
+    from oct_studio.measure.structure.comparison import Agreement
     from oct_studio.measure.summary import Measurements
     from oct_studio.measure.workup import Workup
 
@@ -126,9 +130,7 @@ def info(exam: Exam) -> dict[str, Any]:
 def run(plugin_id: str, exam: Exam, progress: Progress = quiet, **options: Any) -> Result:
     """Run a plugin in this process, and store its result on the exam."""
     plugin = registry.find(plugin_id)
-    if plugin.needs_labels and any(map(lacks_labels, exam.scans)):
-        segment(exam, device=options.get("device", "auto"), progress=progress)
-    result = plugin.run(exam, options, progress)
+    result = run_plugin(plugin, exam, *split_options(plugin, options), progress)
     if edit := result.edit(plugin.title, exam):
         edits.apply(exam, edit)
     return result
@@ -159,13 +161,10 @@ def measure(
 
     `choices` are `circle_mm`, `axis`, `reference` and `magnify`, as for the command.
     """
-    from oct_studio.measure.summary import scan_to_measure
-    from oct_studio.measure.workup import Choices, Workup
-
-    chosen = Choices(**choices)
-    if exam.scans and label_set is None and (model or lacks_labels(scan_to_measure(exam))):
+    settings = Settings(**{"label_set": label_set or "", "segment_model": str(model), "device": device, **choices})
+    if exam.scans and model and not label_set:
         segment(exam, model, device, progress)
-    return Workup(exam, label_set, chosen)
+    return prepare(exam, settings, progress)
 
 
 def spread(exam: Exam, boundary: str = "corrected", **options: Any) -> int:
@@ -175,7 +174,7 @@ def spread(exam: Exam, boundary: str = "corrected", **options: Any) -> int:
 
 def compare(exam: Exam, first: str, second: str) -> dict[Tissue, "Agreement"]:
     """Dice and differences in thickness between two label sets of the first scan."""
-    from oct_studio.measure import comparison
+    from oct_studio.measure.structure import comparison
 
     exam.check_has_scans()
     sets = exam.scans[0].label_sets

@@ -64,7 +64,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except Exception as error:
-        from oct_studio.formats import error_log
+        from oct_studio.formats.store import error_log
 
         print(f"oct-studio: unexpected failure: {error_log.note(error)}", file=sys.stderr)
         return 1

@@ -10,8 +10,9 @@ from oct_studio.core.exam import Exam, Scan
 from oct_studio.core.facts import Facts, facts_of
 from oct_studio.core.labels import LabelSet
 from oct_studio.core.tissues import COLOURS
-from oct_studio.formats import label_files, tables, volumes
-from oct_studio.formats.atomic import new_folder, replacing
+from oct_studio.formats import label_files, tables
+from oct_studio.formats.scans import volumes
+from oct_studio.formats.store.atomic import new_folder, replacing
 
 What = Literal["pixels", "labels", "enhanced", "map"]
 _VOLUMES = ("npy", "nii.gz", "nii", "nrrd", "tif", "png")
@@ -131,7 +132,7 @@ def _write_folder(array: np.ndarray, folder: Path) -> Path:
 
 def _write_mesh(scan: Scan, labels: LabelSet, path: Path) -> None:
     """The 3D view's solids as one binary PLY in mm, with each point's colour and tissue number."""
-    from oct_studio.measure import meshes
+    from oct_studio.measure.structure import meshes
 
     space = meshes.Space.of(scan.geometry, scan.shape[1])
     if not space.is_true or scan.geometry.pattern not in ("raster", "radial"):

@@ -35,6 +35,12 @@ def data(request):
     stop("The real data is absent. Set OCT_STUDIO_DATA to its folder.")
 
 
+@pytest.fixture(scope="session")
+def cases(data):
+    """Small simulated files and tables that other code wrote, beside the public data."""
+    return data.parent / "cases"
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):
     """No test touches the user's own journals or settings."""

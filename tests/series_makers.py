@@ -5,7 +5,7 @@ import datetime
 import numpy as np
 
 from oct_studio.core.exam import Details, Exam
-from oct_studio.measure.rigid import Rigid
+from oct_studio.measure.anatomy.rigid import Rigid
 from oct_studio.simulate import follow, make_eye, map_eye, scan_eye
 
 SHAPE = (100, 90)

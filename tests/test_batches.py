@@ -14,7 +14,7 @@ from makers import small_exam
 from oct_studio import api
 from oct_studio.commands.batch import Batch, run_batch
 from oct_studio.core.progress import quiet
-from oct_studio.formats.manifest import Row
+from oct_studio.formats.tables.manifest import Row
 from oct_studio.plugin.contract import Result
 
 

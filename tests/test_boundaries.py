@@ -13,7 +13,7 @@ from oct_studio.core.exam import WORKING_SET
 from oct_studio.core.labels import LabelSet, Source
 from oct_studio.core.strokes import Stroke
 from oct_studio.core.tissues import Tissue
-from oct_studio.measure import comparison
+from oct_studio.measure.structure import comparison
 from oct_studio.plugin.contract import Result
 
 FIRST = Where(0, WORKING_SET, 0)

@@ -14,9 +14,9 @@ from scipy.ndimage import gaussian_filter
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import ThicknessMap
 from oct_studio.core.finding import Finding
+from oct_studio.measure.anatomy.rigid import Rigid
 from oct_studio.measure.rates import Followed, compare_rates
-from oct_studio.measure.rigid import Rigid
-from oct_studio.measure.trends import Trend, rotation_p, slopes
+from oct_studio.measure.statistics.trends import Trend, rotation_p, slopes
 from oct_studio.simulate import Sitting, follow, make_eye, scan_eye
 from oct_studio.simulate.maps import MapNoise
 from oct_studio_plugins.change import report

@@ -9,7 +9,7 @@ from PIL import Image
 
 from makers import dab, small_exam, state
 from oct_studio import api, cli
-from oct_studio.formats.document import Document
+from oct_studio.formats.store.document import Document
 
 
 @pytest.fixture

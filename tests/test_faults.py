@@ -21,7 +21,7 @@ from driver import LEFT, PLAIN
 from makers import small_exam, state
 from oct_studio import api, simulate
 from oct_studio.api import Facts, Tissue
-from oct_studio.formats import error_log
+from oct_studio.formats.store import error_log
 from oct_studio.learn import cards, library
 
 PAINTER = """

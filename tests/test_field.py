@@ -19,8 +19,8 @@ from oct_studio.core.exam import Details, Exam
 from oct_studio.core.field import POINTS_DEG, SCORED, VisualField
 from oct_studio.formats import tables
 from oct_studio.learn.cards import read_card
-from oct_studio.measure import scoring
-from oct_studio.measure.field_normals import normal_db
+from oct_studio.measure.perimetry.field_normals import normal_db
+from oct_studio.measure.statistics import scoring
 from oct_studio.plugin import registry
 from oct_studio.plugin.contract import Training
 from oct_studio.simulate import field_of, make_eye, map_eye, scan_eye, true_deviation_db

@@ -18,11 +18,11 @@ from oct_studio.api import Facts, Tissue, UserError
 from oct_studio.core.edits import History
 from oct_studio.core.enhanced import Enhanced
 from oct_studio.core.exam import ThicknessMap, VisualField
-from oct_studio.core.facts import parse_fact
 from oct_studio.core.finding import Finding
 from oct_studio.core.log import Change
-from oct_studio.formats import exam_file
-from oct_studio.formats.journal import Journal
+from oct_studio.core.parsing import parse_fact
+from oct_studio.formats.store import exam_file
+from oct_studio.formats.store.journal import Journal
 
 PIXELS = np.random.default_rng(1).integers(0, 255, (12, 40, 26), np.uint8)
 

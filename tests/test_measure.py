@@ -13,7 +13,8 @@ from oct_studio.core.exam import WORKING_SET, Details, Exam, Scan
 from oct_studio.core.facts import complete
 from oct_studio.core.geometry import Circle, Geometry, Line, directions, lay_out
 from oct_studio.core.labels import LabelSet, Source
-from oct_studio.measure import disc, maps, sampling
+from oct_studio.measure.anatomy import disc
+from oct_studio.measure.structure import maps, sampling
 
 DISC_MM = np.array([3.2, 2.8])
 TRUTH = {"T": 40, "S": 120, "N": 80, "I": 160}

@@ -19,8 +19,8 @@ from oct_studio.core.field import POINTS_DEG, SCORED, VisualField
 from oct_studio.figures import field as plots
 from oct_studio.figures.style import PAPER
 from oct_studio.formats.fields import fields_of, read_fields, with_fields
-from oct_studio.measure.field_normals import normals
 from oct_studio.measure.perimetry import OUTSIDE, analyse, clusters_of, field_for, is_reliable
+from oct_studio.measure.perimetry.field_normals import normals
 
 benchmark = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "field_normals.py")))
 

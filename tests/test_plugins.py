@@ -13,8 +13,8 @@ from makers import small_exam
 from oct_studio import api
 from oct_studio.core.errors import Cancelled, UserError
 from oct_studio.core.progress import quiet
+from oct_studio.pipeline.worker import Worker
 from oct_studio.plugin import registry
-from oct_studio.plugin.worker import Worker
 
 CODE = """
 import os, time

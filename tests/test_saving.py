@@ -20,15 +20,15 @@ from oct_studio.api import UserError
 from oct_studio.core.edits import Edit, Where, put
 from oct_studio.core.enhanced import Enhanced
 from oct_studio.core.exam import ENHANCED, WORKING_SET
-from oct_studio.formats.document import Document
-from oct_studio.formats.journal import Journal, journals_of
+from oct_studio.formats.store.document import Document
+from oct_studio.formats.store.journal import Journal, journals_of
 
 SHAPE = (6, 100, 300)
 EDITOR = """
 import sys
 from pathlib import Path
 from makers import dab
-from oct_studio.formats.document import Document
+from oct_studio.formats.store.document import Document
 
 document = Document(Path(sys.argv[1]))
 for number in range(int(sys.argv[2]), 10**6):

@@ -17,7 +17,7 @@ from oct_studio.core.surfaces import fill_partial
 from oct_studio.learn import device as devices
 from oct_studio.learn.cards import model_folder, read_card, shipped_models
 from oct_studio.learn.weights import load_network
-from oct_studio.measure.thickness import thickness
+from oct_studio.measure.structure.thickness import thickness
 from oct_studio.simulate import TRUTH, Flaws, make_eye, scan_eye
 from oct_studio_plugins.segment import crops
 from oct_studio_plugins.segment.band import cut_band, find_band

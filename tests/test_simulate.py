@@ -8,8 +8,8 @@ import pytest
 from oct_studio import clinic, simulate
 from oct_studio.core.errors import UserError
 from oct_studio.core.tissues import Tissue
-from oct_studio.formats import exam_file
-from oct_studio.measure import profile
+from oct_studio.formats.store import exam_file
+from oct_studio.measure.structure import profile
 from oct_studio.simulate import (
     TRUTH,
     Flaws,

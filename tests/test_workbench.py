@@ -15,7 +15,7 @@ from makers import ridged_exam, small_exam, state, vol_bytes
 from oct_studio import api
 from oct_studio.api import Tissue
 from oct_studio.core.labels import Source
-from oct_studio.formats import exam_file
+from oct_studio.formats.store import exam_file
 from oct_studio.gui.background import Background
 from oct_studio.learn import cards
 

@@ -12,11 +12,12 @@ from oct_studio.api import Facts, UserError
 from oct_studio.core.exam import Details, Exam, ThicknessMap
 from oct_studio.core.facts import complete
 from oct_studio.core.labels import Source
-from oct_studio.measure import disc, pictures, reference
+from oct_studio.measure import pictures, reference
+from oct_studio.measure.anatomy import disc
 from oct_studio.measure.artifacts import distance_mm
-from oct_studio.measure.norm_fit import Fit
-from oct_studio.measure.profile import ANGLES_DEG, SCHEMES
-from oct_studio.measure.survey import with_landmarks
+from oct_studio.measure.reference.norm_fit import Fit
+from oct_studio.measure.structure.profile import ANGLES_DEG, SCHEMES
+from oct_studio.measure.structure.survey import with_landmarks
 from oct_studio.measure.workup import Workup
 from oct_studio.simulate import TRUTH, Flaws, MapNoise, make_eye, map_eye, scan_eye, truth
 

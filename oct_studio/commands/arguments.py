@@ -1,15 +1,21 @@
 """Flags that several commands share, plugins' own commands among them."""
 
 import argparse
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from oct_studio.core.errors import UserError
-from oct_studio.core.facts import CHOICES, Facts, parse_fact
-from oct_studio.formats import manifest
+from oct_studio.core.facts import CHOICES, Facts
+from oct_studio.core.parsing import parse_fact
+from oct_studio.formats.tables import manifest
+from oct_studio.measure.settings import Settings
+from oct_studio.pipeline.jobs import SETTINGS
+from oct_studio.pipeline.study import Study
 from oct_studio.plugin import registry
-from oct_studio.plugin.parameters import parameters_of
+from oct_studio.plugin.parameters import Parameter, parameters_in, parameters_of
 
 #: Runs a command, and says whether all went well.
 Run = Callable[[argparse.Namespace], bool]
@@ -39,6 +45,7 @@ def add_inputs(
     parser.add_argument("inputs", nargs="*", metavar="INPUT", help=about)
     parser.add_argument("--manifest", type=Path, metavar="CSV", help="inputs and their facts, a row each")
     add_facts(parser)
+    parser.add_argument("--override", action="store_true", help="let those flags and a manifest win over the files")
 
 
 def check_format(arguments: argparse.Namespace) -> None:
@@ -79,15 +86,39 @@ def add_facts(parser: argparse.ArgumentParser) -> None:
 
 
 def add_parameters(parser: argparse.ArgumentParser, plugin_id: str) -> list[str]:
-    parameters = parameters_of(registry.find(plugin_id))
+    """A flag for each of a plugin's parameters. Returns their names."""
+    return _add_flags(parser, parameters_of(registry.find(plugin_id)))
+
+
+def add_settings(parser: argparse.ArgumentParser, but: Collection[str] = ()) -> list[str]:
+    """A flag for each measurement setting, `but` for these. Returns their names."""
+    group = parser.add_argument_group("how to measure")
+    return _add_flags(group, [setting for setting in parameters_in(Settings) if setting.name not in but])
+
+
+def _add_flags(parser: Any, parameters: list[Parameter]) -> list[str]:
     for parameter in parameters:
         flag = "--" + parameter.name.replace("_", "-")
         add = partial(parser.add_argument, flag, default=parameter.default, help=parameter.help.replace("%", "%%"))
         if isinstance(parameter.default, bool):
             add(action=argparse.BooleanOptionalAction)
+        elif isinstance(parameter.default, tuple):
+            add(action="append", default=list(parameter.default))
         else:
             add(type=type(parameter.default), choices=parameter.choices or None)
     return [parameter.name for parameter in parameters]
+
+
+def settings_from(arguments: argparse.Namespace) -> Settings:
+    return Settings(**{name: getattr(arguments, name) for name in SETTINGS if name in arguments})
+
+
+def study_from(arguments: argparse.Namespace) -> Study:
+    """Of the flags of `add_inputs` and, if it was called, `add_settings`. Files that it skips are named on stderr."""
+    study = Study(rows_from(arguments), facts_from(arguments), settings_from(arguments), arguments.override)
+    for path, reason in study.skipped.items():
+        print(f"{path}: skipped. {reason}", file=sys.stderr)
+    return study
 
 
 def facts_from(arguments: argparse.Namespace) -> Facts:

@@ -11,15 +11,16 @@ from pathlib import Path
 from typing import Any
 
 from oct_studio.commands.jobs import Record, Task, failure, process
-from oct_studio.commands.output import Destination, check_table_free
-from oct_studio.commands.sources import expanded, is_one_scan
+from oct_studio.commands.sources import expanded
 from oct_studio.core.errors import UserError, plain
 from oct_studio.core.facts import Facts
 from oct_studio.core.progress import Progress
 from oct_studio.formats import tables
-from oct_studio.formats.document import stamp
-from oct_studio.formats.home import data_folder
-from oct_studio.formats.manifest import Row
+from oct_studio.formats.discovery import is_one_scan
+from oct_studio.formats.store.document import stamp
+from oct_studio.formats.store.home import data_folder
+from oct_studio.formats.tables.manifest import Row
+from oct_studio.pipeline.output import Destination, check_table_free
 from oct_studio.plugin.registry import plugins
 
 #: The options that may name a file.

@@ -3,8 +3,7 @@
 import json
 import os
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -12,10 +11,9 @@ import numpy as np
 
 from oct_studio import __version__, api
 from oct_studio.core.errors import UserError
-from oct_studio.formats import folder as folders
-from oct_studio.formats import images, reading
-from oct_studio.formats.document import stamp
-from oct_studio.formats.home import data_folder
+from oct_studio.formats import reading
+from oct_studio.formats.store.document import stamp
+from oct_studio.formats.store.home import data_folder
 
 
 @dataclass(frozen=True)
@@ -30,22 +28,6 @@ class Entry:
     quality: float | None = None
     rnfl_um: float | None = None
     note: str = ""
-
-
-def find(folder: Path) -> Iterator[Path]:
-    """Files that hold an exam, and folders that are one: of pictures, of DICOM files, or a HEYEX export."""
-    with suppress(OSError):
-        files = folders.files(folder)
-        whole = [path for path in files if path.suffix.lower() in reading.OWN_SUFFIXES and path.is_file()]
-        whole = [path for path in whole if path.suffix.lower() != ".dcm"]
-        yield from whole
-        others = set(files) - set(whole)
-        pictures = sum(path.suffix.lower() in images.SUFFIXES for path in others)
-        if pictures > (2 if whole else 0) or any(map(reading.is_dicom, others)):
-            yield folder
-        for path in files:
-            if path in others and path.is_dir() and not path.is_symlink():
-                yield from find(path)
 
 
 def summarise(paths: list[Path]) -> dict[str, list[Entry]]:

@@ -1,10 +1,9 @@
 """The flags of the commands that do one job to each input."""
 
 import argparse
-from dataclasses import fields
 from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
 from oct_studio.commands.arguments import (
     Run,
@@ -13,6 +12,7 @@ from oct_studio.commands.arguments import (
     add_inputs,
     add_output,
     add_parameters,
+    add_settings,
     check_format,
     facts_from,
     rows_from,
@@ -40,17 +40,11 @@ def configure_convert(parser: argparse.ArgumentParser) -> Run:
 
 
 def configure_measure(parser: argparse.ArgumentParser) -> Run:
-    from oct_studio.measure.profile import Order
-    from oct_studio.measure.workup import Axis, Choices
+    from oct_studio.measure.structure.profile import Order
 
     _add_shared(parser, "h5")
-    options = [*add_parameters(parser, "segment"), "label_set", "profile"]
-    parser.add_argument("--label-set", metavar="NAME", help="measure this label set, such as Device")
-    kinds: dict[str, Any] = {"circle_mm": {"type": float}, "axis": {"choices": get_args(Axis)}}
-    for choice in fields(Choices):
-        kind = {"action": argparse.BooleanOptionalAction} if choice.type is bool else kinds.get(choice.name, {})
-        flag = "--" + choice.name.replace("_", "-")
-        options.append(parser.add_argument(flag, default=choice.default, help=choice.metadata["help"], **kind).dest)
+    options = [*add_settings(parser), "model", "profile"]
+    parser.add_argument("--model", default="", help="segment anew with this model: a name, or a model's folder")
     parser.add_argument("--profile", choices=get_args(Order), help="also give the thickness every 2°, in this order")
     return partial(_run, "measure", options)
 
@@ -65,8 +59,10 @@ def configure_compare(parser: argparse.ArgumentParser) -> Run:
 
 
 def configure_plugin(parser: argparse.ArgumentParser, plugin_id: str) -> Run:
-    _add_shared(parser, registry.find(plugin_id).format)
-    return partial(_run, plugin_id, add_parameters(parser, plugin_id))
+    plugin = registry.find(plugin_id)
+    _add_shared(parser, plugin.format)
+    own = add_parameters(parser, plugin_id)
+    return partial(_run, plugin_id, own + (add_settings(parser, but=own) if plugin.measures else []))
 
 
 def _add_shared(parser: argparse.ArgumentParser, usual_format: str | None = None, must_write: bool = False) -> None:

@@ -13,7 +13,7 @@ from oct_studio.core.exam import WORKING_SET, Exam
 from oct_studio.core.facts import Facts
 from oct_studio.core.progress import Progress, quiet
 from oct_studio.exports import What
-from oct_studio.formats import document, error_log
+from oct_studio.formats.store import document, error_log
 from oct_studio.plugin.contract import Result, lacks_labels
 
 #: What `--json` prints for an input.

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from oct_studio.commands.arguments import Run, add_device, add_inputs, add_output, facts_from, rows_from
 from oct_studio.commands.console import Meter
-from oct_studio.commands.output import check_free, check_model_free
 from oct_studio.commands.sources import Sources
 from oct_studio.core.errors import UserError
 from oct_studio.learn import cards, library
+from oct_studio.pipeline.output import check_free, check_model_free
 from oct_studio.plugin import registry
 from oct_studio.plugin.contract import Training
 

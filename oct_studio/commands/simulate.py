@@ -6,8 +6,8 @@ from pathlib import Path
 
 from oct_studio import api
 from oct_studio.commands.arguments import Run, add_output
-from oct_studio.commands.output import Destination
 from oct_studio.core.errors import UserError
+from oct_studio.pipeline.output import Destination
 
 
 def configure(parser: argparse.ArgumentParser) -> Run:

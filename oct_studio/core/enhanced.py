@@ -13,6 +13,7 @@ class Enhanced:
     pixels: np.ndarray
     author: str = ""
     note: str = ""
+    version: str = ""
     key: str = field(init=False, repr=False, default_factory=lambda: uuid.uuid4().hex)
 
     def unpack(self, bscan: int, packed: bytes) -> None:

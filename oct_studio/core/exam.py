@@ -3,6 +3,7 @@
 import datetime
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -142,7 +143,10 @@ class ThicknessMap:
 
 @dataclass(eq=False)
 class Exam:
-    """One pixel of the `localizer`, a uint8 fundus picture, is one unit of the scans' geometry."""
+    """One pixel of the `localizer`, a uint8 fundus picture, is one unit of the scans' geometry.
+
+    `path` is the file or folder that it was read from, if any. It is never stored.
+    """
 
     scans: list[Scan] = field(default_factory=list)
     details: Details = field(default_factory=Details)
@@ -150,6 +154,7 @@ class Exam:
     maps: list[ThicknessMap] = field(default_factory=list)
     fields: list[VisualField] = field(default_factory=list)
     findings: dict[str, Finding] = field(default_factory=dict)
+    path: Path | None = None
 
     def __post_init__(self) -> None:
         if not self.scans and not self.maps:

@@ -1,9 +1,7 @@
 """What a file may not say and a user can: scale, pattern, eye and patient."""
 
-import datetime
 import logging
 import math
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -21,8 +19,6 @@ CHOICES = {
     "circle_order": ("tsnit", "tinst", "nstin", "nitsn"),
     "layer": ("rnfl", "gcc"),
 }
-_SYNONYMS = {"r": "od", "right": "od", "re": "od", "l": "os", "left": "os", "le": "os", "cube": "raster"}
-UNKNOWN = ("", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-", "?")
 _DETAILS = ("eye", "patient", "age", "date", "axial_length_mm")
 _GEOMETRY = ("axial_um", "lateral_um", "bscan_um", "pattern", "first_bscan", "circle_order")
 
@@ -61,47 +57,6 @@ class Facts:
         return {name: value for name, value in asdict(self).items() if value is not None}
 
 
-def parse_fact(name: str, text: str) -> Any:
-    """The value of a fact as people type it. Empty text, or NA, is unknown."""
-    text = text.strip()
-    if text.lower() in UNKNOWN:
-        return None
-    if name in CHOICES:
-        word = _SYNONYMS.get(text.lower(), text.lower())
-        return next((choice for choice in CHOICES[name] if choice.lower() == word), text)
-    if name == "size_mm":
-        sides = [_number(name, side) for side in text.lower().replace("x", " ").replace("×", " ").split()]
-        if len(sides) not in (1, 2):
-            raise UserError(f"The size must be a width and a height in mm, not {text!r}.")
-        return sides[0], sides[-1]
-    parsers: dict[str, Callable[[str], Any]] = {"patient": str, "date": _date}
-    return parsers[name](text) if name in parsers else _number(name, text)
-
-
-def _number(name: str, text: str) -> float:
-    try:
-        return float(text.replace(",", "."))
-    except ValueError:
-        raise UserError(f"The {name.replace('_', ' ')} must be a number, not {text!r}.") from None
-
-
-def _date(text: str) -> str:
-    from dateutil import parser
-
-    # Reading it both ways round, against two different defaults, exposes whatever it leaves open.
-    year_first = text[:4].isdigit()
-    readings = ((False, datetime.datetime(1904, 1, 1)), (not year_first, datetime.datetime(1908, 3, 2)))
-    try:
-        dates = {
-            parser.parse(text, default=default, dayfirst=first, ignoretz=True).date() for first, default in readings
-        }
-    except (ValueError, OverflowError):
-        raise UserError(f"{text!r} is not a date. Write it as YYYY-MM-DD.") from None
-    if len(dates) > 1:
-        raise UserError(f"The date {text!r} can be read in more than one way. Write it as YYYY-MM-DD.")
-    return dates.pop().isoformat()
-
-
 def facts_of(exam: Exam) -> Facts:
     """What is now known. The scale is that of the first scan or, without one, of the first map."""
     facts = Facts(**{name: getattr(exam.details, name) for name in _DETAILS})
@@ -126,13 +81,13 @@ def origins_of(exam: Exam) -> dict[str, Origin]:
     return {name: origins.get("direction" if name in _GEOMETRY[-2:] else name, "typed") for name in known}
 
 
-def complete(exam: Exam, given: Facts) -> Exam:
-    """The exam with these facts added. What the file itself says stands, with a warning if they differ."""
+def complete(exam: Exam, given: Facts, override: bool = False) -> Exam:
+    """The exam with these facts added. What it holds stands, with a warning if they differ, unless they `override`."""
     now, origins, wanted = facts_of(exam).known, origins_of(exam), given.known
     if exam.scans and (size_mm := wanted.pop("size_mm", None)):
         bscans, _, ascans = exam.scans[0].shape
         wanted = {"lateral_um": 1000 * size_mm[0] / ascans, "bscan_um": 1000 * size_mm[1] / bscans, **wanted}
-    fixed = {name for name, origin in origins.items() if origin == "read"}
+    fixed = {name for name, origin in origins.items() if origin == "read" and not override}
     for name in sorted(fixed & wanted.keys()):
         said, typed = now[name], wanted[name]
         if not (math.isclose(said, typed, rel_tol=0.01) if isinstance(said, float) else said == typed):

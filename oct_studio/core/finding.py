@@ -11,6 +11,10 @@ import numpy as np
 
 from oct_studio.core.errors import UserError
 from oct_studio.core.limits import MAX_FINDING_BYTES
+from oct_studio.core.records import Record, from_plain
+
+#: The finding that holds what a user has marked on a map, as an artifact or as tissue.
+ARTIFACT_MARKS = "fill_painted"
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,14 +28,29 @@ class Finding:
     values: dict[str, Any] = field(default_factory=dict)
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
     basis: str = ""
+    summary: str = ""
+
+    def read(self, kind: type[Record]) -> Record:
+        """The values as the dataclass that they were made from."""
+        return from_plain(kind, self.values)
 
     @cached_property
     def record(self) -> dict[str, Any]:
-        return {"values": self.values, "basis": self.basis, "arrays": {k: _text(a) for k, a in self.arrays.items()}}
+        return {
+            "values": self.values,
+            "basis": self.basis,
+            "summary": self.summary,
+            "arrays": {k: _text(a) for k, a in self.arrays.items()},
+        }
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Finding":
-        made = cls(record["values"], {name: _array(text) for name, text in record["arrays"].items()}, record["basis"])
+        made = cls(
+            record["values"],
+            {name: _array(text) for name, text in record["arrays"].items()},
+            record["basis"],
+            record.get("summary", ""),
+        )
         vars(made)["record"] = record
         return made
 

@@ -27,7 +27,7 @@ def vars_of(record: Any) -> dict[str, Any]:
 
 
 def about(part: Part) -> dict[str, str]:
-    return {"author": part.author, "note": part.note}
+    return {"author": part.author, "note": part.note, "version": part.version}
 
 
 def describe(exam: Exam) -> Header:
@@ -115,6 +115,7 @@ def restore(exam: Exam, header: Header) -> None:
         scan.enhanced = (scan.enhanced or Enhanced(np.zeros(scan.shape, np.uint8))) if wanted else None
         for name, part in scan.parts.items():
             part.author, part.note = record["parts"][name]["author"], record["parts"][name]["note"]
+            part.version = record["parts"][name].get("version", "")
     for thickness_map, record in zip(exam.maps, header["maps"], strict=True):
         vars(thickness_map).update(with_tuples(record))
     if "findings" in header:  # A header of format version 1 has no findings, and holds no field's values.

@@ -51,8 +51,9 @@ class LabelSet:
     """Tissue numbers `(bscan, depth, ascan)` and what is known of each A-scan and B-scan.
 
     `confidence` runs from 0 to 1. `bmo` holds up to two ends of Bruch's membrane per B-scan, as (A-scan,
-    depth) in pixels. In both, NaN is unknown. `log` has the changes to each B-scan, oldest first. After writing
-    to `volume`, call `touch`. Other threads may trace and pack meanwhile.
+    depth) in pixels. In both, NaN is unknown. `log` has the changes to each B-scan, oldest first. `version` tells
+    apart the weights and releases of the model that is the `author`. After writing to `volume`, call `touch`.
+    Other threads may trace and pack meanwhile.
     """
 
     volume: np.ndarray
@@ -63,6 +64,7 @@ class LabelSet:
     bmo: np.ndarray
     author: str = ""
     note: str = ""
+    version: str = ""
     log: dict[int, tuple[Change, ...]] = field(default_factory=dict)
     _surfaces: np.ndarray = field(init=False, repr=False)
     _in_order: np.ndarray = field(init=False, repr=False)
@@ -118,7 +120,7 @@ class LabelSet:
     def part(self, bscans: slice = np.s_[:]) -> "LabelSet":
         """A copy of some B-scans, or of all."""
         arrays: dict[str, Any] = {name: array[bscans].copy() for name, array in self.arrays.items()}
-        made = LabelSet(**arrays, author=self.author, note=self.note)
+        made = LabelSet(**arrays, author=self.author, note=self.note, version=self.version)
         numbers = list(enumerate(range(len(self.volume))[bscans]))
         made.log = {new: self.log[old] for new, old in numbers if old in self.log}
         made._packed = {new: tissues for new, old in numbers if (tissues := self._packed.get(old))}
@@ -204,7 +206,13 @@ class LabelSet:
         for bscan in range(len(self.volume)):
             tissues.append(self._packed_tissues(bscan))
             traces[0][bscan], traces[1][bscan] = self.traced(bscan)
-        rest = {**self._small_arrays, "author": self.author, "note": self.note, "log": dict(self.log)}
+        rest = {
+            **self._small_arrays,
+            "author": self.author,
+            "note": self.note,
+            "version": self.version,
+            "log": dict(self.log),
+        }
         return _arrived, (self.volume.shape, tissues, traces, rest)
 
     def keep_hand_edits(self, earlier: "LabelSet", and_reviewed: bool) -> None:
@@ -217,7 +225,7 @@ class LabelSet:
         self.bmo[self.reviewed] = earlier.bmo[self.reviewed]
         self.log = dict(earlier.log)
         if self.reviewed.all():
-            self.author, self.note = earlier.author, earlier.note
+            self.author, self.note, self.version = earlier.author, earlier.note, earlier.version
         kept = earlier.by_hand | self.reviewed[:, None]
         for bscan in np.flatnonzero(kept.any(axis=1)).tolist():
             columns = kept[bscan]

@@ -10,7 +10,7 @@ import numpy as np
 
 from oct_studio.core.field import BLIND_SPOT, POINTS_DEG, FieldPattern
 from oct_studio.figures.style import PAPER, Style
-from oct_studio.measure.field_normals import LEVELS, NORMAL
+from oct_studio.measure.perimetry.field_normals import LEVELS, NORMAL
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from oct_studio.core.geometry import Point
 from oct_studio.figures import limits
 from oct_studio.figures.style import PAPER, Style
-from oct_studio.measure.survey import Survey
+from oct_studio.measure.structure.survey import Survey
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

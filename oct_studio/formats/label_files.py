@@ -10,7 +10,8 @@ from oct_studio.core.exam import Scan
 from oct_studio.core.facts import Facts
 from oct_studio.core.labels import LabelSet, Source
 from oct_studio.core.tissues import BOUNDARIES, NAMES, SURFACES, Tissue
-from oct_studio.formats import folder, images, reading, tables
+from oct_studio.formats import reading, tables
+from oct_studio.formats.scans import folder, images
 
 _TISSUES = {
     word: tissue

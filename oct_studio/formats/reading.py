@@ -12,8 +12,9 @@ import numpy as np
 from oct_studio.core.errors import UserError, plain
 from oct_studio.core.exam import Exam
 from oct_studio.core.facts import Facts
-from oct_studio.formats import arrays, cirrus, folder, heyex_xml, images, optovue, tables, vendors, vol, volumes
-from oct_studio.formats.common import Items, OwnFile
+from oct_studio.formats import tables
+from oct_studio.formats.scans import arrays, cirrus, folder, heyex_xml, images, optovue, vendors, vol, volumes
+from oct_studio.formats.scans.common import Items, OwnFile
 
 #: Of files that hold a whole exam, scan or map.
 OWN_SUFFIXES = (
@@ -81,7 +82,7 @@ def read(path: Path, facts: Facts) -> tuple[Exam, str | None]:
     with _plain_errors():
         source, number = split_item(path)
         if is_hdf5(path):
-            from oct_studio.formats import exam_file
+            from oct_studio.formats.store import exam_file
 
             return exam_file.read(path)
         found = _folder_items(source) if source.is_dir() else _file_items(source, facts)
@@ -102,7 +103,7 @@ def expand(path: Path) -> list[Path]:
 
 
 def _dicom_items(files: list[Path]) -> Items:
-    from oct_studio.formats import dicom
+    from oct_studio.formats.scans import dicom
 
     return dicom.items(files)
 

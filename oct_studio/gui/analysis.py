@@ -12,9 +12,10 @@ from oct_studio.core.labels import LabelSet
 from oct_studio.core.tissues import Tissue
 from oct_studio.gui.background import Latest
 from oct_studio.gui.session import Session
-from oct_studio.measure import sampling
-from oct_studio.measure.thickness import thickness
-from oct_studio.measure.workup import Choices, Workup
+from oct_studio.measure.settings import Settings
+from oct_studio.measure.structure import sampling
+from oct_studio.measure.structure.thickness import thickness
+from oct_studio.measure.workup import Workup
 from oct_studio.plugin.memory import hand_back_memory
 
 _GRID = 240
@@ -49,7 +50,7 @@ class _Found:
 
 
 def _work_out(
-    exam: Exam, name: str | None, tissue: Tissue, choices: Choices, bscan: int, plane: Plane | None
+    exam: Exam, name: str | None, tissue: Tissue, choices: Settings, bscan: int, plane: Plane | None
 ) -> _Found:
     """Of an exam's one scan or, without any, of its maps. `plane` is reused if it still fits."""
     layer = None
@@ -59,7 +60,7 @@ def _work_out(
         if name is None:
             return _Found(plane)
         layer = thickness(scan, scan.label_sets[name], tissue)
-    measurements = Workup(exam, name, choices, bscan)
+    measurements = Workup(exam, replace(choices, label_set=name or ""), bscan)
     _ = measurements.rnfl and measurements.rnfl.quadrants.readings  # It is lazy, and the window's thread must not wait.
     return _Found(plane if exam.scans else None, layer, measurements)
 
@@ -82,7 +83,7 @@ class Analysis(QObject):
         self.plane: Plane | None = None
         self.thickness: np.ndarray | None = None
         self.measurements: Workup | None = None
-        self.choices = Choices()
+        self.choices = Settings()
         self._subject: object = None
         self._is_new = False
         self._work = Latest(self)
@@ -96,7 +97,7 @@ class Analysis(QObject):
     def is_current(self) -> bool:
         return not (self._timer.isActive() or self._work.busy)
 
-    def choose(self, choices: Choices) -> None:
+    def choose(self, choices: Settings) -> None:
         """Measure in this way from now on, on every page."""
         self.choices = choices
         self._outdate()

@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QApplication
 
 from oct_studio.core.facts import Facts
 from oct_studio.core.startup import loading
-from oct_studio.formats import error_log
+from oct_studio.formats.store import error_log
 from oct_studio.gui import demo, theme
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ProcessPoolExecutor
 from typing import Any
 
-from oct_studio.plugin.worker import follow_parent
+from oct_studio.pipeline.worker import follow_parent
 
 
 class Child:

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from oct_studio import clinic
-from oct_studio.formats.document import replace_exam
-from oct_studio.formats.home import data_folder
+from oct_studio.formats.store.document import replace_exam
+from oct_studio.formats.store.home import data_folder
 
 
 def folder() -> Path:

@@ -7,7 +7,7 @@ from PySide6.QtCore import QBuffer
 from PySide6.QtWidgets import QWidget
 
 from oct_studio import exports
-from oct_studio.formats.atomic import replacing
+from oct_studio.formats.store.atomic import replacing
 from oct_studio.gui.background import wait_for
 from oct_studio.gui.files import Files
 from oct_studio.gui.session import Session

@@ -8,8 +8,9 @@ from PySide6.QtWidgets import QComboBox, QDialog, QDialogButtonBox, QFormLayout,
 
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam
-from oct_studio.core.facts import Facts, facts_of, origins_of, parse_fact, revise
+from oct_studio.core.facts import Facts, facts_of, origins_of, revise
 from oct_studio.core.geometry import Origin
+from oct_studio.core.parsing import parse_fact
 from oct_studio.core.presets import PRESETS
 from oct_studio.gui.widgets import column, label, row
 

@@ -9,12 +9,11 @@ from pathlib import Path
 from PySide6.QtCore import QObject, QSettings, Qt, Signal
 from PySide6.QtWidgets import QCheckBox, QFileDialog, QMessageBox, QWidget
 
-from oct_studio.commands import cohort
 from oct_studio.core.errors import UserError, plain
 from oct_studio.core.facts import Facts, complete
-from oct_studio.formats import reading
-from oct_studio.formats.document import Document
-from oct_studio.formats.home import data_folder
+from oct_studio.formats import discovery, reading
+from oct_studio.formats.store.document import Document
+from oct_studio.formats.store.home import data_folder
 from oct_studio.gui import demo
 from oct_studio.gui.background import Background, wait_for
 from oct_studio.gui.facts_dialog import FactsDialog, KindDialog, lacking
@@ -95,7 +94,7 @@ class Files(QObject):
             self.listed.emit(path.parent, paths)
         elif path.is_dir() and not listed:
             self._searching += 1
-            self._background.run(lambda: list(cohort.find(path)), partial(self._found, path))
+            self._background.run(lambda: discovery.list_folder(path).exams, partial(self._found, path))
             return
         if self._session.document and self._session.document.path == path:
             self._wanted = None

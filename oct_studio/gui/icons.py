@@ -10,7 +10,7 @@ from functools import cache
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QFont, QFontDatabase, QIcon, QPainter, QPixmap
 
-from oct_studio.gui.borrowed import folder_of
+from oct_studio.gui.colormaps import folder_of
 
 _DISABLED = "#4a5562"
 #: Drawn at this many pixels, and scaled down smoothly by Qt.

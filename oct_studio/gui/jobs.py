@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 from PySide6.QtCore import QObject, Signal
 
 from oct_studio.core.errors import Cancelled, plain
-from oct_studio.formats.document import Document
+from oct_studio.formats.store.document import Document
 from oct_studio.gui.background import Background
 from oct_studio.gui.session import Session
-from oct_studio.plugin.contract import Result, lacks_labels
+from oct_studio.pipeline.jobs import run_plugin, split_options
+from oct_studio.pipeline.prepare import scans_to_segment
+from oct_studio.pipeline.worker import Job, Worker
+from oct_studio.plugin.contract import Result
 from oct_studio.plugin.registry import Plugin, find
-from oct_studio.plugin.worker import Job, Worker
 
 #: The name of the worklist's job. A plugin's job has the plugin's id for its name.
 BATCH = ""
@@ -62,7 +64,7 @@ class Jobs(QObject):
         with self._session.reporting():
             document.check_writable()
             self._session.finish_stroke()
-            if plugin.needs_labels and any(map(lacks_labels, document.exam.scans)):
+            if plugin.measures and scans_to_segment(document.exam):
                 then = partial(self._start, plugin.id, plugin, options, document)
                 self._start(plugin.id, find("segment"), self._options_of("segment"), document, then)
             else:
@@ -77,7 +79,7 @@ class Jobs(QObject):
         then: Callable[[], None] | None = None,
     ) -> None:
         scans = [
-            replace(scan, label_sets=scan.label_sets if plugin.needs_labels else {}, enhanced=None)
+            replace(scan, label_sets=scan.label_sets if plugin.measures else {}, enhanced=None)
             for scan in document.exam.scans
         ]
 
@@ -88,7 +90,7 @@ class Jobs(QObject):
                 then()
             return result.message
 
-        job = partial(plugin.run, replace(document.exam, scans=scans), options)
+        job = partial(run_plugin, plugin, replace(document.exam, scans=scans), *split_options(plugin, options))
         self._order(name, _Order(plugin.title, job, use, lambda result: document.expect_pictures(result.enhanced)))
 
     def run_warm(self, name: str, title: str, job: Job, use: Callable[[Any], str]) -> None:

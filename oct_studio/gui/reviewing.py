@@ -11,7 +11,7 @@ from oct_studio.core.edits import Where
 from oct_studio.core.labels import LabelSet
 from oct_studio.gui.background import wait_for
 from oct_studio.gui.session import Session
-from oct_studio.measure import comparison
+from oct_studio.measure.structure import comparison
 
 _MAX_REASON = 200
 #: The reason that was given last comes first.

@@ -18,7 +18,7 @@ from oct_studio.core.geometry import Point
 from oct_studio.core.labels import LabelSet
 from oct_studio.core.strokes import Stroke
 from oct_studio.core.tissues import Tissue
-from oct_studio.formats.document import Document
+from oct_studio.formats.store.document import Document
 from oct_studio.gui.background import wait_for
 
 MAX_BRUSH = 120

@@ -1,5 +1,6 @@
 """A model is a folder with `weights.safetensors` and `card.json`. The card says what the model is."""
 
+import hashlib
 import json
 import time
 from contextlib import suppress
@@ -8,9 +9,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from oct_studio import __version__
 from oct_studio.core.errors import UserError, plain
-from oct_studio.formats.atomic import replacing
-from oct_studio.formats.home import data_folder
+from oct_studio.formats.store.atomic import replacing
+from oct_studio.formats.store.home import data_folder
 from oct_studio_resources import MODELS
 
 CARD = "card.json"
@@ -82,6 +84,15 @@ def model_folder(task: str, chosen: str | Path | None = None, must_exist: bool =
         return shipped.get(name, library() / name)
     own = library() / chosen
     return shipped.get(str(chosen), own if (own / CARD).exists() and not Path(chosen).exists() else Path(chosen))
+
+
+def model_version(folder: Path) -> str:
+    """Text that differs between any two models, and between releases, which may prepare a scan differently."""
+    try:
+        with (folder / WEIGHTS).open("rb") as file:
+            return f"{__version__}+{hashlib.file_digest(file, 'sha256').hexdigest()[:8]}"
+    except OSError as error:
+        raise UserError(f"{folder} is not a model: its {WEIGHTS} cannot be read ({plain(error)}).") from error
 
 
 def new_model_folder(task: str) -> Path:

@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 
 from oct_studio.core.errors import UserError, plain
-from oct_studio.formats.atomic import new_folder, replacing
+from oct_studio.formats.store.atomic import new_folder, replacing
 from oct_studio.learn import cards
 
 MAX_MODEL_BYTES = 2**30

@@ -9,7 +9,7 @@ from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Details, Exam, Layer, ThicknessMap
 from oct_studio.core.field import BLIND_SPOT, POINTS_DEG, VisualField
 from oct_studio.formats.tables import number, read_records
-from oct_studio.measure.field_normals import normal_db
+from oct_studio.measure.perimetry.field_normals import normal_db
 
 CIRRUS, TOPCON_WIDE = "maps/cirrus", "maps/topcon_wide"
 

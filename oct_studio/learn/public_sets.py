@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from oct_studio.core.errors import UserError
-from oct_studio.formats import images
+from oct_studio.formats.scans import images
 
 TERMS = "For non-commercial research only, since several of its data sets state no licence."
 

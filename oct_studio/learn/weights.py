@@ -11,8 +11,8 @@ from safetensors import SafetensorError
 
 from oct_studio.core.errors import UserError
 from oct_studio.core.header import with_tuples
-from oct_studio.formats.atomic import replacing
-from oct_studio.formats.document import stamp
+from oct_studio.formats.store.atomic import replacing
+from oct_studio.formats.store.document import stamp
 from oct_studio.learn import ranks
 from oct_studio.learn.cards import CARD, WEIGHTS, Card, model_folder, read_card, write_card
 

@@ -7,10 +7,10 @@ import numpy as np
 from oct_studio.core.field import POINTS_DEG, FieldPattern, ganglion_cells_deg, with_blind_spot
 from oct_studio.core.geometry import directions
 from oct_studio.measure import perimetry
-from oct_studio.measure.probability import LayerMap
 from oct_studio.measure.reference import Z_5
-from oct_studio.measure.tables import LIMITS_DEG, Ring
-from oct_studio.measure.trends import mean_known
+from oct_studio.measure.statistics.trends import mean_known
+from oct_studio.measure.structure.probability import LayerMap
+from oct_studio.measure.structure.sectors import LIMITS_DEG, Ring
 from oct_studio.measure.workup import Workup
 
 #: Where the fibres of each 24-2 point enter the disc (Garway-Heath et al. 2000): 0 is temporal and 90 superior.

@@ -6,9 +6,10 @@ import numpy as np
 
 from oct_studio.core.exam import Scan
 from oct_studio.core.tissues import Tissue, top_of
-from oct_studio.measure import landmarks, sampling
-from oct_studio.measure.profile import Profile
-from oct_studio.measure.survey import Survey
+from oct_studio.measure.anatomy import landmarks
+from oct_studio.measure.structure import sampling
+from oct_studio.measure.structure.profile import Profile
+from oct_studio.measure.structure.survey import Survey
 
 SLAB_UM = 50
 _ILM, _BRUCH = top_of(Tissue.RNFL), top_of(Tissue.CHOROID)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from oct_studio.measure import macula, rim
-from oct_studio.measure.profile import SCHEMES, Order, unrolled_deg
-from oct_studio.measure.tables import Ring, Table
+from oct_studio.measure.structure import macula, rim
+from oct_studio.measure.structure.profile import SCHEMES, Order, unrolled_deg
+from oct_studio.measure.structure.sectors import Ring, Table
 from oct_studio.measure.workup import Workup
 
 _PROFILE_POINTS = 180

@@ -6,11 +6,11 @@ import numpy as np
 
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam, Scan
-from oct_studio.measure import profile as profiles
-from oct_studio.measure import survey
-from oct_studio.measure.profile import NoProfile, Profile
-from oct_studio.measure.survey import Survey
-from oct_studio.measure.thickness import as_fundus
+from oct_studio.measure.structure import profile as profiles
+from oct_studio.measure.structure import survey
+from oct_studio.measure.structure.profile import NoProfile, Profile
+from oct_studio.measure.structure.survey import Survey
+from oct_studio.measure.structure.thickness import as_fundus
 
 #: Without a circle to judge by, a scan is gradable if this share of its A-scans is.
 MIN_GRADABLE = 0.5

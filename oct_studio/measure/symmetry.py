@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from oct_studio.core.errors import UserError
-from oct_studio.measure.profile import ANGLES_DEG, MIN_MEASURED
+from oct_studio.measure.structure.profile import ANGLES_DEG, MIN_MEASURED
 from oct_studio.measure.workup import Workup
 
 #: The global RNFL of the right eye less the left's, in 95% of healthy people on Cirrus (Mwanza 2011).

@@ -1,58 +1,31 @@
 """The glaucoma work-up of one eye: every measure, judged against a reference. See docs/workup.md."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property, partial
-from typing import Literal, get_args
+from typing import get_args
 
 import numpy as np
 
-from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam
 from oct_studio.core.field import FieldPattern
-from oct_studio.core.limits import check_range
-from oct_studio.measure import profile as profiles
-from oct_studio.measure import reference, rim
-from oct_studio.measure.anatomy import Anatomy
-from oct_studio.measure.macula import Macula
+from oct_studio.measure import reference
+from oct_studio.measure.anatomy.axis import Anatomy
 from oct_studio.measure.perimetry import field_for
-from oct_studio.measure.probability import LayerMap
-from oct_studio.measure.profile import NoProfile, Profile
 from oct_studio.measure.reference import Limits, Reference, Source
-from oct_studio.measure.rim import Rim
+from oct_studio.measure.settings import DEFAULT_SETTINGS, Settings
+from oct_studio.measure.structure import profile as profiles
+from oct_studio.measure.structure import rim
+from oct_studio.measure.structure.macula import Macula
+from oct_studio.measure.structure.probability import LayerMap
+from oct_studio.measure.structure.profile import NoProfile, Profile
+from oct_studio.measure.structure.rim import Rim
+from oct_studio.measure.structure.sectors import CIRCLES_MM, Ring, Table, samples_of
+from oct_studio.measure.structure.survey import Survey, device_of
 from oct_studio.measure.summary import Measurements
-from oct_studio.measure.survey import Survey, device_of
-from oct_studio.measure.tables import CIRCLES_MM, Ring, Table, samples_of
 
-Axis = Literal["auto", "horizontal", "fovea"]
 #: What is counted from the fovea-disc axis. `auto` lays each scheme out as the devices that use it do.
 _TURNED = {"auto": ("sectors",), "horizontal": (), "fovea": ("quadrants", "hours", "sectors", "profile")}
-
-
-@dataclass(frozen=True)
-class Choices:
-    circle_mm: float = field(default=profiles.DIAMETER_MM, metadata={"help": "the circle's diameter (default 3.46)"})
-    axis: Axis = field(
-        default="auto", metadata={"help": "what angles count from; auto turns only the six sectors to the fovea"}
-    )
-    reference: str = field(
-        default="auto", metadata={"help": f"auto, {', '.join(reference.SHIPPED)}, or a file from the reference command"}
-    )
-    magnify: bool = field(default=True, metadata={"help": "correct the scale for an axial length that you gave"})
-
-    def __post_init__(self) -> None:
-        check_range("circle's diameter in mm", self.circle_mm, 2, 8)
-        if self.axis not in _TURNED:
-            raise UserError(f"The axis must be {' or '.join(_TURNED)}, not {self.axis!r}.")
-        _ = self._chosen  # A file that cannot be read is refused before any scan is segmented.
-
-    @cached_property
-    def _chosen(self) -> Reference | None:
-        return None if self.reference == "auto" else reference.load(self.reference)
-
-    def reference_for(self, device: str) -> Reference:
-        """The chosen one, which is read only once, or else this device's."""
-        return self._chosen or reference.shipped(device)
 
 
 def _limits(chosen: Reference, age: float | None, anatomy: Anatomy, key: str, scale: float) -> Limits | None:
@@ -69,14 +42,16 @@ class Workup(Measurements):
     gives any other. `layer_map` gives a layer's thickness and probability maps.
     """
 
-    def __init__(
-        self, exam: Exam, label_set: str | None = None, choices: Choices | None = None, bscan: int | None = None
-    ) -> None:
-        self.choices = choices or Choices()
-        super().__init__(exam, label_set, self.choices.circle_mm, self.choices.magnify, bscan)
+    def __init__(self, exam: Exam, settings: Settings = DEFAULT_SETTINGS, bscan: int | None = None) -> None:
+        self.exam, self.settings = exam, settings
+        super().__init__(exam, settings.label_set or None, settings.circle_mm, settings.magnify, bscan)
         self.fields = [test for pattern in get_args(FieldPattern) if (test := field_for(exam, pattern))]
         device, likest = device_of(exam.details), "spectralis" if self.main.geometry.circles else "cirrus"
-        self.reference = self.choices.reference_for(device if device in ("cirrus", "spectralis") else likest)
+        self.reference = (
+            reference.shipped(device if device in ("cirrus", "spectralis") else likest)
+            if settings.reference == "auto"
+            else reference.load(settings.reference)
+        )
         self._anatomy = Anatomy(self.surveys, self.main)
         self._judge = partial(_limits, self.reference, self.details.age, self._anatomy)
         self._rings: dict[tuple[str, float], Ring | None] = {}
@@ -87,7 +62,7 @@ class Workup(Measurements):
         return self._anatomy.axis
 
     def _ring(self, name: str, level: Profile, found: Survey) -> Ring:
-        return Ring(name, level, found, self._judge, self._anatomy, _TURNED[self.choices.axis])
+        return Ring(name, level, found, self._judge, self._anatomy, _TURNED[self.settings.axis])
 
     def circle(self, diameter_mm: float, layer: str = "rnfl") -> Ring | None:
         """A layer on this circle. A scan with circles of its own gives the nearest of those."""

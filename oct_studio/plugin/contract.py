@@ -15,8 +15,9 @@ from oct_studio.core.finding import Finding
 from oct_studio.core.labels import LabelSet, Source
 from oct_studio.core.limits import check_range
 from oct_studio.core.progress import Progress, share_of
+from oct_studio.core.records import to_plain
 from oct_studio.core.tissues import Tissue
-from oct_studio.formats.manifest import Row
+from oct_studio.formats.tables.manifest import Row
 
 
 def each_scan(exam: Exam, progress: Progress) -> Iterator[tuple[int, Scan, Progress]]:
@@ -39,11 +40,20 @@ def lacks_labels(scan: Scan) -> bool:
 
 @dataclass(frozen=True)
 class Result:
-    """`label_sets` become the working labels, and `enhanced` the enhanced pictures; both are keyed by scan.
+    """What a plugin found. Every part is optional.
 
-    `values` go to `--json`, and `message` to the panel. `findings` are kept with the exam, by name. `map` is
-    what `-o` writes as an array or a table, and `draw_pdf`, which must pickle, gives what it writes as a PDF.
-    `corrections` replace single B-scans of label sets.
+    Attributes:
+        label_sets: By scan. They become the working labels, with hand edits kept.
+        enhanced: By scan. They become the enhanced pictures.
+        values: What `--json` and `--csv` give, as plain data. By default, the fields of `record`.
+        message: A line for the panel.
+        findings: Kept with the exam, by name. `findings.make_finding` makes one that knows when it is out of date.
+        map: What `-o` writes as an array or a table.
+        draw_pdf: Gives what `-o` writes as a PDF. It must pickle.
+        corrections: Replace single B-scans of label sets.
+        record: The result as a dataclass.
+        text: What the command prints without `--json`. By default, the `values`.
+        kept_with: Of an eye's `inputs`, the index of the one that `-o NAME.h5` writes with the `findings`.
     """
 
     label_sets: dict[int, LabelSet] = field(default_factory=dict)
@@ -54,6 +64,13 @@ class Result:
     map: np.ndarray | None = None
     draw_pdf: Callable[[], bytes] | None = None
     corrections: dict[edits.Where, LabelSet] = field(default_factory=dict)
+    record: Any = None
+    text: str = ""
+    kept_with: int = 0
+
+    def __post_init__(self) -> None:
+        if self.record is not None and not self.values:
+            object.__setattr__(self, "values", to_plain(self.record))
 
     @cached_property
     def pdf(self) -> bytes | None:

@@ -18,7 +18,10 @@ class ModelChoice:
 
 @dataclass(frozen=True)
 class Parameter:
-    """A `bool`, `int`, `float` or `str` with a default. A `Literal` gives `choices`."""
+    """A `bool`, `int`, `float`, `str` or `tuple[str, ...]` with a default. A `Literal` gives `choices`.
+
+    A field's metadata may hold its `help`, `model` or `path` if it names one, and `window` false to hide it there.
+    """
 
     name: str
     default: Any
@@ -26,10 +29,15 @@ class Parameter:
     help: str
     is_model: bool
     in_window: bool
+    is_path: bool
 
 
 def parameters_of(plugin: Plugin) -> list[Parameter]:
-    record = plugin.load(plugin.parameters)
+    return parameters_in(plugin.load(plugin.parameters))
+
+
+def parameters_in(record: Any) -> list[Parameter]:
+    """One for each field of a dataclass."""
     hints = typing.get_type_hints(record)
     return [
         Parameter(
@@ -39,6 +47,7 @@ def parameters_of(plugin: Plugin) -> list[Parameter]:
             entry.metadata.get("help", ""),
             entry.metadata.get("model", False),
             entry.metadata.get("window", True),
+            entry.metadata.get("path", False) or entry.metadata.get("model", False),
         )
         for entry in dataclasses.fields(record)
     ]

@@ -4,11 +4,12 @@ import importlib
 import importlib.util
 import logging
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from oct_studio.core.errors import UserError, plain
 from oct_studio.core.progress import Progress
@@ -16,7 +17,6 @@ from oct_studio.core.startup import loading
 from oct_studio.plugin.memory import keeping_memory
 
 if TYPE_CHECKING:
-    from oct_studio.core.exam import Exam
     from oct_studio.plugin.contract import Result, Training
 
 SCAN_PAGE = "Scan"
@@ -29,6 +29,9 @@ _MANIFEST = "plugin.toml"
 class Plugin:
     """A manifest. `function`, `parameters`, `trainer` and `panel` are `module:name` within the package.
 
+    The function's first argument is what its `scope` names: an `Exam`, an `EyeSeries` or a `Study`. An exam is
+    segmented first if it `needs_labels`; one that `needs_workup` gets the exam's `Workup` in its place. `keys` are
+    those of `--json` that are there, as null, even when it fails.
     `batch` says whether the worklist offers to run it on all exams.
     `format` is that of the files that it writes to a folder, unless another is asked for.
     `pages` are tabs of the window, by title, and `beside` is the page that the panel stands beside. `commands`
@@ -43,7 +46,10 @@ class Plugin:
     parameters: str
     trainer: str = ""
     panel: str = ""
+    scope: Literal["exam", "eye", "cohort"] = "exam"
     needs_labels: bool = False
+    needs_workup: bool = False
+    keys: Sequence[str] = ()
     icon: str = "mdi6.puzzle-outline"
     shortcut: str = ""
     order: int = 100
@@ -65,10 +71,15 @@ class Plugin:
         """
         return self.load(reference)(*arguments[:-1], **named, progress=arguments[-1])
 
-    def run(self, exam: "Exam", options: dict[str, Any], progress: Progress) -> "Result":
-        """The one call that the panel, the command line and Python all make."""
+    @property
+    def measures(self) -> bool:
+        """Whether the measurement settings bear on its result."""
+        return self.needs_labels or self.needs_workup or self.scope != "exam"
+
+    def run(self, subject: Any, options: dict[str, Any], progress: Progress) -> "Result":
+        """Call its function. `pipeline.jobs.run_plugin` makes an exam ready for that."""
         with keeping_memory():
-            return self.load(self.function)(exam, self.load(self.parameters)(**options), progress)
+            return self.load(self.function)(subject, self.load(self.parameters)(**options), progress)
 
     def train(self, training: "Training", progress: Progress) -> Any:
         """Returns the new model's card."""

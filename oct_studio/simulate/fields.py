@@ -8,7 +8,7 @@ import numpy as np
 
 from oct_studio.core.field import BLIND_SPOT, POINTS_DEG, FieldPattern, VisualField, ganglion_cells_deg
 from oct_studio.core.geometry import MM_PER_DEG
-from oct_studio.measure.field_normals import normal_db, normals
+from oct_studio.measure.perimetry.field_normals import normal_db, normals
 from oct_studio.simulate.choices import check_choice
 from oct_studio.simulate.eye import SimulatedEye
 from oct_studio.simulate.retina import Retina

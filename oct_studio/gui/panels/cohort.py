@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QFileDialog, QHeaderView, QLineEdit, QMenu, QProgr
 from oct_studio.commands import cohort
 from oct_studio.commands.batch import Batch, run_batch
 from oct_studio.commands.jobs import Record
-from oct_studio.formats.manifest import Row
+from oct_studio.formats.tables.manifest import Row
 from oct_studio.gui.analysis import Analysis
 from oct_studio.gui.cohort import COLUMNS, Cohort
 from oct_studio.gui.files import Files
@@ -146,7 +146,7 @@ class CohortPanel(QWidget):
         if table.exists():
             self._session.failed.emit(f"{folder} holds the results of an earlier run. Choose another folder.")
             return
-        options = self._options_of(command) | (asdict(self._analysis.choices) if command == "measure" else {})
+        options = asdict(self._analysis.choices) if command == "measure" else self._options_of(command)
         batch = Batch(command, rows, options=options, output=f"{folder}/", table=table)
 
         def describe(records: list[Record]) -> str:

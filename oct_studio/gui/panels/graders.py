@@ -19,7 +19,7 @@ from oct_studio.gui.session import Session
 from oct_studio.gui.views import marks
 from oct_studio.gui.views.canvas import Canvas, as_argb
 from oct_studio.gui.widgets import LazyPanel, button, column, holding, label, row
-from oct_studio.measure import comparison
+from oct_studio.measure.structure import comparison
 
 
 class DisputeMap(Canvas):

@@ -25,8 +25,8 @@ from vtkmodules.vtkRenderingVolume import vtkFixedPointVolumeRayCastMapper
 from oct_studio.core.geometry import directions
 from oct_studio.core.tissues import LAYERS
 from oct_studio.gui.three_d.request import Camera, Request, Tissues
-from oct_studio.measure import meshes
-from oct_studio.measure.sampling import over_area
+from oct_studio.measure.structure import meshes
+from oct_studio.measure.structure.sampling import over_area
 
 _VOLUME_SIDE = 160
 

@@ -16,7 +16,7 @@ from oct_studio.gui.session import Session
 from oct_studio.gui.three_d.request import Camera, Request, Tissues, render
 from oct_studio.gui.views import marks
 from oct_studio.gui.views.slices import colour
-from oct_studio.measure.meshes import Space
+from oct_studio.measure.structure.meshes import Space
 
 _VOLUME_ROWS = 200
 _UNAVAILABLE = "The 3D view needs OpenGL, which did not work on this machine. Everything else works without it."

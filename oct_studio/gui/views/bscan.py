@@ -19,7 +19,7 @@ from oct_studio.gui.tools.looking import Contrast
 from oct_studio.gui.tools.tool import Tool
 from oct_studio.gui.views import marks
 from oct_studio.gui.views.slices import SliceView, colour
-from oct_studio.measure import comparison
+from oct_studio.measure.structure import comparison
 
 _STRIP_PX = 5
 

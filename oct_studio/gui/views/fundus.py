@@ -15,11 +15,11 @@ from oct_studio.core.tissues import NAMES, Tissue
 from oct_studio.figures.limits import FULL_SCALE_UM
 from oct_studio.gui import theme
 from oct_studio.gui.analysis import Analysis
-from oct_studio.gui.borrowed import colour_map
+from oct_studio.gui.colormaps import colour_map
 from oct_studio.gui.session import Session
 from oct_studio.gui.views import marks
 from oct_studio.gui.views.canvas import Canvas, as_argb, as_image
-from oct_studio.measure.sampling import nearest_ascan
+from oct_studio.measure.structure.sampling import nearest_ascan
 
 _FULL_SCALE_UM = {
     Tissue.RNFL: FULL_SCALE_UM["rnfl"],

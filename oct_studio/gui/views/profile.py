@@ -12,9 +12,9 @@ from oct_studio.gui.session import Session
 from oct_studio.gui.views import marks
 from oct_studio.gui.views.canvas import Canvas
 from oct_studio.gui.widgets import column, label
-from oct_studio.measure.profile import QUADRANTS_DEG, Profile
-from oct_studio.measure.sampling import nearest_ascan
-from oct_studio.measure.tables import LIMITS_DEG, Reading, Ring
+from oct_studio.measure.structure.profile import QUADRANTS_DEG, Profile
+from oct_studio.measure.structure.sampling import nearest_ascan
+from oct_studio.measure.structure.sectors import LIMITS_DEG, Reading, Ring
 
 _TITLES = {"mean": "Mean", "T": "Temp.", "S": "Sup.", "N": "Nasal", "I": "Inf."}
 _GRID = QColor(255, 255, 255, 28)

@@ -8,12 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from oct_studio.core.errors import UserError
-from oct_studio.measure import registration
-from oct_studio.measure.landmarks import smooth
-from oct_studio.measure.registration import CELL_MM, Likeness, Registration, read_at
-from oct_studio.measure.rigid import Rigid, centres_mm
+from oct_studio.measure.anatomy import registration
+from oct_studio.measure.anatomy.landmarks import smooth
+from oct_studio.measure.anatomy.registration import CELL_MM, Likeness, Registration, read_at
+from oct_studio.measure.anatomy.rigid import Rigid, centres_mm
+from oct_studio.measure.statistics.trends import mean_known
 from oct_studio.measure.summary import MIN_GRADABLE
-from oct_studio.measure.trends import mean_known
 from oct_studio_plugins.change import series as reasons
 from oct_studio_plugins.change.choices import Choices
 from oct_studio_plugins.change.series import RING, Series, Visit

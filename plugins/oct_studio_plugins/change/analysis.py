@@ -10,10 +10,10 @@ from oct_studio.core.geometry import directions
 from oct_studio.learn.cards import Card
 from oct_studio.learn.device import choose_device
 from oct_studio.learn.weights import kept_network
-from oct_studio.measure.landmarks import smooth
-from oct_studio.measure.profile import SCHEMES
-from oct_studio.measure.registration import resample, smooth_ring
-from oct_studio.measure.trends import MIN_VISITS, Trend, mean_known, slopes
+from oct_studio.measure.anatomy.landmarks import smooth
+from oct_studio.measure.anatomy.registration import resample, smooth_ring
+from oct_studio.measure.statistics.trends import MIN_VISITS, Trend, mean_known, slopes
+from oct_studio.measure.structure.profile import SCHEMES
 from oct_studio_plugins.change import regions, verdict
 from oct_studio_plugins.change.aligning import assemble
 from oct_studio_plugins.change.choices import Choices

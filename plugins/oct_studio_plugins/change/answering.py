@@ -7,7 +7,7 @@ from oct_studio.core.errors import UserError
 from oct_studio.core.facts import Facts
 from oct_studio.core.progress import Progress
 from oct_studio.formats import reading
-from oct_studio.formats.manifest import Row
+from oct_studio.formats.tables.manifest import Row
 from oct_studio_plugins.change.analysis import analyse, load_model
 from oct_studio_plugins.change.choices import owner_of, read_choices
 from oct_studio_plugins.change.eyes import Eye, Who, read_eyes, rows_of, said_of

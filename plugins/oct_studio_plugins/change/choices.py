@@ -7,12 +7,12 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from oct_studio.core.errors import UserError, plain
-from oct_studio.core.facts import UNKNOWN
 from oct_studio.core.limits import check_range
+from oct_studio.core.parsing import UNKNOWN
 from oct_studio.formats import tables
-from oct_studio.formats.atomic import replacing
-from oct_studio.formats.home import data_folder
-from oct_studio.measure.rigid import Rigid
+from oct_studio.formats.store.atomic import replacing
+from oct_studio.formats.store.home import data_folder
+from oct_studio.measure.anatomy.rigid import Rigid
 
 
 @dataclass(frozen=True)

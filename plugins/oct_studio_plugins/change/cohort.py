@@ -8,7 +8,7 @@ from typing import Any
 from oct_studio.core.errors import UserError
 from oct_studio.core.facts import Facts
 from oct_studio.core.progress import Progress
-from oct_studio.formats import manifest
+from oct_studio.formats.tables import manifest
 from oct_studio.measure.rates import Comparison, Followed, compare_rates
 from oct_studio_plugins.change.analysis import Model, analyse, load_model
 from oct_studio_plugins.change.choices import Choices, owner_of, read_choices

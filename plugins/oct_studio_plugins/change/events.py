@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from oct_studio.measure.trends import mean_known, slopes
+from oct_studio.measure.statistics.trends import mean_known, slopes
 
 #: In SDs of the difference: one side's 0.5%.
 _LIMIT = 2.58

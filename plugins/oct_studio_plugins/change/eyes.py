@@ -10,11 +10,13 @@ from oct_studio.commands.jobs import failure
 from oct_studio.commands.sources import Sources
 from oct_studio.core.errors import Cancelled, UserError
 from oct_studio.core.exam import Exam, Layer
-from oct_studio.core.facts import UNKNOWN, Facts, parse_fact
+from oct_studio.core.facts import Facts
+from oct_studio.core.parsing import UNKNOWN, parse_fact
 from oct_studio.core.progress import Progress, quiet, share_of
-from oct_studio.formats import manifest, reading, tables
-from oct_studio.formats.document import stamp
-from oct_studio.formats.manifest import Row
+from oct_studio.formats import reading, tables
+from oct_studio.formats.store.document import stamp
+from oct_studio.formats.tables import manifest
+from oct_studio.formats.tables.manifest import Row
 from oct_studio.learn.cards import model_folder
 from oct_studio.plugin.contract import lacks_labels
 from oct_studio_plugins.change.choices import Note

@@ -9,15 +9,15 @@ from oct_studio.commands.sources import Sources
 from oct_studio.core.errors import UserError
 from oct_studio.core.facts import Facts
 from oct_studio.core.progress import Progress, share_of
-from oct_studio.formats import manifest
+from oct_studio.formats.tables import manifest
 from oct_studio.learn import public_sets
 from oct_studio.learn.cards import Card, own_data
 from oct_studio.learn.device import choose_device, device_of
 from oct_studio.learn.loop import fit
 from oct_studio.learn.weights import save_model
-from oct_studio.measure.registration import read_at
-from oct_studio.measure.rigid import centres_mm
-from oct_studio.measure.trends import MIN_VISITS, mean_known, slopes
+from oct_studio.measure.anatomy.registration import read_at
+from oct_studio.measure.anatomy.rigid import centres_mm
+from oct_studio.measure.statistics.trends import MIN_VISITS, mean_known, slopes
 from oct_studio.plugin.contract import Training
 from oct_studio_plugins.change import verdict
 from oct_studio_plugins.change.aligning import assemble

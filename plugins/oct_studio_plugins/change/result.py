@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from oct_studio.measure.trends import MIN_VISITS, Trend
+from oct_studio.measure.statistics.trends import MIN_VISITS, Trend
 from oct_studio_plugins.change.choices import Note
 from oct_studio_plugins.change.series import CELL_MM, WHY, Series
 

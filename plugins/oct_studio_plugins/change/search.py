@@ -8,8 +8,8 @@ import numpy as np
 from scipy import ndimage
 
 from oct_studio.core.geometry import directions, from_temporal
-from oct_studio.measure.profile import DIAMETER_MM
-from oct_studio.measure.trends import along, rotation_p
+from oct_studio.measure.statistics.trends import along, rotation_p
+from oct_studio.measure.structure.profile import DIAMETER_MM
 from oct_studio_plugins.change.series import CELL_MM, RING, Series
 
 #: Bundles cross the 3.46 mm circle at each of these angles, with each of these SDs.

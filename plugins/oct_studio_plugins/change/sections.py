@@ -11,8 +11,8 @@ from oct_studio.core.exam import Scan
 from oct_studio.core.facts import Facts
 from oct_studio.core.geometry import Point, from_temporal
 from oct_studio.figures.style import Style
-from oct_studio.measure.rigid import Rigid, centres_mm
-from oct_studio.measure.sampling import nearest_ascan
+from oct_studio.measure.anatomy.rigid import Rigid, centres_mm
+from oct_studio.measure.structure.sampling import nearest_ascan
 from oct_studio_plugins.change.pictures import POSSIBLE, REGION
 from oct_studio_plugins.change.result import LAYERS, Change
 from oct_studio_plugins.change.series import ANNULUS_MM, CELL_MM, Series, Visit
@@ -79,7 +79,7 @@ def _bscan(axes: "Axes", visit: Visit, rigid: Rigid, place: Point) -> str:
 def _thickness_along(
     axes: "Axes", visits: tuple[Visit, Visit], rigids: tuple[Rigid, Rigid], place: Point, style: Style
 ) -> None:
-    from oct_studio.measure.registration import read_at, turned_ring
+    from oct_studio.measure.anatomy.registration import read_at, turned_ring
 
     is_circle = visits[0].kind == "circle"
     x = np.arange(360) + 0.5 if is_circle else np.linspace(-0.5, 0.5, 200) * visits[0].size_mm[0]

@@ -12,8 +12,8 @@ import numpy as np
 from oct_studio.core.exam import Details
 from oct_studio.core.facts import Facts
 from oct_studio.core.geometry import Point, angles_deg, as_point, from_temporal
-from oct_studio.measure.maps import Grid
-from oct_studio.measure.rigid import Rigid, centres_mm
+from oct_studio.measure.anatomy.rigid import Rigid, centres_mm
+from oct_studio.measure.structure.maps import Grid
 from oct_studio_plugins.change.choices import Note
 
 #: A map of one layer, or the RNFL's profile round the disc.

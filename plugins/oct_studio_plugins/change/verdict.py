@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import ndtr
 
-from oct_studio.measure.trends import Trend, mean_known
+from oct_studio.measure.statistics.trends import Trend, mean_known
 from oct_studio_plugins.change.search import search
 from oct_studio_plugins.change.series import Series
 

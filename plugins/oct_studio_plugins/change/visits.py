@@ -13,10 +13,12 @@ from oct_studio.core.labels import LabelSet
 from oct_studio.core.limits import check_range
 from oct_studio.core.tissues import Tissue, top_of
 from oct_studio.formats.reading import fingerprint
-from oct_studio.measure import disc, maps, perimetry
-from oct_studio.measure.landmarks import smooth
-from oct_studio.measure.profile import ANGLES_DEG, Profile
-from oct_studio.measure.registration import smooth_ring, to_cells
+from oct_studio.measure import perimetry
+from oct_studio.measure.anatomy import disc
+from oct_studio.measure.anatomy.landmarks import smooth
+from oct_studio.measure.anatomy.registration import smooth_ring, to_cells
+from oct_studio.measure.structure import maps
+from oct_studio.measure.structure.profile import ANGLES_DEG, Profile
 from oct_studio.measure.summary import measure_exam, scan_to_measure
 from oct_studio_plugins.change.choices import Note
 from oct_studio_plugins.change.series import Cut, Visit

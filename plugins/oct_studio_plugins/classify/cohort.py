@@ -11,9 +11,10 @@ from oct_studio import api
 from oct_studio.commands.sources import Sources
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam
-from oct_studio.core.facts import UNKNOWN
+from oct_studio.core.parsing import UNKNOWN
 from oct_studio.core.progress import Progress
-from oct_studio.formats import manifest, tables
+from oct_studio.formats import tables
+from oct_studio.formats.tables import manifest
 from oct_studio.measure.workup import Workup
 from oct_studio.plugin.contract import lacks_labels
 from oct_studio_plugins.classify.criteria import Criterion, criteria_of, criteria_of_row

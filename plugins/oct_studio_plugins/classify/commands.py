@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from oct_studio.commands.arguments import Run, add_device, add_inputs, add_output, facts_from, rows_from
 from oct_studio.commands.console import Meter, print_record, print_tally
-from oct_studio.commands.output import check_free, check_model_free
 from oct_studio.commands.sources import Sources
 from oct_studio.core.errors import UserError
 from oct_studio.core.limits import check_range
 from oct_studio.formats import tables
+from oct_studio.pipeline.output import check_free, check_model_free
 from oct_studio_plugins.classify.parameters import AREAS, BACKBONE_HELP, BUNDLE_INPUT, PICTURES, REPEATS, Inputs
 
 if TYPE_CHECKING:

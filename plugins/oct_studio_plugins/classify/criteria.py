@@ -9,7 +9,7 @@ from oct_studio.core.exam import Exam
 from oct_studio.core.field import FieldPattern
 from oct_studio.measure import perimetry
 from oct_studio.measure.reference import Z_1, Z_5
-from oct_studio.measure.tables import Table
+from oct_studio.measure.structure.sectors import Table
 from oct_studio.measure.workup import Workup
 from oct_studio_plugins.classify.sectors import Sectors
 

@@ -12,7 +12,7 @@ from matplotlib.patches import Wedge
 from oct_studio.core.finding import Finding
 from oct_studio.core.geometry import from_temporal
 from oct_studio.figures.style import Style
-from oct_studio.measure.profile import SCHEMES
+from oct_studio.measure.structure.profile import SCHEMES
 from oct_studio_plugins.classify.words import percent
 
 #: Orange raises the probability and blue lowers it, which colour-blind readers can tell apart.

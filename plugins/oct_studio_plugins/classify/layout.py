@@ -7,8 +7,8 @@ import numpy as np
 
 from oct_studio.core.exam import ThicknessMap
 from oct_studio.core.geometry import Point, as_point, directions
-from oct_studio.measure.maps import ABSENT_UM
-from oct_studio.measure.probability import LayerMap
+from oct_studio.measure.structure.maps import ABSENT_UM
+from oct_studio.measure.structure.probability import LayerMap
 from oct_studio.measure.workup import Workup
 from oct_studio_plugins.classify.placed import AXIS_DEG, FOVEA_MM, Placed, axes_of
 from oct_studio_plugins.classify.verdict import NotAssessable

@@ -11,7 +11,7 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from oct_studio.core.errors import UserError
-from oct_studio.formats.atomic import replacing
+from oct_studio.formats.store.atomic import replacing
 from oct_studio.learn.cards import WEIGHTS, Card, model_folder, read_card, write_card
 from oct_studio_plugins.classify.forest import Forest
 from oct_studio_plugins.classify.parameters import AREAS, BUNDLE_INPUT, PICTURES, TASK, Inputs

@@ -10,9 +10,9 @@ from itertools import product
 import numpy as np
 from scipy.special import expit
 
-from oct_studio.measure.profile import SCHEMES
 from oct_studio.measure.reference import USUAL_AGE, Norm
-from oct_studio.measure.tables import Ring
+from oct_studio.measure.structure.profile import SCHEMES
+from oct_studio.measure.structure.sectors import Ring
 from oct_studio.measure.workup import Workup
 from oct_studio_plugins.classify.verdict import NO_MACULA, REGIONS, NotAssessable, Verdict, in_probability
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from oct_studio.measure import scoring
+from oct_studio.measure.statistics import scoring
 
 #: Eyes are compared within these bands of age, so that being older earns no credit.
 AGE_BANDS = (40, 50, 60, 70, 80)

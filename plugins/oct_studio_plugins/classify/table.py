@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from oct_studio.core.errors import UserError
-from oct_studio.core.facts import UNKNOWN
-from oct_studio.formats import sector_table
+from oct_studio.core.parsing import UNKNOWN
+from oct_studio.formats.tables import sector_table
 from oct_studio.measure import reference
 from oct_studio_plugins.classify import model as models
 from oct_studio_plugins.classify.criteria import criteria_of_row

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from oct_studio.measure.profile import SCHEMES
+from oct_studio.measure.structure.profile import SCHEMES
 
 REGIONS = {
     "T": "temporal",

@@ -8,7 +8,7 @@ import torch
 
 from oct_studio.core.errors import UserError
 from oct_studio.core.progress import Progress
-from oct_studio.formats import vol
+from oct_studio.formats.scans import vol
 from oct_studio.learn.cards import Card, own_data
 from oct_studio.learn.device import choose_device
 from oct_studio.learn.loop import fit

@@ -13,7 +13,7 @@ from oct_studio.core.field import SCORED, VisualField
 from oct_studio.core.progress import Progress, share_of
 from oct_studio.learn.cards import own_data
 from oct_studio.measure.perimetry import analyse, days_apart, field_for, is_reliable
-from oct_studio.measure.profile import NoProfile
+from oct_studio.measure.structure.profile import NoProfile
 from oct_studio.plugin import registry
 from oct_studio.plugin.contract import lacks_labels
 from oct_studio_plugins.field import structure

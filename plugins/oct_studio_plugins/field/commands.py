@@ -10,15 +10,16 @@ from oct_studio import api
 from oct_studio.commands import arguments as flags
 from oct_studio.commands.console import print_record
 from oct_studio.commands.jobs import Record, failure
-from oct_studio.commands.output import Destination
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Details
-from oct_studio.core.facts import parse_fact
 from oct_studio.core.field import VisualField
-from oct_studio.formats import document, reading
+from oct_studio.core.parsing import parse_fact
+from oct_studio.formats import reading
 from oct_studio.formats.fields import fields_of, read_fields, with_fields
-from oct_studio.formats.sector_table import read_rows
+from oct_studio.formats.store import document
+from oct_studio.formats.tables.sector_table import read_rows
 from oct_studio.measure.perimetry import RELIABLE_UP_TO, analyse, is_reliable
+from oct_studio.pipeline.output import Destination
 from oct_studio_plugins.field import study_commands
 from oct_studio_plugins.field.parameters import TASK
 from oct_studio_plugins.field.progression import dated_fields, progression_of

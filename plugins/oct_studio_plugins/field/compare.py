@@ -13,8 +13,10 @@ from oct_studio.core.exam import Exam
 from oct_studio.core.field import VisualField
 from oct_studio.core.progress import Progress, quiet, share_of
 from oct_studio.learn.device import choose_device, inferring
-from oct_studio.measure import disc, maps, scoring
-from oct_studio.measure.profile import NoProfile
+from oct_studio.measure.anatomy import disc
+from oct_studio.measure.statistics import scoring
+from oct_studio.measure.structure import maps
+from oct_studio.measure.structure.profile import NoProfile
 from oct_studio.plugin import registry
 from oct_studio_plugins.field import fitting, structure
 from oct_studio_plugins.field.cohort import Visit, read_visits

@@ -7,10 +7,10 @@ import numpy as np
 
 from oct_studio.core.field import SCORED
 from oct_studio.core.progress import Progress
-from oct_studio.formats.sector_table import read_rows
+from oct_studio.formats.tables.sector_table import read_rows
 from oct_studio.learn.public_maps import public_eyes
-from oct_studio.measure.field_normals import normal_db
-from oct_studio.measure.profile import NoProfile
+from oct_studio.measure.perimetry.field_normals import normal_db
+from oct_studio.measure.structure.profile import NoProfile
 from oct_studio.simulate import make_eye, map_eye, true_deviation_db
 from oct_studio.simulate.damage import LEAST_SURVIVAL
 from oct_studio.simulate.maps import draw_failures

@@ -17,8 +17,8 @@ from oct_studio.learn import public_sets
 from oct_studio.learn.cards import Card
 from oct_studio.learn.device import choose_device
 from oct_studio.learn.weights import save_model
-from oct_studio.measure import scoring
-from oct_studio.measure.profile import QUADRANTS_DEG
+from oct_studio.measure.statistics import scoring
+from oct_studio.measure.structure.profile import QUADRANTS_DEG
 from oct_studio_plugins.field import fitting, structure
 from oct_studio_plugins.field.cohort import Visit, card_entry
 from oct_studio_plugins.field.forecast import Forecaster

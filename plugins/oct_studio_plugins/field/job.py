@@ -10,7 +10,7 @@ from oct_studio.core.finding import Finding
 from oct_studio.core.progress import Progress
 from oct_studio.figures.style import pdf_of
 from oct_studio.measure.perimetry import field_for
-from oct_studio.measure.profile import NoProfile
+from oct_studio.measure.structure.profile import NoProfile
 from oct_studio.plugin.contract import Result
 from oct_studio_plugins.field import structure, words
 from oct_studio_plugins.field.forecast import forecast

@@ -13,8 +13,8 @@ from oct_studio.core.progress import Progress
 from oct_studio.figures import field as plots
 from oct_studio.figures.sheet import Box, Sheet
 from oct_studio.figures.style import A4_INCHES, PAPER, Drawing, Style, pdf_of
-from oct_studio.measure.field_normals import REFERENCE_AGE, normal_db
 from oct_studio.measure.perimetry import analyse, is_reliable
+from oct_studio.measure.perimetry.field_normals import REFERENCE_AGE, normal_db
 from oct_studio_plugins.field import words
 
 if TYPE_CHECKING:

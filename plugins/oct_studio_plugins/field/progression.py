@@ -10,7 +10,7 @@ from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam
 from oct_studio.core.field import VisualField
 from oct_studio.measure.perimetry import analyse, is_reliable, with_age
-from oct_studio.measure.trends import MIN_VISITS, Trend
+from oct_studio.measure.statistics.trends import MIN_VISITS, Trend
 
 CRITERIA = {
     "md": "MD falls",

@@ -14,7 +14,7 @@ from oct_studio.learn.cards import Card
 from oct_studio.learn.device import choose_device
 from oct_studio.learn.public_maps import CIRRUS, TOPCON_WIDE
 from oct_studio.learn.weights import load_network, save_model
-from oct_studio.measure import scoring
+from oct_studio.measure.statistics import scoring
 from oct_studio.plugin.contract import Training
 from oct_studio_plugins.field import examples as sets
 from oct_studio_plugins.field import fitting

@@ -8,9 +8,10 @@ import numpy as np
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam, ThicknessMap
 from oct_studio.core.geometry import Point, directions, from_temporal
-from oct_studio.measure import disc, maps
-from oct_studio.measure.landmarks import FOVEA_MM, WIDE_MM
-from oct_studio.measure.profile import DIAMETER_MM, SCHEMES, NoProfile, Profile, in_sector
+from oct_studio.measure.anatomy import disc
+from oct_studio.measure.anatomy.landmarks import FOVEA_MM, WIDE_MM
+from oct_studio.measure.structure import maps
+from oct_studio.measure.structure.profile import DIAMETER_MM, SCHEMES, NoProfile, Profile, in_sector
 from oct_studio.measure.summary import measure_exam
 
 #: The rings of a polar map. A 6 x 6 mm map fills the first seven.

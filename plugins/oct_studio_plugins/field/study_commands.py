@@ -11,13 +11,13 @@ from typing import Any
 from oct_studio.commands import arguments as flags
 from oct_studio.commands.arguments import add_device
 from oct_studio.commands.console import Meter
-from oct_studio.commands.output import check_free, check_model_free
 from oct_studio.commands.sources import Sources
 from oct_studio.core.errors import UserError
 from oct_studio.core.field import VisualField
 from oct_studio.core.limits import check_range
 from oct_studio.formats import tables
 from oct_studio.formats.fields import read_fields
+from oct_studio.pipeline.output import check_free, check_model_free
 from oct_studio_plugins.field.parameters import STUDY_STEPS
 from oct_studio_plugins.field.progression import MIN_FIELDS, MIN_YEARS
 

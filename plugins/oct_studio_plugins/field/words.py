@@ -4,8 +4,8 @@ from typing import Any
 
 from oct_studio.core.exam import Details
 from oct_studio.core.field import VisualField
-from oct_studio.measure.field_normals import NORMAL, normals
 from oct_studio.measure.perimetry import RELIABLE_UP_TO, Analysis, is_reliable
+from oct_studio.measure.perimetry.field_normals import NORMAL, normals
 from oct_studio_plugins.field.parameters import METHODS
 
 _CRITERIA = {"md": "MD", "psd": "PSD", "ght": "hemifield test", "cluster": "cluster"}

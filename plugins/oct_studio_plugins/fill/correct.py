@@ -12,7 +12,7 @@ from oct_studio.learn.cards import Card
 from oct_studio.learn.device import choose_device
 from oct_studio.learn.weights import kept_network
 from oct_studio.measure.artifacts import FLOOR_UM, Artifacts, distance_mm, find_artifacts
-from oct_studio.measure.wedges import without_wedges
+from oct_studio.measure.artifacts.wedges import without_wedges
 from oct_studio_plugins.fill.blurred import blurred_artifacts, with_fringe
 from oct_studio_plugins.fill.inpaint import inpaint
 from oct_studio_plugins.fill.kept import overruled

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from oct_studio.core.exam import Layer
 from oct_studio.core.geometry import as_point
-from oct_studio.measure.landmarks import WIDE_MM
+from oct_studio.measure.anatomy.landmarks import WIDE_MM
 from oct_studio.simulate import MapNoise, make_eye, map_eye
 from oct_studio.simulate.maps import MapPattern
 from oct_studio.simulate.noise import smoothstep

@@ -7,7 +7,7 @@ import numpy as np
 from oct_studio.core.finding import Finding
 from oct_studio.figures import limits
 from oct_studio.figures.style import SCREEN, Style
-from oct_studio.measure.profile import ANGLES_DEG, DIAMETER_MM, MIN_MEASURED
+from oct_studio.measure.structure.profile import ANGLES_DEG, DIAMETER_MM, MIN_MEASURED
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

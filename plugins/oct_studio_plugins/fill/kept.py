@@ -5,7 +5,7 @@ import numpy as np
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam, Scan, ThicknessMap
 from oct_studio.core.finding import Finding
-from oct_studio.measure import maps
+from oct_studio.measure.structure import maps
 
 RESULT, PAINTED = "fill", "fill_painted"
 NO_MAP = "Filling needs a thickness map, or a raster scan whose scale is known."

@@ -8,8 +8,8 @@ import numpy as np
 from oct_studio.core.exam import ThicknessMap
 from oct_studio.core.geometry import as_point
 from oct_studio.learn.public_maps import CIRRUS, TOPCON_WIDE, PublicEye
-from oct_studio.measure import disc
-from oct_studio.measure.landmarks import WIDE_MM
+from oct_studio.measure.anatomy import disc
+from oct_studio.measure.anatomy.landmarks import WIDE_MM
 from oct_studio_plugins.fill.examples import Kind, remixed, round_the_disc, simulated, view
 from oct_studio_plugins.fill.pseudo import one_of
 from oct_studio_plugins.fill.sheet import Sheet

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from oct_studio.core.exam import Exam, ThicknessMap
-from oct_studio.measure import profile, survey
-from oct_studio.measure.workup import Choices, Workup
+from oct_studio.measure.settings import Settings
+from oct_studio.measure.structure import profile, survey
+from oct_studio.measure.workup import Workup
 from oct_studio_plugins.fill.correct import Filled
 from oct_studio_plugins.fill.kept import directions_known
 
@@ -23,8 +24,8 @@ def circle_of(
         return None, {}
     known = directions_known(exam, original)
     sound = replace(original, values=np.where(found.mask, 0, original.values), disc_centre=found.disc)
-    choices = Choices(axis="horizontal", magnify=survey.magnification_of(exam) is not None)
-    workup = Workup(Exam([], exam.details, maps=[sound]), choices=choices)
+    choices = Settings(axis="horizontal", magnify=survey.magnification_of(exam) is not None)
+    workup = Workup(Exam([], exam.details, maps=[sound]), choices)
     ring = workup.rnfl
     assert ring is not None
 

@@ -7,8 +7,8 @@ from oct_studio.core.tissues import COLOURS, Tissue, top_of
 from oct_studio.figures.limits import BANDS
 from oct_studio.figures.sheet import PLATE, Box, Finder, Sheet, Spot
 from oct_studio.measure import pictures
-from oct_studio.measure.profile import QUADRANTS_DEG, Order, is_named, unrolled_deg
-from oct_studio.measure.tables import LIMITS_DEG, Ring
+from oct_studio.measure.structure.profile import QUADRANTS_DEG, Order, is_named, unrolled_deg
+from oct_studio.measure.structure.sectors import LIMITS_DEG, Ring
 from oct_studio.measure.workup import Workup
 from oct_studio_plugins.report import words
 

@@ -11,9 +11,10 @@ from oct_studio.core.field import FieldPattern
 from oct_studio.core.geometry import as_point
 from oct_studio.figures.limits import FULL_SCALE_UM
 from oct_studio.figures.sheet import PLATE, Box, Panel, Sheet, Spot
-from oct_studio.measure import agreement, landmarks, pictures
-from oct_studio.measure.macula import ELLIPSE_MM, INNER_SHARE
-from oct_studio.measure.probability import LayerMap
+from oct_studio.measure import agreement, pictures
+from oct_studio.measure.anatomy import landmarks
+from oct_studio.measure.structure.macula import ELLIPSE_MM, INNER_SHARE
+from oct_studio.measure.structure.probability import LayerMap
 from oct_studio.measure.workup import Workup
 from oct_studio_plugins.report import fields
 from oct_studio_plugins.report.words import LAYERS, Eye

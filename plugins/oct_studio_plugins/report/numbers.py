@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from oct_studio.figures.sheet import Box, Sheet, Spot
-from oct_studio.measure import rim
-from oct_studio.measure.tables import Table
+from oct_studio.measure.structure import rim
+from oct_studio.measure.structure.sectors import Table
 from oct_studio.measure.workup import Workup
 from oct_studio_plugins.report import words
 

@@ -6,7 +6,7 @@ from oct_studio import __version__
 from oct_studio.figures.sheet import LINE, Box, Panel, Sheet, draw_row
 from oct_studio.figures.style import Style
 from oct_studio.measure import agreement
-from oct_studio.measure.profile import Order
+from oct_studio.measure.structure.profile import Order
 from oct_studio.measure.symmetry import HEALTHY_DIFFERENCE_UM, Symmetry, compare
 from oct_studio_plugins.report import circle, fields, maps, numbers, pies, words
 from oct_studio_plugins.report.words import Eye

@@ -8,9 +8,9 @@ import numpy as np
 from oct_studio.core.geometry import angles_deg, directions, from_temporal
 from oct_studio.figures.limits import MARKS
 from oct_studio.figures.sheet import Box, Sheet, Spot
-from oct_studio.measure.macula import SECTORS_DEG
-from oct_studio.measure.profile import QUADRANTS_DEG, SCHEMES, in_sector
-from oct_studio.measure.tables import Reading, Table
+from oct_studio.measure.structure.macula import SECTORS_DEG
+from oct_studio.measure.structure.profile import QUADRANTS_DEG, SCHEMES, in_sector
+from oct_studio.measure.structure.sectors import Reading, Table
 from oct_studio.measure.workup import Workup
 from oct_studio_plugins.report import words
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from oct_studio.figures.sheet import LINE, Box, Finder, Sheet, draw_row
 from oct_studio.figures.style import Style
-from oct_studio.measure.profile import Order
+from oct_studio.measure.structure.profile import Order
 from oct_studio_plugins.report import circle, fields, maps, numbers, pies, words
 from oct_studio_plugins.report.words import Eye
 

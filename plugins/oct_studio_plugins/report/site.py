@@ -8,11 +8,11 @@ from oct_studio.commands.sources import Sources
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam
 from oct_studio.core.progress import Progress
-from oct_studio.formats.atomic import replacing
+from oct_studio.formats.store.atomic import replacing
 from oct_studio.measure import reference
-from oct_studio.measure.norm_fit import FEWEST_EYES, Fit
 from oct_studio.measure.reference import Norm
-from oct_studio.measure.survey import device_of
+from oct_studio.measure.reference.norm_fit import FEWEST_EYES, Fit
+from oct_studio.measure.structure.survey import device_of
 from oct_studio.measure.workup import Workup
 from oct_studio.plugin.contract import lacks_labels
 

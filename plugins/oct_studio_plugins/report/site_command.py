@@ -7,9 +7,9 @@ from pathlib import Path
 
 from oct_studio.commands.arguments import Run, add_inputs, add_output, facts_from, rows_from
 from oct_studio.commands.console import Meter
-from oct_studio.commands.output import check_free
 from oct_studio.commands.sources import Sources
 from oct_studio.core.errors import UserError
+from oct_studio.pipeline.output import check_free
 from oct_studio_plugins.report import site
 
 

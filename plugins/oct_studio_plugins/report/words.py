@@ -1,6 +1,6 @@
 """What a report says in words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,8 +8,9 @@ from oct_studio.core import header
 from oct_studio.core.exam import Details, Exam
 from oct_studio.measure import perimetry
 from oct_studio.measure.agreement import Agreement
-from oct_studio.measure.tables import percent
-from oct_studio.measure.workup import Choices, Workup
+from oct_studio.measure.settings import Settings
+from oct_studio.measure.structure.sectors import percent
+from oct_studio.measure.workup import Workup
 
 EYES = {"OD": "OD · right eye", "OS": "OS · left eye", None: "Eye unknown"}
 _AXES = {"found": "found", "placed": "placed by hand", "scanned": "as scanned", "assumed": "assumed"}
@@ -26,8 +27,8 @@ class Eye:
     findings: dict[str, str]
 
     @classmethod
-    def of(cls, exam: Exam, label_set: str | None, choices: Choices) -> "Eye":
-        found = Workup(exam, label_set, choices)
+    def of(cls, exam: Exam, label_set: str | None, choices: Settings) -> "Eye":
+        found = Workup(exam, replace(choices, label_set=label_set or ""))
         scan = found.main.scan
         if scan is None:
             return cls(found, None, "An imported thickness map.", _findings(exam))
@@ -84,7 +85,7 @@ def layout(found: Workup) -> str:
     if found.axis:
         turned = {"auto": "the six sectors follow it", "fovea": "all sectors follow it", "horizontal": "not used"}
         parts.append(
-            f"Fovea-disc axis {number(found.axis[0], 1)}° ({_AXES[found.axis[1]]}); {turned[found.choices.axis]}."
+            f"Fovea-disc axis {number(found.axis[0], 1)}° ({_AXES[found.axis[1]]}); {turned[found.settings.axis]}."
         )
     if found.magnification:
         parts.append(f"Scale × {found.magnification:.3f} for an axial length of {found.details.axial_length_mm:g} mm.")

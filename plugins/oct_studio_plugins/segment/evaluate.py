@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from oct_studio.core.tissues import Tissue
-from oct_studio.formats import vol
-from oct_studio.measure.thickness import thickness
+from oct_studio.formats.scans import vol
+from oct_studio.measure.structure.thickness import thickness
 from oct_studio_plugins.segment.inference import label_scan
 from oct_studio_plugins.segment.network import LayerNet
 from oct_studio_plugins.segment.public_data import peripapillary_scans

@@ -8,7 +8,7 @@ import torch
 from oct_studio.core.exam import Exam, Scan
 from oct_studio.core.labels import LabelSet
 from oct_studio.core.progress import Progress, quiet, share_of
-from oct_studio.learn.cards import Card
+from oct_studio.learn.cards import Card, model_folder, model_version
 from oct_studio.learn.device import choose_device, device_of
 from oct_studio.learn.weights import kept_network
 from oct_studio.plugin.contract import Result, each_scan
@@ -54,9 +54,10 @@ def label_with(model: torch.nn.Module, scan: Scan, progress: Progress = quiet) -
 def run(exam: Exam, parameters: Parameters, progress: Progress) -> Result:
     device = choose_device(parameters.device)
     network, card = load_model(parameters.model, device)
+    version = model_version(model_folder(TASK, parameters.model))
     label_sets = {index: label_with(network, scan, part) for index, scan, part in each_scan(exam, progress)}
     for labels in label_sets.values():
-        labels.author, labels.note = card.name, card.summary
+        labels.author, labels.note, labels.version = card.name, card.summary, version
     flags = [labels.gradable for labels in label_sets.values()]
     gradable = float(sum(flag.sum() for flag in flags) / sum(flag.size for flag in flags))
     values = {"model": card.name, "device": device.type, "gradable_share": round(gradable, 4)}

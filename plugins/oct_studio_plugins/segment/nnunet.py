@@ -17,8 +17,8 @@ from oct_studio.core.facts import Facts
 from oct_studio.core.progress import Progress, quiet
 from oct_studio.core.surfaces import possible_tissues
 from oct_studio.core.tissues import Tissue
-from oct_studio.formats.atomic import new_folder
-from oct_studio.formats.volumes import write_nifti
+from oct_studio.formats.scans.volumes import write_nifti
+from oct_studio.formats.store.atomic import new_folder
 from oct_studio.learn import reviewed
 
 #: nnU-Net wants the highest number for it. The tissues keep their own, and background is never used.

@@ -14,7 +14,7 @@ from oct_studio.core.progress import Progress
 from oct_studio.core.tissues import Tissue
 from oct_studio.learn.cards import Card, model_folder, read_card
 from oct_studio.learn.device import choose_device
-from oct_studio.learn.making import make_all
+from oct_studio.learn.parallel import make_all
 from oct_studio.learn.public_sets import TERMS, credits
 from oct_studio.learn.weights import load_network, save_model
 from oct_studio.plugin.contract import Training

@@ -19,7 +19,7 @@ from oct_studio.learn.device import choose_device
 from oct_studio.learn.public_sets import credits
 from oct_studio.learn.reviewed import Case
 from oct_studio.learn.weights import load_network, save_model
-from oct_studio.measure import comparison
+from oct_studio.measure.structure import comparison
 from oct_studio.plugin.contract import Training
 from oct_studio.simulate import training_scan
 from oct_studio_plugins.segment import specialists

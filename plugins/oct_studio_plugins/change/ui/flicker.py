@@ -9,7 +9,7 @@ from oct_studio.gui.session import Session
 from oct_studio.gui.views import marks
 from oct_studio.gui.views.canvas import Canvas
 from oct_studio.gui.widgets import button, column, label, row
-from oct_studio.measure.rigid import Rigid
+from oct_studio.measure.anatomy.rigid import Rigid
 from oct_studio_plugins.change.series import Visit
 from oct_studio_plugins.change.ui.images import draw_profile, fundus_image, thickness_image
 

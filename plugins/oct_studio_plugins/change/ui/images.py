@@ -4,7 +4,7 @@ import numpy as np
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QImage, QPainter
 
-from oct_studio.gui.borrowed import colour_map
+from oct_studio.gui.colormaps import colour_map
 from oct_studio.gui.views import marks
 from oct_studio.gui.views.canvas import as_argb, as_image
 from oct_studio_plugins.change.pictures import FULL_THICKNESS_UM

@@ -4,7 +4,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QDialog, QTableWidget, QTableWidgetItem, QWidget
 
 from oct_studio.core.errors import UserError
-from oct_studio.core.facts import parse_fact
+from oct_studio.core.parsing import parse_fact
 from oct_studio.gui import theme
 from oct_studio.gui.widgets import button, column, label, row
 from oct_studio_plugins.change.choices import Note

@@ -13,7 +13,7 @@ from oct_studio.core.facts import facts_of
 from oct_studio.gui import demo
 from oct_studio.gui.pages import Page
 from oct_studio.gui.widgets import button, column, holding, label, row
-from oct_studio.measure.rigid import Rigid
+from oct_studio.measure.anatomy.rigid import Rigid
 from oct_studio_plugins.change.choices import Choices, Note, owner_of, read_choices, write_choices
 from oct_studio_plugins.change.pictures import View
 from oct_studio_plugins.change.question import Answer, Question

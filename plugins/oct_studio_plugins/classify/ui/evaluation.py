@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from PySide6.QtWidgets import QDialog
 
-from oct_studio.commands.output import check_free
 from oct_studio.gui.views.figure import FigureView
 from oct_studio.gui.widgets import button, column, row
+from oct_studio.pipeline.output import check_free
 from oct_studio_plugins.classify import evaluation_figure
 
 if TYPE_CHECKING:

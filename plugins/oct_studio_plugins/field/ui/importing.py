@@ -11,8 +11,8 @@ from PySide6.QtWidgets import QDialog, QFileDialog, QListWidget, QMessageBox, QW
 from oct_studio.core.errors import UserError, plain
 from oct_studio.core.exam import Exam, Eye
 from oct_studio.core.field import VisualField
-from oct_studio.formats.field_points import OrderUnknown, PointOrder
 from oct_studio.formats.fields import fields_of, read_fields, with_fields
+from oct_studio.formats.fields.points import OrderUnknown, PointOrder
 from oct_studio.gui.background import Background
 from oct_studio.gui.session import Session
 from oct_studio.gui.widgets import button, column, label, row

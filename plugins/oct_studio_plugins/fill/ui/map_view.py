@@ -8,7 +8,7 @@ from PySide6.QtGui import QBrush, QColor, QImage, QMouseEvent, QPainter
 
 from oct_studio.core.geometry import Point
 from oct_studio.gui import theme
-from oct_studio.gui.borrowed import colour_map
+from oct_studio.gui.colormaps import colour_map
 from oct_studio.gui.session import Session
 from oct_studio.gui.views import marks
 from oct_studio.gui.views.canvas import Canvas, as_argb, as_image

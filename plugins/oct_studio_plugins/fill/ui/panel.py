@@ -6,7 +6,7 @@ from pathlib import Path
 from PySide6.QtWidgets import QFileDialog
 
 from oct_studio.commands.sources import Sources
-from oct_studio.formats.manifest import Row
+from oct_studio.formats.tables.manifest import Row
 from oct_studio.gui.jobs import Jobs
 from oct_studio.gui.panels.plugin import PluginPanel
 from oct_studio.gui.session import Session

@@ -11,14 +11,14 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QFileDialog, QMenu, QSizePol
 
 from oct_studio.commands.sources import Sources
 from oct_studio.figures.sheet import Finder, Spot
-from oct_studio.formats.manifest import Row
+from oct_studio.formats.tables.manifest import Row
 from oct_studio.gui.pages import Page
 from oct_studio.gui.sheets import show_text
 from oct_studio.gui.views.figure import FigureView
 from oct_studio.gui.widgets import button, column, row
-from oct_studio.measure.sampling import nearest_ascan
-from oct_studio.measure.survey import with_landmarks
-from oct_studio.measure.tables import CIRCLES_MM
+from oct_studio.measure.structure.sampling import nearest_ascan
+from oct_studio.measure.structure.sectors import CIRCLES_MM
+from oct_studio.measure.structure.survey import with_landmarks
 from oct_studio.plugin.registry import SCAN_PAGE, find
 from oct_studio_plugins.report import screen, site
 from oct_studio_plugins.report.ui.panel import MASKED, masked, shown_labels, unlabelled

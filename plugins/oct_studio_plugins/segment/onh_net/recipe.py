@@ -16,10 +16,10 @@ from oct_studio.core.tissues import Tissue
 from oct_studio.formats import reading
 from oct_studio.learn.cards import Card
 from oct_studio.learn.device import choose_device, device_of
-from oct_studio.learn.making import make_all
+from oct_studio.learn.parallel import make_all
 from oct_studio.learn.public_sets import TERMS, credits
 from oct_studio.learn.weights import save_model
-from oct_studio.measure.thickness import thickness
+from oct_studio.measure.structure.thickness import thickness
 from oct_studio.plugin.contract import Training
 from oct_studio.simulate import TRUTH
 from oct_studio.simulate.looks import LookName

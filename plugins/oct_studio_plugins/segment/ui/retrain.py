@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QComboBox, QDoubleSpinBox, QFileDialog, QFormLayou
 
 from oct_studio.commands.sources import Sources
 from oct_studio.figures.style import Style
-from oct_studio.formats.manifest import Row
+from oct_studio.formats.tables.manifest import Row
 from oct_studio.gui import theme
 from oct_studio.gui.pages import Page
 from oct_studio.gui.views.figure import FigureView

@@ -1,0 +1,1 @@
+"""A reader for each format of scan or thickness map."""

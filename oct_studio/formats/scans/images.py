@@ -1,0 +1,132 @@
+"""Pictures of B-scans: PNG, JPEG, BMP, and TIFF with one or many pages."""
+
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from oct_studio.core.errors import UserError, plain
+from oct_studio.core.exam import Exam, Scan
+from oct_studio.core.facts import Facts
+from oct_studio.core.limits import check_size
+from oct_studio.formats.scans.arrays import as_exam
+from oct_studio.formats.scans.common import to_grey
+from oct_studio.formats.scans.picture_export import bscan_panel
+
+if TYPE_CHECKING:
+    import tifffile
+
+SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
+TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+MAGIC = (b"\x89PNG", b"\xff\xd8\xff", b"BM", *TIFF_MAGIC)
+
+
+def read(path: Path, facts: Facts) -> Exam:
+    """A picture is a scan. One page of floating-point numbers, or one whose layer is given, may be a map."""
+    pages = read_pages(path)
+    if len(pages) == 1 and (pages.dtype.kind == "f" or facts.layer):
+        return as_exam(pages[0], facts)
+    return Exam([Scan.bare(bscan_panel(pages))])
+
+
+def is_flat_float(path: Path) -> bool:
+    import tifffile
+
+    with tifffile.TiffFile(path) as file:
+        return len(file.pages) == 1 and file.series[0].ndim == 2 and file.series[0].dtype.kind == "f"
+
+
+def read_pages(path: Path, indices: bool = False) -> np.ndarray:
+    """Grey values `(page, row, column)`, in the file's own number type. `indices` leaves a palette unapplied."""
+    with path.open("rb") as file:
+        is_tiff = file.read(4) in TIFF_MAGIC
+    return _read_tiff(path, indices) if is_tiff else _read_picture(path, indices)[None]
+
+
+def read_one(path: Path) -> np.ndarray:
+    """One of several pictures, which is named if it is bad."""
+    try:
+        pages = read_pages(path)
+    except Exception as error:
+        raise UserError(f"{path.name} cannot be read: {plain(error)}") from error
+    if len(pages) > 1:
+        raise UserError(f"{path.name} has {len(pages)} pages. Open it by itself.")
+    return pages[0]
+
+
+def read_localizer(path: Path) -> np.ndarray:
+    return Scan.bare(read_one(path)[None]).grey(0)
+
+
+def stack(pictures: list[Path]) -> np.ndarray:
+    def describe(image: np.ndarray) -> str:
+        return f"{image.shape[1]} x {image.shape[0]} at {8 * image.itemsize} bits"
+
+    first = read_one(pictures[0])
+    check_size((len(pictures), *first.shape), first.itemsize)
+    pixels = np.empty((len(pictures), *first.shape), first.dtype)
+    for i, picture in enumerate(pictures):
+        bscan = read_one(picture) if i else first
+        if bscan.shape != first.shape or bscan.dtype != first.dtype:
+            raise UserError(
+                f"These images are not one scan: {pictures[0].name} is {describe(first)}, "
+                f"but {picture.name} is {describe(bscan)}."
+            )
+        pixels[i] = bscan
+    return pixels
+
+
+def _read_picture(path: Path, indices: bool) -> np.ndarray:
+    from PIL import Image
+
+    with (
+        warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+        Image.open(path, formats=("PNG", "JPEG", "BMP")) as image,
+    ):
+        check_size((image.height, image.width))
+        return np.array(image if image.mode in ("L", "I", "I;16", "F", "P" * indices) else image.convert("L"))
+
+
+def _read_tiff(path: Path, indices: bool) -> np.ndarray:
+    import tifffile
+
+    with tifffile.TiffFile(path) as file:
+        if not file.pages:
+            raise UserError("This TIFF is cut short or damaged.")
+        _check_complete(file)
+        # A stack that was written a page at a time has one series per page.
+        series = [s for s in file.series if not s.keyframe.is_reduced]
+        if len({s.shape for s in series}) != 1:
+            raise UserError("The pages of this TIFF differ in size, so they are not one scan.")
+        for one in series:
+            check_size((len(series), *one.shape), one.dtype.itemsize)
+        return np.concatenate([_tiff_grey(s.asarray(), s.axes, s.keyframe, indices) for s in series])
+
+
+def _check_complete(file: "tifffile.TiffFile") -> None:
+    """tifffile reads what it can of a truncated file, which would silently lose B-scans."""
+    handle = file.filehandle
+    pages = list(file.pages)
+    handle.seek(file.pages.next_page_offset or 0)
+    chain_goes_on = any(handle.read(file.tiff.offsetsize))
+    ends = (start + size for page in pages for start, size in zip(page.dataoffsets, page.databytecounts, strict=True))
+    promised = (file.imagej_metadata or {}).get("images", 0)
+    found = sum(series.size for series in file.series) // pages[0].size
+    if chain_goes_on or max(ends, default=0) > handle.size or found < promised:
+        raise UserError("This TIFF is cut short or damaged.")
+
+
+def _tiff_grey(array: np.ndarray, axes: str, page: "tifffile.TiffPage", indices: bool) -> np.ndarray:
+    from tifffile import PHOTOMETRIC
+
+    if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None and not indices:
+        array, axes = (page.colormap.T >> 8).astype(np.uint8)[array], axes + "S"
+    elif page.photometric == PHOTOMETRIC.MINISWHITE:
+        array = ~array
+    # A stack of three or four B-scans is often stored as the separate planes of one colour picture.
+    if axes.endswith("S"):
+        array = to_grey(array)
+    if sum(n > 1 for n in array.shape[:-2]) > 1:
+        raise UserError(f"This TIFF has the axes {axes}; save one channel and one time point.")
+    return array.reshape(-1, *array.shape[-2:])

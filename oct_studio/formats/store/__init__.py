@@ -1,0 +1,1 @@
+"""What OCT Studio itself keeps: exam files, journals and patient records."""

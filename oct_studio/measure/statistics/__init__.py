@@ -1,0 +1,1 @@
+"""Trends over time, and scores of predictions."""

@@ -1,0 +1,188 @@
+"""A study: files, folders or a manifest, seen as exams and as each patient's eyes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from oct_studio.core.errors import Cancelled, UserError
+from oct_studio.core.exam import Details, Exam
+from oct_studio.core.facts import Facts, complete
+from oct_studio.core.parsing import UNKNOWN, parse_fact
+from oct_studio.core.patient import patient_key
+from oct_studio.core.progress import Progress, quiet, share_of
+from oct_studio.formats import discovery, reading
+from oct_studio.formats.store import document, error_log
+from oct_studio.formats.tables.manifest import Row
+from oct_studio.measure.settings import DEFAULT_SETTINGS, Settings
+from oct_studio.pipeline.prepare import prepare
+
+if TYPE_CHECKING:
+    from oct_studio.measure.workup import Workup
+
+
+@dataclass(frozen=True)
+class Input:
+    """One exam of a study, which is read only when it is wanted.
+
+    Attributes:
+        row: Its name as it was typed, its path, and its manifest's cells.
+        flags: Facts for what neither the file nor the cells say.
+        override: Whether the cells and the flags win over the file.
+        exam: The exam itself, if it is in memory already.
+    """
+
+    row: Row
+    flags: Facts = field(default_factory=Facts)
+    override: bool = False
+    exam: Exam | None = None
+
+    @property
+    def name(self) -> str:
+        return self.row.name
+
+    @property
+    def path(self) -> Path:
+        return self.row.path
+
+    def load(self) -> Exam:
+        """The exam with its unsaved edits and its stated facts. Each call reads it anew."""
+        if self.exam is not None:
+            return self.exam
+        facts = self.row.facts(self.flags)
+        exam = complete(document.load(self.path, facts), facts, self.override)
+        device = self.row.cells.get("device", "")
+        if device.lower() not in UNKNOWN and (self.override or exam.details.device is None):
+            exam.details = replace(exam.details, device=device)
+        return exam
+
+    @property
+    def stated(self) -> Details:
+        """Whose eye the cells and flags say that it is, for an input that has no file or cannot be read."""
+        patient, eye = (parse_fact(n, self.row.cells.get(n, "")) or getattr(self.flags, n) for n in ("patient", "eye"))
+        return Details(eye if eye in ("OD", "OS") else None, patient)
+
+
+@dataclass
+class EyeSeries:
+    """All that a study holds of one eye: what a plugin whose scope is `eye` is given.
+
+    Attributes:
+        patient: The code as the eye's first input spells it.
+        eye: OD, OS, or None if it is not known.
+        settings: How its exams are to be measured.
+        inputs: Its exams, in the study's order.
+        rows: Every row that names it, those without a path too: they hold a day's pressure or treatment.
+        problems: A line for each of its inputs that could not be read.
+    """
+
+    patient: str | None
+    eye: str | None
+    settings: Settings = DEFAULT_SETTINGS
+    inputs: list[Input] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+    @property
+    def first(self) -> Row:
+        """The row that names the eye in messages and outputs."""
+        return next((row for row in self.rows if row.name), self.rows[0])
+
+
+class Study(Sequence[Exam]):
+    """Exams that are read one at a time, so that a cohort of any size fits in memory. Indexing reads one.
+
+    Args:
+        rows: The inputs, as `manifest.read` gives them. A folder stands for every exam under it, and a file of
+            several exams for each of those.
+        flags: Facts for what neither a file nor its row says.
+        settings: How its exams are measured.
+        override: Whether the rows and the flags win over the files.
+
+    Attributes:
+        inputs: One for each exam.
+        skipped: The files in its folders that hold no exam, each with the reason.
+    """
+
+    def __init__(
+        self,
+        rows: Sequence[Row],
+        flags: Facts | None = None,
+        settings: Settings = DEFAULT_SETTINGS,
+        override: bool = False,
+    ) -> None:
+        self.settings = settings
+        self.skipped: dict[Path, str] = {}
+        self.inputs = [Input(each, flags or Facts(), override) for row in rows for each in self._expand(row)]
+
+    @classmethod
+    def of_exams(cls, exams: Sequence[Exam], settings: Settings = DEFAULT_SETTINGS) -> "Study":
+        """A study of exams that are in memory."""
+        study = cls([], settings=settings)
+        study.inputs = [Input(Row(f"exam {n}", exam.path or Path()), exam=exam) for n, exam in enumerate(exams, 1)]
+        return study
+
+    def _expand(self, row: Row) -> list[Row]:
+        if not row.name:
+            return [row]
+        sources = [row.path]
+        if row.path.is_dir() and not discovery.is_one_scan(row.path):
+            listing = discovery.list_folder(row.path)
+            sources, self.skipped = listing.exams or sources, self.skipped | listing.skipped
+        start = str(row.path.absolute())
+        return [
+            replace(row, name=row.name.rstrip("/\\") + str(path.absolute()).removeprefix(start), path=path)
+            if path != row.path
+            else row
+            for source in sources
+            for path in reading.expand(source)
+        ]
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return [one.row for one in self.inputs]
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[number] for number in range(len(self))[index]]
+        one = self.inputs[index]
+        try:
+            return one.load()
+        except UserError as error:
+            raise UserError(f"{one.name}: {error}") from error
+
+    def workups(self, progress: Progress = quiet) -> Iterator[tuple[Input, "Workup | UserError"]]:
+        """Each input with its work-up or, if it has none, with the reason. Keep what you need, not the work-up."""
+        for number, one in enumerate(self.inputs):
+            share = share_of(progress, number, len(self))
+            share(0, f"Measuring {number + 1} of {len(self)}")
+            try:
+                outcome: Workup | UserError = prepare(one.load(), self.settings, share)
+            except UserError as error:
+                outcome = error
+            yield one, outcome
+
+    def eyes(self, progress: Progress = quiet) -> list[EyeSeries]:
+        """In the order in which they first appear. An unreadable input of no known patient is an eye of its own."""
+        eyes: dict[object, EyeSeries] = {}
+        for number, one in enumerate(self.inputs):
+            progress(number / len(self), f"Reading {number + 1} of {len(self)}")
+            details, problem = one.stated, None
+            try:
+                details = one.load().details if one.name else details
+            except Cancelled:
+                raise
+            except Exception as error:
+                problem = f"{one.name}: {error_log.explain(error)}"
+            key = number if problem and not details.patient else (patient_key(details.patient), details.eye)
+            series = eyes.setdefault(key, EyeSeries(details.patient, details.eye, self.settings))
+            series.rows.append(one.row)
+            if problem:
+                series.problems.append(problem)
+            elif one.name:
+                series.inputs.append(one)
+        return list(eyes.values())
