@@ -100,7 +100,9 @@ def test_simulated_exams_say_so(command, tmp_path):
 def test_info_loads_no_heavy_library(cube):
     script = "import sys; from oct_studio.cli import main; main(sys.argv[1:]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script, "info", cube], text=True).split()
-    assert "shape:" in loaded and not {"torch", "PySide6", "scipy", "vtkmodules", "oct_studio.measure"} & set(loaded)
+    assert "shape:" in loaded
+    assert not {"torch", "PySide6", "scipy", "vtkmodules", "pandas"} & set(loaded)
+    assert [name for name in loaded if name.startswith("oct_studio.measure.")] == ["oct_studio.measure.settings"]
 
 
 def test_a_folder_of_exams_stands_for_each_of_them(command, tmp_path, monkeypatch):

@@ -108,7 +108,8 @@ def test_a_stuck_or_dead_worker_is_replaced(run):
 def test_the_worker_exits_with_its_parent():
     script = """if True:
         import time
-        from oct_studio.plugin import registry, worker
+        from oct_studio.pipeline import worker
+        from oct_studio.plugin import registry
         kept = worker.Worker()
         print(kept.warm(registry.find("segment"))[0].pid, flush=True)
         time.sleep(600)

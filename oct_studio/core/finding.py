@@ -51,7 +51,7 @@ class Finding:
             record["basis"],
             record.get("summary", ""),
         )
-        vars(made)["record"] = record
+        vars(made)["record"] = {"summary": "", **record}
         return made
 
 

@@ -88,7 +88,7 @@ class Panel(PluginPanel):
 
     @property
     def parameters(self) -> Parameters:
-        return Parameters(**self.values, label_set=shown_labels(self.session) or "")
+        return Parameters(**self.values | {"label_set": shown_labels(self.session) or ""})
 
     def run(self) -> None:
         self.session.finish_stroke()
