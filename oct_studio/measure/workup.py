@@ -11,6 +11,7 @@ from oct_studio.core.exam import Exam
 from oct_studio.core.field import FieldPattern
 from oct_studio.measure import reference
 from oct_studio.measure.anatomy.axis import Anatomy
+from oct_studio.measure.fundus_map import FundusMap
 from oct_studio.measure.perimetry import field_for
 from oct_studio.measure.reference import Limits, Reference, Source
 from oct_studio.measure.settings import DEFAULT_SETTINGS, Settings
@@ -135,6 +136,15 @@ class Workup(Measurements):
             best = max(covering, key=lambda s: bool(s.disc if layer == "rnfl" else s.shows_fovea), default=None)
             self._maps[layer] = LayerMap(layer, best, self._judge) if best else None
         return self._maps[layer]
+
+    def fundus_map(self, layer: str = "rnfl") -> FundusMap | None:
+        """The thickness of the `rnfl`, the `gcc` or the whole `retina` over the fundus, with its landmarks.
+
+        Returns:
+            None if no raster, radials or imported map of known scale holds that layer.
+        """
+        layer_map = self.layer_map(layer)
+        return layer_map.fundus_map if layer_map else None
 
     @property
     def tables(self) -> dict[str, Table]:

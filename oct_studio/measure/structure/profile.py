@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from oct_studio.core.exam import Scan, ThicknessMap
+from oct_studio.core.exam import Eye, Scan, ThicknessMap
 from oct_studio.core.geometry import Geometry, directions, from_temporal
 from oct_studio.core.labels import LabelSet
 from oct_studio.measure.structure import sampling, survey
@@ -132,12 +132,12 @@ def _diameter_mm(geometry: Geometry, bscan: int) -> float | None:
     return lateral_um and lateral_um * geometry.ascans / np.pi / 1000
 
 
-def of_scan(scan: Scan, labels: LabelSet, eye: str | None) -> Profile:
+def of_scan(scan: Scan, labels: LabelSet, eye: Eye | None) -> Profile:
     """The RNFL on the usual circle."""
     return of_survey(survey.of_scan(scan, labels, eye))
 
 
-def of_map(thickness_map: ThicknessMap, eye: str | None) -> Profile:
+def of_map(thickness_map: ThicknessMap, eye: Eye | None) -> Profile:
     """The RNFL on the usual circle."""
     return of_survey(survey.of_maps([thickness_map], eye)[0])
 

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from oct_studio.core.exam import Details, Exam, Scan, ThicknessMap
+from oct_studio.core.exam import Details, Exam, Eye, Scan, ThicknessMap
 from oct_studio.core.geometry import Geometry, Point, angles_deg, as_point, from_temporal
 from oct_studio.core.labels import LabelSet
 from oct_studio.core.tissues import Tissue, top_of
 from oct_studio.measure.anatomy import disc, landmarks
+from oct_studio.measure.fundus_map import FundusMap, Landmark
 from oct_studio.measure.structure import maps
 from oct_studio.measure.structure.maps import Grid
 from oct_studio.measure.structure.thickness import in_disc, thickness
@@ -32,7 +33,7 @@ class Survey:
     """
 
     geometry: Geometry
-    eye: str | None
+    eye: Eye | None
     thickness_um: dict[str, np.ndarray]
     corrected: np.ndarray
     gradable: np.ndarray
@@ -103,6 +104,19 @@ class Survey:
         near = np.linalg.norm((self.geometry.points - self.fovea) * self.unit_um, axis=-1) < _FOVEOLA_UM
         return np.where(near & (self.maps[0].values == 0), np.float32(0), values)
 
+    def fundus_map(self, layer: str) -> FundusMap:
+        """Of a survey that has an area."""
+
+        def landmark(point: Point | None, typed: Point | None) -> Landmark | None:
+            return point and Landmark(as_point(self.grid.to_pixels(point)), "typed" if typed else "found")
+
+        picture, geometry = self.picture(self.with_foveola(layer)), self.geometry
+        bare = FundusMap(
+            layer, picture, self.pixel_um, knows_superior=self.knows_superior, scan=self.scan, grid=self.grid
+        )
+        eye = self.eye if self.knows_temporal else None
+        return bare.with_landmarks(landmark(self.disc, geometry.disc_centre), landmark(self.fovea, geometry.fovea), eye)
+
     def axis_deg(self, disc_centre: Point, fovea: Point) -> float:
         """The fovea's direction from the disc: 0 is temporal, and below it is negative."""
         towards = np.subtract(fovea, disc_centre) * np.nan_to_num(self.unit_um, nan=1)
@@ -137,7 +151,7 @@ def _revised(geometry: Geometry, magnification: float, fovea: Point | None, disc
     return geometry if revised == geometry else revised
 
 
-def of_scan(scan: Scan, labels: LabelSet, eye: str | None, magnification: float = 1.0) -> Survey:
+def of_scan(scan: Scan, labels: LabelSet, eye: Eye | None, magnification: float = 1.0) -> Survey:
     geometry, surfaces = scan.geometry, labels.surfaces()
     layers = {}
     if geometry.axial_um:
@@ -151,7 +165,7 @@ def of_scan(scan: Scan, labels: LabelSet, eye: str | None, magnification: float 
     )
 
 
-def of_maps(stored: list[ThicknessMap], eye: str | None, magnification: float = 1.0) -> list[Survey]:
+def of_maps(stored: list[ThicknessMap], eye: Eye | None, magnification: float = 1.0) -> list[Survey]:
     """Maps of different layers that have one shape and size are taken to lie on one another."""
     groups: list[list[ThicknessMap]] = []
     for new in sorted(stored, key=lambda m: m.layer != "rnfl"):
