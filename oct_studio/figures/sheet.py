@@ -3,19 +3,21 @@
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oct_studio.core.geometry import Point
 from oct_studio.figures import limits
-from oct_studio.figures.style import PAPER, Style
+from oct_studio.figures.style import FONT, PAPER, Style
 from oct_studio.measure.structure.survey import Survey
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-#: The mean width of a letter, and the distance between lines, as shares of the type's size.
-LETTER, LINE = 0.53, 1.35
+#: The distance between lines, as a share of the type's size.
+LINE = 1.35
+_SMALLEST_SCALE, _FEWEST_LETTERS = 0.7, 8
 #: Behind white text that lies on a picture.
 PLATE = {"facecolor": "black", "alpha": 0.45, "pad": 1, "linewidth": 0}
 
@@ -54,6 +56,17 @@ class Box:
 def _split(start: float, length: float, shares: Sequence[float], gap: float) -> list[tuple[float, float]]:
     unit = max(length - gap * (len(shares) - 1), 1) / (sum(shares) or 1)
     return [(start + unit * sum(shares[:n]) + gap * n, unit * share) for n, share in enumerate(shares)]
+
+
+@cache
+def _letter_width(letter: str, bold: bool) -> float:
+    """As a share of the type's size. A letter that the font lacks is taken to be square."""
+    from matplotlib.font_manager import FontProperties, findfont, get_font
+    from matplotlib.ft2font import LoadFlags
+
+    font = get_font(findfont(FontProperties([FONT], weight="bold" if bold else "normal")))
+    glyph = font.get_char_index(ord(letter))
+    return font.load_glyph(glyph, LoadFlags.NO_SCALE).horiAdvance / font.units_per_EM if glyph else 1.0
 
 
 class Spot(NamedTuple):
@@ -105,20 +118,36 @@ class Sheet:
         look = {"va": "center_baseline", **look}
         self.figure.text(x / self.box.width, 1 - y / self.box.height, words, fontsize=scale * self.size, **look)
 
+    def width_of(self, words: str, scale: float = 1.0, bold: bool = False) -> float:
+        return scale * self.size * sum(_letter_width(letter, bold) for letter in words)
+
     def wrapped(self, words: str, width: float, scale: float = 1.0, most: int | None = None) -> list[str]:
-        letters = max(int(width / (LETTER * scale * self.size)), 8)
-        return textwrap.wrap(words, letters, max_lines=most, placeholder=" …")
+        """Lines no wider than `width`, keeping the text's own line breaks. Past `most` lines it ends in an ellipsis."""
+        lines: list[str] = []
+        for part in words.splitlines():
+            letters = max(int(1.1 * width * len(part) / (self.width_of(part, scale) or 1)), _FEWEST_LETTERS)
+            while letters > _FEWEST_LETTERS and any(
+                self.width_of(line, scale) > width for line in textwrap.wrap(part, letters)
+            ):
+                letters -= 1 + letters // 40
+            lines += textwrap.wrap(part, letters)
+        return [*lines[: most - 1], f"{lines[most - 1][:-2]} …"] if most and len(lines) > most else lines
+
+    def height_of(self, words: str, width: float, scale: float = 1.0) -> float:
+        """Of a `paragraph`."""
+        return len(self.wrapped(words, width, scale)) * LINE * scale * self.size
 
     def paragraph(self, box: Box, words: str, scale: float = 1.0, **look: Any) -> Box:
-        """As much as fits. Returns the room that is left below."""
-        step = LINE * scale * self.size
-        lines = self.wrapped(words, box.width, scale, int(box.height // step)) if box.height >= step else []
+        """The whole text, in smaller type if it would not fit the box. Returns the room that is left below."""
+        while scale > _SMALLEST_SCALE and self.height_of(words, box.width, scale) > box.height + 0.01:
+            scale -= 0.05
+        step, lines = LINE * scale * self.size, self.wrapped(words, box.width, scale)
         for number, line in enumerate(lines):
             self.text(box.x, box.y + (number + 0.5) * step, line, scale, **look)
         return box.inset(top=len(lines) * step)
 
     def fits(self, box: Box, title: str, detail: str) -> bool:
-        return (1.2 * len(title) + 0.95 * len(detail)) * LETTER * self.size < box.width
+        return self.width_of(title, bold=True) + self.width_of(f"  {detail}", 0.9) < box.width
 
     def titled(self, box: Box, title: str, detail: str = "") -> Box:
         """A heading, with its detail at the right if that fits. Returns the room under it."""

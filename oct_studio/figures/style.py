@@ -1,10 +1,13 @@
 """The two looks of a figure, and turning one into a PDF. Nothing here uses pyplot or its global state."""
 
 import io
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from oct_studio import __version__
 
@@ -12,6 +15,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 A4_INCHES = (8.27, 11.69)
+FONT = "DejaVu Sans"
+#: Matplotlib's settings are global, so one thread draws at a time.
+_DRAWING = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -24,7 +30,8 @@ class Style:
     warning: str
     font_size: float
 
-    def applied(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def applied(self) -> Iterator[None]:
         """Figures made and rendered within this have the style, and never read text as mathematics."""
         import matplotlib
 
@@ -38,11 +45,12 @@ class Style:
             **dict.fromkeys(("font.size", "axes.titlesize"), self.font_size),
             "axes.titleweight": "bold",
             "axes.titlelocation": "left",
-            "font.family": "DejaVu Sans",
+            "font.family": FONT,
             "text.hinting": "no_hinting",  # Hinted type is wider on the screen than on paper.
             "pdf.fonttype": 42,
         }
-        return matplotlib.rc_context(settings)
+        with _DRAWING, matplotlib.rc_context(settings):
+            yield
 
 
 PAPER = Style("#ffffff", "#161b22", "#5b6573", "#c4cad2", "#1a62c9", "#a85d00", 7.5)
@@ -62,3 +70,15 @@ def pdf_of(draw: Drawing, inches: tuple[float, float] = A4_INCHES) -> bytes:
         draw(figure, PAPER)
         figure.savefig(file, format="pdf", metadata={"Creator": f"OCT Studio {__version__}", "CreationDate": None})
     return file.getvalue()
+
+
+def pixels_of(draw: Drawing, inches: tuple[float, float], dpi: float) -> np.ndarray:
+    """One page as it is on paper, in RGBA bytes `(row, column, 4)`."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+
+    with PAPER.applied():
+        canvas = FigureCanvasAgg(Figure(inches, dpi=dpi))
+        draw(canvas.figure, PAPER)
+        canvas.draw()
+    return np.array(canvas.buffer_rgba())
