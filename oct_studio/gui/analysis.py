@@ -1,11 +1,12 @@
-"""The map and the profile of what is shown, worked out once after each change and shared by the views."""
+"""The open exam's work-up and the shown scan's map, computed once after each change and shared by all views."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from PySide6.QtCore import QObject, QRectF, QTimer, Signal
 
+from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam
 from oct_studio.core.geometry import Geometry
 from oct_studio.core.labels import LabelSet
@@ -16,6 +17,8 @@ from oct_studio.measure.settings import Settings
 from oct_studio.measure.structure import sampling
 from oct_studio.measure.structure.thickness import thickness
 from oct_studio.measure.workup import Workup
+from oct_studio.pipeline.prepare import prepare, scans_to_segment
+from oct_studio.plugin.host import Cursor
 from oct_studio.plugin.memory import hand_back_memory
 
 _GRID = 240
@@ -43,26 +46,46 @@ class Plane:
 
 
 @dataclass(frozen=True)
-class _Found:
+class Measured:
+    """What the views show of the exam at one moment.
+
+    Attributes:
+        plane: The grid that the shown scan's maps are drawn on.
+        thickness: Of the chosen tissue in the shown labels, `(bscan, ascan)`.
+        workup: `prepare`'s, of the whole exam.
+        at_cursor: The same, but on the circle scan that the cursor is on, where the scan has several.
+        problem: Why there is no work-up.
+    """
+
     plane: Plane | None = None
     thickness: np.ndarray | None = None
-    measurements: Workup | None = None
+    workup: Workup | None = None
+    at_cursor: Workup | None = None
+    problem: str = ""
+    needs_segmenting: bool = False
 
 
-def _work_out(
-    exam: Exam, name: str | None, tissue: Tissue, choices: Settings, bscan: int, plane: Plane | None
-) -> _Found:
-    """Of an exam's one scan or, without any, of its maps. `plane` is reused if it still fits."""
-    layer = None
-    if exam.scans:
-        (scan,) = exam.scans
-        plane = plane if plane and plane.geometry == scan.geometry else Plane.over(scan.geometry)
-        if name is None:
-            return _Found(plane)
-        layer = thickness(scan, scan.label_sets[name], tissue)
-    measurements = Workup(exam, replace(choices, label_set=name or ""), bscan)
-    _ = measurements.rnfl and measurements.rnfl.quadrants.readings  # It is lazy, and the window's thread must not wait.
-    return _Found(plane if exam.scans else None, layer, measurements)
+def _measure(
+    exam: Exam, settings: Settings, cursor: Cursor, label_set: str | None, tissue: Tissue, plane: Plane | None
+) -> Measured:
+    """`plane` is reused if it still fits."""
+    scan, layer = exam.scans[cursor.scan] if exam.scans else None, None
+    if scan is None or plane is None or plane.geometry != scan.geometry:
+        plane = scan and Plane.over(scan.geometry)
+    if scan and label_set:
+        layer = thickness(scan, scan.label_sets[label_set], tissue)
+    if unlabelled := scans_to_segment(exam, settings):
+        which = "the scan" if unlabelled == [cursor.scan] else "the exam's other scans"
+        return Measured(plane, layer, problem=f"Segment {which} to get the numbers.", needs_segmenting=True)
+    try:
+        workup = at_cursor = prepare(exam, settings)
+    except UserError as error:
+        return Measured(plane, layer, problem=str(error))
+    is_on_circle = scan and workup.main.scan is scan and cursor.bscan in scan.geometry.circles
+    if is_on_circle and workup.profile and workup.profile.bscan != cursor.bscan:
+        at_cursor = prepare(exam, settings, bscan=cursor.bscan)
+    _ = at_cursor.rnfl and at_cursor.rnfl.quadrants.readings  # It is lazy, and the window's thread must not wait.
+    return Measured(plane, layer, workup, at_cursor)
 
 
 def _settle(sets: list[LabelSet]) -> None:
@@ -80,16 +103,13 @@ class Analysis(QObject):
     def __init__(self, session: Session, parent: QObject) -> None:
         super().__init__(parent)
         self._session = session
-        self.plane: Plane | None = None
-        self.thickness: np.ndarray | None = None
-        self.measurements: Workup | None = None
-        self.choices = Settings()
+        self.result = Measured()
         self._subject: object = None
         self._is_new = False
         self._work = Latest(self)
         self._timer = QTimer(self, singleShot=True, interval=1)
         self._timer.timeout.connect(self._start)
-        for signal in (session.replaced, session.edited, session.display.events.map_tissue):
+        for signal in (session.replaced, session.edited, session.settings_changed, session.display.events.map_tissue):
             signal.connect(self._outdate)
         session.moved.connect(self._moved)
 
@@ -97,17 +117,31 @@ class Analysis(QObject):
     def is_current(self) -> bool:
         return not (self._timer.isActive() or self._work.busy)
 
+    @property
+    def plane(self) -> Plane | None:
+        return self.result.plane
+
+    @property
+    def thickness(self) -> np.ndarray | None:
+        return self.result.thickness
+
+    @property
+    def measurements(self) -> Workup | None:
+        return self.result.at_cursor
+
+    @property
+    def choices(self) -> Settings:
+        return self._session.settings
+
     def choose(self, choices: Settings) -> None:
-        """Measure in this way from now on, on every page."""
-        self.choices = choices
-        self._outdate()
+        self._session.choose_settings(choices)
 
     def _outdate(self) -> None:
         self._work.drop()
         self._timer.start()
         if (subject := self._session.scan or self._session.exam) is not self._subject:
             self._subject, self._is_new = subject, True
-            self._show(_Found())  # One eye's numbers must never stand beside another's B-scan.
+            self._show(Measured())  # One eye's numbers must never stand beside another's B-scan.
 
     def _moved(self) -> None:
         """The profile follows the cursor from one circle scan to another."""
@@ -118,21 +152,21 @@ class Analysis(QObject):
                 self._outdate()
 
     def _start(self) -> None:
-        session, exam, scan = self._session, self._session.exam, self._session.scan
-        if exam is not None:
-            exam = replace(exam, scans=[replace(scan, label_sets=dict(scan.label_sets))], maps=[]) if scan else exam
-            asked = session.label_set, session.display.map_tissue, self.choices, session.bscan, self.plane
-            self._work.ask(partial(_work_out, exam, *asked), self._finish)
+        session = self._session
+        if exam := session.snapshot():
+            cursor = Cursor(session.scan_index, session.bscan, session.ascan)
+            shown = cursor, session.label_set, session.display.map_tissue, self.plane
+            self._work.ask(partial(_measure, exam, session.exam_settings, *shown), self._finish)
 
-    def _finish(self, found: _Found | Exception) -> None:
-        if isinstance(found, Exception):
-            self._show(_Found())
-            raise found
-        self._show(found)
+    def _finish(self, result: Measured | Exception) -> None:
+        if isinstance(result, Exception):
+            self._show(Measured())
+            raise result
+        self._show(result)
         if self._is_new and (scan := self._session.scan):  # The first edit of all B-scans would wait for this.
             self._is_new, sets = False, list(scan.label_sets.values())
             self._work.run(partial(_settle, sets), lambda outcome: None)
 
-    def _show(self, found: _Found) -> None:
-        self.plane, self.thickness, self.measurements = found.plane, found.thickness, found.measurements
+    def _show(self, result: Measured) -> None:
+        self.result = result
         self.updated.emit()

@@ -2,21 +2,21 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from PySide6.QtCore import QObject, Signal
 
 from oct_studio.core.errors import Cancelled, plain
-from oct_studio.formats.store.document import Document
+from oct_studio.core.exam import Exam
 from oct_studio.gui.background import Background
 from oct_studio.gui.session import Session
 from oct_studio.pipeline.jobs import run_plugin, split_options
-from oct_studio.pipeline.prepare import scans_to_segment
-from oct_studio.pipeline.worker import Job, Worker
+from oct_studio.pipeline.prepare import SEGMENTER, scans_to_segment, segment_missing
+from oct_studio.pipeline.worker import Worker
 from oct_studio.plugin.contract import Result
-from oct_studio.plugin.registry import Plugin, find
+from oct_studio.plugin.host import Job
+from oct_studio.plugin.registry import Plugin
 
 #: The name of the worklist's job. A plugin's job has the plugin's id for its name.
 BATCH = ""
@@ -41,9 +41,9 @@ class Jobs(QObject):
     #: A plugin's id and its `Result`, once that is stored on the open exam.
     produced = Signal(str, object)
 
-    def __init__(self, session: Session, options_of: Callable[[str], dict], parent: QObject) -> None:
+    def __init__(self, session: Session, parent: QObject) -> None:
         super().__init__(parent)
-        self._session, self._options_of = session, options_of
+        self._session = session
         self._background = Background(self)
         self.worker, self._apart = Worker(), Worker()
         #: The last job of each name that was asked for while the warm worker was busy.
@@ -57,41 +57,46 @@ class Jobs(QObject):
         return self.worker not in self._running and not self.is_running(name)
 
     def start(self, plugin: Plugin, options: dict[str, Any]) -> None:
-        """Run a plugin on the open exam, which is segmented first if it lacks labels that the plugin needs."""
-        document = self._session.document
-        if document is None or not self.can_start(plugin.id):
-            return
-        with self._session.reporting():
-            document.check_writable()
-            self._session.finish_stroke()
-            if plugin.measures and scans_to_segment(document.exam):
-                then = partial(self._start, plugin.id, plugin, options, document)
-                self._start(plugin.id, find("segment"), self._options_of("segment"), document, then)
-            else:
-                self._start(plugin.id, plugin, options, document)
+        """Run a plugin on the open exam. Labels that it needs are made and stored first, so that they are kept."""
 
-    def _start(
-        self,
-        name: str,
-        plugin: Plugin,
-        options: dict[str, Any],
-        document: Document,
-        then: Callable[[], None] | None = None,
-    ) -> None:
-        scans = [
-            replace(scan, label_sets=scan.label_sets if plugin.measures else {}, enhanced=None)
-            for scan in document.exam.scans
-        ]
+        def run() -> None:
+            if exam := self._session.snapshot():
+                job = partial(run_plugin, plugin, exam, self._session.exam_settings, split_options(plugin, options)[1])
+                self._run_on_exam(plugin.id, plugin.title, job, partial(self.produced.emit, plugin.id))
+
+        if exam := self._ready_exam(plugin.id):
+            if plugin.measures and scans_to_segment(exam, self._session.exam_settings):
+                self._segment(plugin.id, exam, lambda result: run())
+            else:
+                run()
+
+    def segment_missing(self) -> None:
+        if exam := self._ready_exam(SEGMENTER):
+            self._segment(SEGMENTER, exam, partial(self.produced.emit, SEGMENTER))
+
+    def _ready_exam(self, name: str) -> Exam | None:
+        """A snapshot of the open exam, if a job of this name can start on it and store its result."""
+        if self._session.document and self.can_start(name):
+            with self._session.reporting():
+                self._session.document.check_writable()
+                self._session.finish_stroke()
+                return self._session.snapshot()
+        return None
+
+    def _segment(self, name: str, exam: Exam, stored: Callable[[Result], object]) -> None:
+        self._run_on_exam(name, "Segment", partial(segment_missing, exam, self._session.exam_settings), stored)
+
+    def _run_on_exam(self, name: str, title: str, job: Job, stored: Callable[[Result], object]) -> None:
+        document = self._session.document
+        assert document
 
         def use(result: Result) -> str:
-            if document is not self._session.document or not self._store(plugin, document, result):
+            if document is not self._session.document or not self._store(title, document.exam, result):
                 return ""
-            if then:
-                then()
+            stored(result)
             return result.message
 
-        job = partial(run_plugin, plugin, replace(document.exam, scans=scans), *split_options(plugin, options))
-        self._order(name, _Order(plugin.title, job, use, lambda result: document.expect_pictures(result.enhanced)))
+        self._order(name, _Order(title, job, use, lambda result: document.expect_pictures(result.enhanced)))
 
     def run_warm(self, name: str, title: str, job: Job, use: Callable[[Any], str]) -> None:
         """Run a short job in the warm worker, once that is free. Closing the exam cancels it."""
@@ -149,15 +154,14 @@ class Jobs(QObject):
         if ready := next(filter(self.can_start, self._waiting), None):
             self._order(ready, self._waiting.pop(ready))
 
-    def _store(self, plugin: Plugin, document: Document, result: Result) -> bool:
+    def _store(self, title: str, exam: Exam, result: Result) -> bool:
         session = self._session
-        if (edit := result.edit(plugin.title, document.exam, session.own_set)) and not session.do(edit):
+        if (edit := result.edit(title, exam, session.own_set)) and not session.do(edit):
             return False
         if result.label_sets:
             session.display.overlay_hidden = False
             if session.scan and session.label_set != session.own_set:
                 session.show_label_set(None)
-        self.produced.emit(plugin.id, result)
         return True
 
     def close(self) -> None:

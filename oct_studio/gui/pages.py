@@ -1,35 +1,36 @@
 """The tabs across the centre of the window: the scan's views, and the pages that plugins add."""
 
-from typing import TYPE_CHECKING
-
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QStackedWidget, QTabBar, QWidget
 
 from oct_studio.core.errors import plain
 from oct_studio.gui.widgets import column, label
+from oct_studio.plugin.host import Host
 from oct_studio.plugin.registry import SCAN_PAGE, plugins
-
-if TYPE_CHECKING:
-    from oct_studio.gui.window import Window
 
 
 class Page(QWidget):
-    """A plugin's page. Its module is imported when its tab is first chosen. `host` is the main window."""
+    """A plugin's page. Its module is imported when its tab is first chosen."""
 
-    def __init__(self, host: "Window") -> None:
+    def __init__(self, host: Host) -> None:
         super().__init__()
-        self.host, self.session = host, host.session
+        self.host = self.session = host  # `session` was its name in 0.3.0.
         self._outdated = True
         self._timer = QTimer(self, singleShot=True, interval=0)
         self._timer.timeout.connect(self._refresh_if_shown)
-        self.session.replaced.connect(self.outdate)
-        self.session.edited.connect(self.outdate)
+        for signal in (host.replaced, host.edited):
+            signal.connect(self._await_workup)
+        host.measured.connect(self.outdate)
 
     def refresh(self) -> None:
-        """Show the open exam. This is called after each change to it, but only while the page is on screen."""
+        """Show the open exam. Called once each change to it or to the settings is measured, while the page is shown."""
+
+    def _await_workup(self) -> None:
+        self._outdated = True
 
     def outdate(self) -> None:
+        """Have `refresh` called soon, or when the page is next shown."""
         self._outdated = True
         self._timer.start()
 
@@ -37,16 +38,16 @@ class Page(QWidget):
         self._timer.start()
 
     def _refresh_if_shown(self) -> None:
-        if self._outdated and self.isVisible() and self.session.exam:
+        if self._outdated and self.isVisible() and self.host.exam:
             self._outdated = False
-            with self.session.reporting():
+            with self.host.reporting():
                 self.refresh()
 
 
 class Pages(QWidget):
     changed = Signal(str)
 
-    def __init__(self, host: "Window", scan_page: QWidget) -> None:
+    def __init__(self, host: Host, scan_page: QWidget) -> None:
         super().__init__()
         self._host, self._built = host, {SCAN_PAGE: scan_page}
         # The pages of plugins that work on the scan's own page are for upkeep, and come last.
@@ -71,7 +72,6 @@ class Pages(QWidget):
 
     def _chosen(self) -> None:
         title = self.title
-        self._host.session.finish_stroke()
         if title not in self._built:
             plugin = self._owners[title]
             try:

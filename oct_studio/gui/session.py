@@ -20,6 +20,7 @@ from oct_studio.core.strokes import Stroke
 from oct_studio.core.tissues import Tissue
 from oct_studio.formats.store.document import Document
 from oct_studio.gui.background import wait_for
+from oct_studio.measure.settings import DEFAULT_SETTINGS, Settings
 
 MAX_BRUSH = 120
 
@@ -68,6 +69,7 @@ class Session:
     edited = Signal()
     moved = Signal()
     proposed = Signal()
+    settings_changed = Signal()
     #: Something went wrong that the user must be told of.
     failed = Signal(str)
     #: A few words for the status bar.
@@ -75,6 +77,8 @@ class Session:
 
     def __init__(self) -> None:
         self.display = Display()
+        #: How to measure any exam. `exam_settings` adds the label set that is on screen.
+        self.settings = DEFAULT_SETTINGS
         self.document: Document | None = None
         self.scan_index = self.bscan = self.ascan = 0
         #: The B-scan that the review queue last led to.
@@ -92,8 +96,7 @@ class Session:
 
     def _outdate(self) -> None:
         self.revision += 1
-        sets = self.scan.label_sets.items() if self.scan and self.display.masked else ()
-        self._masked_sets = {name for name, labels in sets if grading.is_others(name, labels, self.display.grader)}
+        self._masked_sets = self.scan.label_sets.keys() - self._visible_sets(self.scan) if self.scan else set()
         if self.proposal:
             self.propose(None)
 
@@ -105,6 +108,29 @@ class Session:
     @property
     def exam(self) -> Exam | None:
         return self.document.exam if self.document else None
+
+    def snapshot(self) -> Exam | None:
+        """The exam for another thread or process to measure: without masked label sets, and sharing its arrays."""
+        if self.exam is None:
+            return None
+        scans = [replace(scan, label_sets=self._visible_sets(scan)) for scan in self.exam.scans]
+        return replace(self.exam, scans=scans, findings=dict(self.exam.findings))
+
+    def _visible_sets(self, scan: Scan) -> dict[str, LabelSet]:
+        masked, grader = self.display.masked, self.display.grader
+        sets = scan.label_sets.items()
+        return {name: labels for name, labels in sets if not (masked and grading.is_others(name, labels, grader))}
+
+    @property
+    def exam_settings(self) -> Settings:
+        """The settings for the open exam, which is measured from the label set on screen."""
+        is_usual = self.scan is None or self.label_set == self.scan.default_set
+        return replace(self.settings, label_set="" if is_usual else self.label_set or "")
+
+    def choose_settings(self, settings: Settings) -> None:
+        if (settings := replace(settings, label_set="")) != self.settings:
+            self.settings = settings
+            self.settings_changed.emit()
 
     @property
     def scan(self) -> Scan | None:
@@ -249,10 +275,13 @@ class Session:
         if self.exam and (described := header.describe(revised)) != header.describe(self.exam):
             self.do(Edit(title, described))
 
-    def keep(self, title: str, findings: dict[str, Finding]) -> None:
-        """Store findings on the exam, as one step."""
-        if self.exam:
-            self.do(put(title, self.exam, {}, findings))
+    def keep(self, title: str, findings: dict[str, Finding], amend: bool = False) -> None:
+        """Store findings on the exam, as one step. With `amend`, it joins the last step if that has this title."""
+        if self.document:
+            steps = self.document.history.undoable
+            joins = amend and steps and steps[-1].title == title
+            if self.do(put(title, self.document.exam, {}, findings)) and joins:
+                steps.pop()  # Undoing the earlier step restores all findings as they were before it.
 
     def place_disc(self, centre: Point | None) -> None:
         """None goes back to finding the centre automatically."""

@@ -1,10 +1,11 @@
 """The main window: it puts the parts together and closes them in order."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QSize, Qt, QTimer
-from PySide6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDropEvent, QIcon, QKeySequence
+from PySide6.QtCore import QEvent, QSize, Qt, QTimer
+from PySide6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDropEvent, QIcon, QKeySequence, QStatusTipEvent
 from PySide6.QtWidgets import QMainWindow, QScrollArea, QSizePolicy, QSplitter, QStackedWidget, QWidget
 
 from oct_studio.core.errors import plain
@@ -13,6 +14,7 @@ from oct_studio.gui.background import Background
 from oct_studio.gui.commands import Command
 from oct_studio.gui.exporting import export_picture
 from oct_studio.gui.files import Files
+from oct_studio.gui.host import WindowHost
 from oct_studio.gui.jobs import Jobs
 from oct_studio.gui.pages import Pages
 from oct_studio.gui.panels.cohort import CohortPanel
@@ -25,6 +27,8 @@ from oct_studio.gui.panels.tissues import LabelSetChoice, TissuePanel
 from oct_studio.gui.session import Session
 from oct_studio.gui.widgets import Banner, Tabs, button, column, holding, label, row
 from oct_studio.gui.workspace import Workspace
+from oct_studio.pipeline.prepare import SEGMENTER
+from oct_studio.plugin.host import Host
 from oct_studio.plugin.registry import SCAN_PAGE, plugins
 from oct_studio_resources import ICONS
 
@@ -43,7 +47,7 @@ class Window(QMainWindow):
         self.session = Session()
         self.banner = Banner()
         self.files = Files(self.session, self.banner, self)
-        self.jobs = Jobs(self.session, self._options_of, self)
+        self.jobs = Jobs(self.session, self)
         self.workspace = Workspace(self.session, lambda view: export_picture(self.files, view, "3D view"))
         self.exam_panel = ExamPanel(self.session, self.files.edit_details)
         self.recent = RecentList(self.session, self.files)
@@ -52,13 +56,19 @@ class Window(QMainWindow):
         self.sets, self.tissues = LabelSetChoice(self.session), TissuePanel(self.session)
         self.review, self.graders = ReviewPanel(self.session), GradersPanel(self.session, self.files.settings)
         self.plugin_panels: dict[str, PluginPanel] = {}
+        parts = self.session, self.workspace.analysis, self.files, self.jobs, self.cohort.model
+        host = WindowHost(*parts, self.plugin_panels.__getitem__)
+        self.host: Host = host
         for plugin in plugins().values():
             try:
                 panel = plugin.load(plugin.panel) if plugin.panel else PluginPanel
-                self.plugin_panels[plugin.id] = panel(plugin, self.session, self.jobs)
+                self.plugin_panels[plugin.id] = panel(plugin, host, self.jobs)
             except Exception as error:
                 self.banner.tell(f"The plugin {plugin.id} cannot be loaded: {plain(error)}")
-        self.pages = Pages(self, self.workspace)
+        self.pages = Pages(host, self.workspace)
+        host.page_wanted.connect(self.pages.turn_to)
+        if SEGMENTER in self.plugin_panels:
+            self.plugin_panels[SEGMENTER].options_changed.connect(self._segmenter_chosen)
         self.hint = label(style="muted")
         self._lay_out()
         self.commands: dict[str, tuple[Command, QAction]] = {}
@@ -189,6 +199,7 @@ class Window(QMainWindow):
         self.setWindowTitle(f"{name}OCT Studio")
 
     def _show_panels(self, page: str) -> None:
+        self.session.finish_stroke()
         for panel in self.plugin_panels.values():
             if panel.plugin.beside == page and self._beside.indexOf(panel) < 0:  # Sooner would slow the start.
                 self._beside.insertWidget(self._beside.indexOf(self.sets), panel)
@@ -236,6 +247,18 @@ class Window(QMainWindow):
         if self.session.display.tool == "move":
             self.side.turn_to(_REVIEW)
 
+    def _segmenter_chosen(self) -> None:
+        """The Segment panel's model is also the one that labels a scan for any other job."""
+        options = self.plugin_panels[SEGMENTER].values
+        chosen = {"segment_model": options["model"] or "", "device": options["device"]}
+        self.session.choose_settings(replace(self.session.settings, **chosen))
+
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QStatusTipEvent):
+            self._show_hint(event.tip())
+            return True
+        return super().event(event)
+
     def _show_hint(self, words: str) -> None:
         self.hint.setText(words)
 
@@ -244,7 +267,7 @@ class Window(QMainWindow):
             self.jobs.worker.warm(next(iter(self.plugin_panels.values())).plugin)
 
     def _options_of(self, command: str) -> dict:
-        panel = self.plugin_panels.get("segment" if command == "measure" else command)
+        panel = self.plugin_panels.get(command)
         return panel.values if panel else {}
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:

@@ -59,7 +59,10 @@ class Workspace(QSplitter):
         camera = icon_button("mdi6.camera-outline", "Save this picture", lambda: export_picture(self.three_d))
         self._fundus_title = label(style="heading")
 
-        self._switches = row(spacing=0)
+        self.wipe = slider("Wipe between raw and enhanced", 0, 100, 50, self._wiped)
+        self.wipe.setFixedWidth(80)
+        self._wipe_row = holding(row(label("Raw", "muted"), self.wipe, label("Enhanced", "muted")))
+        self._switches = row(self._wipe_row, spacing=0)
         bscan_pane = _pane(self.bscan, label("B-SCAN", "heading"), self.position, self.slider, holding(self._switches))
         self._cross_pane = _pane(self.cross_section, label("ACROSS B-SCANS", "heading"), None)
         self._three_d_pane = _pane(self.three_d, label("3D", "heading"), None, self.cut, self.volume, camera)
@@ -80,6 +83,9 @@ class Workspace(QSplitter):
         switch.setDefaultAction(action)
         self._switches.addWidget(switch)
 
+    def _wiped(self, percent: int) -> None:
+        self._session.display.wipe = percent / 100
+
     def _arrange(self) -> None:
         """Show the views that this exam has something for."""
         session, scan, exam = self._session, self._session.scan, self._session.exam
@@ -89,6 +95,7 @@ class Workspace(QSplitter):
         self._three_d_pane.setVisible(session.display.three_d and scan is not None)
         is_cube = scan is not None and pattern == "raster" and not scan.geometry.circles
         self._cross_pane.setVisible(is_cube and not session.display.three_d)
+        self._wipe_row.setVisible(scan is not None and scan.enhanced is not None)
         self.volume.setEnabled(pattern in ("raster", "radial"))
         self._fundus_title.setText("EN FACE" if exam and exam.localizer is None else "LOCALIZER")
         count = len({m.layer for m in exam.maps}) if exam and session.stored_map else len(LAYERS)

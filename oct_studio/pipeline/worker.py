@@ -7,7 +7,6 @@ import queue
 import signal
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.process import BaseProcess
 from typing import Any, NamedTuple
@@ -17,6 +16,7 @@ import numpy as np
 from oct_studio.core.errors import Cancelled, UserError
 from oct_studio.core.progress import Progress
 from oct_studio.formats.store import error_log
+from oct_studio.plugin.host import Job
 from oct_studio.plugin.memory import keeping_memory
 from oct_studio.plugin.registry import Plugin
 
@@ -24,9 +24,6 @@ KILL_AFTER_S = 2.0
 #: Each report repaints the window, on a core that the job needs.
 _TELL_EVERY_S = 0.1
 _PIECE = 2**18
-
-#: A function such as `Plugin.run`, with all of its arguments but the last.
-Job = Callable[[Progress], Any]
 
 
 class _Report(NamedTuple):

@@ -146,7 +146,7 @@ class CohortPanel(QWidget):
         if table.exists():
             self._session.failed.emit(f"{folder} holds the results of an earlier run. Choose another folder.")
             return
-        options = asdict(self._analysis.choices) if command == "measure" else self._options_of(command)
+        options = (asdict(self._session.settings) if command != "convert" else {}) | self._options_of(command)
         batch = Batch(command, rows, options=options, output=f"{folder}/", table=table)
 
         def describe(records: list[Record]) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import (
     QCheckBox,
     QComboBox,
@@ -17,11 +17,10 @@ from PySide6.QtWidgets import (
 )
 
 from oct_studio.gui import theme
-from oct_studio.gui.jobs import Jobs
-from oct_studio.gui.session import Session
 from oct_studio.gui.sheets import show_text
 from oct_studio.gui.widgets import button, column, holding, icon_button, label, row
 from oct_studio.learn.cards import all_models, model_folder, read_card
+from oct_studio.plugin.host import Host, Jobs
 from oct_studio.plugin.parameters import Parameter, parameters_of
 from oct_studio.plugin.registry import SCAN_PAGE, Plugin, plugins
 
@@ -29,11 +28,16 @@ from oct_studio.plugin.registry import SCAN_PAGE, Plugin, plugins
 class PluginPanel(QWidget):
     """`body` is the panel's column, and `form` holds the `options`, which are folded away at first."""
 
-    def __init__(self, plugin: Plugin, session: Session, jobs: Jobs) -> None:
+    #: The user changed an option.
+    options_changed = Signal()
+
+    def __init__(self, plugin: Plugin, host: Host, jobs: Jobs) -> None:
         super().__init__()
-        self.plugin, self.session, self.jobs = plugin, session, jobs
+        self.plugin, self.jobs = plugin, jobs
+        self.host = self.session = host  # `session` was its name in 0.3.0.
         self._values: dict[str, Callable[[], Any]] = {}
         self._model = QComboBox()
+        self._model.currentIndexChanged.connect(self.options_changed)
         self.form = QFormLayout()
         self.form.setContentsMargins(0, 0, 0, 0)
         for parameter in (parameter for parameter in parameters_of(plugin) if parameter.in_window):
@@ -61,7 +65,7 @@ class PluginPanel(QWidget):
         jobs.started.connect(self._refresh)
         jobs.progressed.connect(self._progressed)
         jobs.ended.connect(self._ended)
-        session.replaced.connect(self._reset)
+        host.replaced.connect(self._reset)
         self._reset()
 
     @property
@@ -75,20 +79,24 @@ class PluginPanel(QWidget):
             box.setFocusPolicy(Qt.FocusPolicy.TabFocus)
             box.addItems([str(choice) for choice in parameter.choices])
             box.setCurrentText(str(default))
+            box.currentIndexChanged.connect(self.options_changed)
             self._values[name] = lambda: parameter.choices[box.currentIndex()]
             return box
         if isinstance(default, bool):
             check = QCheckBox()
             check.setChecked(default)
+            check.toggled.connect(self.options_changed)
             self._values[name] = check.isChecked
             return check
         if isinstance(default, int | float):
             spin = QDoubleSpinBox(decimals=0 if isinstance(default, int) else 4, minimum=-1e9, maximum=1e9)
             spin.setValue(default)
+            spin.valueChanged.connect(self.options_changed)
             self._values[name] = lambda: type(default)(spin.value())
             return spin
         if not parameter.is_model:
             text = QLineEdit(default)
+            text.editingFinished.connect(self.options_changed)
             self._values[name] = text.text
             return text
         self._model.setFocusPolicy(Qt.FocusPolicy.TabFocus)
@@ -116,7 +124,7 @@ class PluginPanel(QWidget):
             self.choose_model(folder)
 
     def _show_card(self) -> None:
-        with self.session.reporting():
+        with self.host.reporting():
             show_text(self, "Model card", read_card(model_folder(self.plugin.id, self._model.currentData())).as_text())
 
     def run(self) -> None:
@@ -127,7 +135,7 @@ class PluginPanel(QWidget):
         self.status.setVisible(bool(self.status.text()))
 
     def _refresh(self) -> None:
-        self.run_button.setEnabled(self.jobs.can_start(self.plugin.id) and self.session.exam is not None)
+        self.run_button.setEnabled(self.jobs.can_start(self.plugin.id) and self.host.exam is not None)
         for part in (self.progress, self.cancel_button):
             part.setVisible(self.jobs.is_running(self.plugin.id))
 

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QListWidget, QListWidgetItem, QPlainTextEdit, QPro
 from oct_studio.core.tissues import BOUNDARIES
 from oct_studio.gui import reviewing
 from oct_studio.gui.session import Session
-from oct_studio.gui.widgets import LazyPanel, button, column, label, row
+from oct_studio.gui.widgets import LazyPanel, button, column, holding, label, row
 
 _LISTED = 50
 
@@ -30,7 +30,11 @@ class ReviewPanel(LazyPanel):
         self.log.setFixedHeight(84)
         changes = label("CHANGES TO THIS B-SCAN", "heading")
         self.body = column(self.count, self._done, self._order, self.queue, buttons)
-        self.setLayout(column(self.body, changes, self.log))
+        self.apply_button = button("Apply (Enter)", session.accept_proposal, "primary")
+        self._proposal = holding(row(self.apply_button, button("Discard (Esc)", lambda: session.propose(None))))
+        self._proposal.hide()
+        session.proposed.connect(lambda: self._proposal.setVisible(session.proposal is not None))
+        self.setLayout(column(self.body, self._proposal, changes, self.log))
         for signal in (session.replaced, session.edited, session.display.events.compared):
             signal.connect(self.outdate)
         session.moved.connect(self._show_bscan)

@@ -4,6 +4,8 @@ The picture is drawn once into a pixmap, and cursors and marks go on top at each
 only its own rectangle, which a graphics scene, repainting every item, cannot do within the frame budget.
 """
 
+from typing import Any
+
 import numpy as np
 from PySide6.QtCore import QEvent, QPointF, QRect, QRectF, Qt
 from PySide6.QtGui import (
@@ -15,14 +17,14 @@ from PySide6.QtGui import (
     QPixmap,
     QRegion,
     QResizeEvent,
+    QStatusTipEvent,
     QTransform,
     QWheelEvent,
 )
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QApplication, QWidget
 
 from oct_studio.core.geometry import Point
 from oct_studio.gui import theme
-from oct_studio.gui.session import Session
 
 _MAX_ZOOM = 60.0
 
@@ -44,7 +46,7 @@ class Canvas(QWidget):
 
     margins = (0, 0, 0, 0)
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Any = None) -> None:
         super().__init__()
         self.session = session
         self.bounds = QRectF(0, 0, 1, 1)
@@ -154,4 +156,4 @@ class Canvas(QWidget):
             self._panned_from = event.position()
 
     def leaveEvent(self, event: QEvent) -> None:
-        self.session.hinted.emit("")
+        QApplication.sendEvent(self, QStatusTipEvent(""))

@@ -1,0 +1,113 @@
+"""The window's side of `plugin.host.Host`, which documents each member."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from psygnal import Signal
+
+from oct_studio.core.edits import Edit, Where
+from oct_studio.core.exam import Exam, Scan
+from oct_studio.core.labels import LabelSet
+from oct_studio.gui.analysis import Analysis
+from oct_studio.gui.cohort import Cohort
+from oct_studio.gui.files import Files
+from oct_studio.gui.jobs import Jobs
+from oct_studio.gui.session import Proposal, Session
+from oct_studio.measure.settings import Settings
+from oct_studio.measure.workup import Workup
+from oct_studio.plugin.host import Cursor, Editing, ListedExam
+from oct_studio.plugin.registry import SCAN_PAGE
+
+
+class WindowHost:
+    #: The title of a page that should come to the front.
+    page_wanted = Signal(str)
+
+    def __init__(
+        self,
+        session: Session,
+        analysis: Analysis,
+        files: Files,
+        jobs: Jobs,
+        worklist: Cohort,
+        panel: Callable[[str], Any],
+    ) -> None:
+        self._session, self._analysis, self._files, self._worklist = session, analysis, files, worklist
+        self.jobs, self.panel = jobs, panel
+        self.replaced, self.edited, self.moved = session.replaced, session.edited, session.moved
+        self.measured, self.worklist_changed = analysis.updated, worklist.updated
+        self.revise, self.keep, self.ask_where = session.revise, session.keep, files.ask_where
+        self.hint, self.warn, self.reporting = session.hinted.emit, session.failed.emit, session.reporting
+
+    def __getattr__(self, name: str) -> Any:
+        """For the plugins that still reach past `Host`."""
+        return getattr(self._session if hasattr(self._session, name) else self.jobs.parent(), name)
+
+    @property
+    def settings(self) -> Settings:
+        return self._session.exam_settings
+
+    @settings.setter
+    def settings(self, settings: Settings) -> None:
+        self._session.choose_settings(settings)
+
+    @property
+    def exam(self) -> Exam | None:
+        return self._session.exam
+
+    @property
+    def path(self) -> Path | None:
+        return self._session.document.path if self._session.document else None
+
+    @property
+    def scan(self) -> Scan | None:
+        return self._session.scan
+
+    @property
+    def cursor(self) -> Cursor:
+        return Cursor(self._session.scan_index, self._session.bscan, self._session.ascan)
+
+    @property
+    def workup(self) -> Workup | None:
+        return self._analysis.result.workup if self._analysis.is_current else None
+
+    @property
+    def why_no_workup(self) -> str:
+        return self._analysis.result.problem if self._analysis.is_current else "Measuring…"
+
+    @property
+    def needs_segmenting(self) -> bool:
+        return self._analysis.result.needs_segmenting
+
+    @property
+    def revision(self) -> int:
+        return self._session.revision
+
+    def worklist(self, filtered: bool = False) -> Sequence[ListedExam]:
+        return list(self._worklist.shown if filtered else self._worklist.entries.values())
+
+    def open(self, path: Path) -> None:
+        self._files.open([path])
+
+    def show_bscan(self, cursor: Cursor) -> None:
+        if cursor.scan != self._session.scan_index:
+            self._session.show_scan(cursor.scan)
+        self._session.go_to(cursor.bscan, cursor.ascan)
+        self.page_wanted.emit(SCAN_PAGE)
+
+    def begin_editing(self) -> Editing | None:
+        session = self._session
+        session.finish_stroke()
+        name = session.set_to_edit()
+        if not (name and session.labels):
+            return None
+        return Editing(session.scan_index, name, session.display.grader, session.display.locked)
+
+    def propose(self, title: str, corrections: Mapping[Where, LabelSet]) -> None:
+        edit = Edit(title, bscans={at: labels.pack(0) for at, labels in corrections.items()})
+        self._session.propose(Proposal(edit, {at.bscan: labels.traced(0)[0] for at, labels in corrections.items()}))
+
+    def check_writable(self) -> None:
+        if self._session.document:
+            self._session.document.check_writable()
