@@ -78,7 +78,7 @@ def save(exam: Exam, path: str | PathLike[str], force: bool = False) -> None:
     path = Path(path)
     if path.suffix.lower() != ".h5":
         raise UserError(f"An exam file's name must end in .h5, unlike {path.name}.")
-    document.replace_exam(exam, _free(path, force))
+    document.write_exam(exam, _free(path, force))
 
 
 def export(

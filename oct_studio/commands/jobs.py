@@ -123,7 +123,7 @@ def _index(exam: Exam, scan: int | None) -> int:
 
 def _write(task: Task, target: Path, exam: Exam, what: What | Result) -> Path:
     if exports.format_of(target) == "h5":
-        document.replace_exam(exam, target, updates=target.resolve() == task.path.resolve())
+        document.write_exam(exam, target)
         return target
     if isinstance(what, Result):
         if exports.format_of(target) == "pdf" and what.pdf:

@@ -28,7 +28,11 @@ ENHANCED = ""
 
 @dataclass(frozen=True)
 class Details:
-    """Whose eye, and when. `patient` is a code, never a name. `origins` tells how each came to be known."""
+    """Whose eye, and when. `patient` is a code, never a name. `origins` tells how each came to be known.
+
+    `device_quality` is the device's own score of the scan, on the scale that `device_quality_scale` names. `notes`
+    say what the source file lacked.
+    """
 
     eye: Eye | None = None
     patient: str | None = None
@@ -38,8 +42,12 @@ class Details:
     device: str | None = None
     simulated: bool = False
     origins: dict[str, Origin] = field(default_factory=dict, hash=False)
+    device_quality: float | None = None
+    device_quality_scale: str | None = None
+    notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "notes", tuple(self.notes))  # JSON gives a list.
         if self.eye not in (None, "OD", "OS"):
             raise UserError(f"The eye must be OD or OS, not {self.eye!r}.")
         check_range("age in years", self.age, 0, 125)
@@ -145,7 +153,9 @@ class ThicknessMap:
 class Exam:
     """One pixel of the `localizer`, a uint8 fundus picture, is one unit of the scans' geometry.
 
-    `path` is the file or folder that it was read from, if any. It is never stored.
+    `edited_facts` names the facts and landmarks that someone set in the window, and not by a command's flags.
+    `path` is the file or folder that it was read from, if any. `revisions` names the states of the files, unsaved
+    edits included, that it was read from or written to: it holds all of their work. Those two are never stored.
     """
 
     scans: list[Scan] = field(default_factory=list)
@@ -155,6 +165,8 @@ class Exam:
     fields: list[VisualField] = field(default_factory=list)
     findings: dict[str, Finding] = field(default_factory=dict)
     path: Path | None = None
+    revisions: frozenset[str] = frozenset()
+    edited_facts: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
         if not self.scans and not self.maps:

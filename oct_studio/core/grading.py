@@ -18,6 +18,11 @@ def set_of(grader: str) -> str:
     return _GRADER + grader
 
 
+def is_graders(name: str) -> bool:
+    """Whether a label set is a grader's own or an adjudicator's."""
+    return name.startswith((_GRADER, ADJUDICATED))
+
+
 def is_others(name: str, labels: LabelSet, grader: str) -> bool:
     """Whether a label set shows the work of anyone but this grader. Hand work without a name may be anyone's."""
     if name == set_of(grader):
@@ -25,7 +30,7 @@ def is_others(name: str, labels: LabelSet, grader: str) -> bool:
     authors = {change.who for changes in labels.log.values() for change in changes}
     unsigned = np.delete(labels.by_hand.any(axis=1), list(labels.log)).any()
     imported = (labels.source & Source.IMPORTED.value).any()
-    return name.startswith((_GRADER, ADJUDICATED)) or bool(authors - {grader} or unsigned or imported)
+    return is_graders(name) or bool(authors - {grader} or unsigned or imported)
 
 
 def fresh_copy(labels: LabelSet) -> LabelSet:

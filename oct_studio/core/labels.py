@@ -104,7 +104,8 @@ class LabelSet:
     @property
     def has_own_work(self) -> bool:
         """Whether it holds anything that segmenting would not give again."""
-        return bool(self.log) or bool(self.by_hand.any())
+        came_reviewed = (self.source & (Source.IMPORTED | Source.SIMULATOR).value).any(axis=1)
+        return bool(self.log) or bool(self.by_hand.any()) or bool((self.reviewed & ~came_reviewed).any())
 
     def record(self, bscan: int, change: Change) -> None:
         self.log[bscan] = (*self.log.get(bscan, ()), change)

@@ -29,7 +29,7 @@ class Change(NamedTuple):
 
     @classmethod
     def now(cls, who: str, what: str, span: slice, surfaces: tuple[int, ...] = (), reason: str = "") -> "Change":
-        when = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+        when = datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
         return cls(who, when, what, int(span.start), int(span.stop), surfaces, reason)
 
     @classmethod

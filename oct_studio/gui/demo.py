@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from oct_studio import clinic
-from oct_studio.formats.store.document import replace_exam
+from oct_studio.formats.store.document import write_exam
 from oct_studio.formats.store.home import data_folder
 
 
@@ -22,4 +22,4 @@ def series() -> list[Path]:
 
 def make_if_missing(path: Path) -> None:
     if not path.exists() and path in paths():
-        replace_exam(clinic.make_exam(path.stem), path)
+        write_exam(clinic.make_exam(path.stem), path)

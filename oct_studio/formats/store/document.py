@@ -1,12 +1,14 @@
 """An exam that is open for editing: its file, its lock, its journal and its history."""
 
 import copy
+import hashlib
+import json
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from oct_studio.core import edits
+from oct_studio.core import edits, hand_work
 from oct_studio.core.edits import Edit, History
 from oct_studio.core.enhanced import Enhanced
 from oct_studio.core.errors import UserError, plain
@@ -24,9 +26,32 @@ def load(path: Path, facts: Facts) -> Exam:
     """A file with its unsaved edits, to read only."""
     exam, revision = reading.read(path, facts)
     exam.path = path.absolute()
-    if journals_of(path) and (edit := Journal.of(path, revision or reading.fingerprint(exam)).pending(None)):
-        edits.apply(exam, edit)
+    unsaved = Journal.of(path, revision or reading.fingerprint(exam)).pending(None) if journals_of(path) else None
+    _replay(exam, revision, unsaved)
     return exam
+
+
+def _replay(exam: Exam, revision: str | None, unsaved: Edit | None) -> None:
+    if revision:
+        exam.revisions = frozenset({_state(revision, unsaved)})
+    if unsaved:
+        before = hand_work.facts_and_landmarks(exam)
+        edits.apply(exam, unsaved)
+        exam.edited_facts |= _edited_since(before, exam)
+
+
+def _edited_since(before: dict[str, object], exam: Exam) -> set[str]:
+    return {name for name, value in hand_work.facts_and_landmarks(exam).items() if value != before[name]}
+
+
+def _state(revision: str, unsaved: Edit | None) -> str:
+    """Text that names one revision of an exam file together with its unsaved edits."""
+    if unsaved is None:
+        return revision
+    digest = hashlib.sha256(json.dumps(unsaved.header).encode())
+    for where in sorted(unsaved.bscans):
+        digest.update(repr(where).encode() + unsaved.bscans[where])
+    return f"{revision} {digest.hexdigest()}"
 
 
 def stamp(path: Path) -> str:
@@ -62,19 +87,75 @@ def _claim(path: Path) -> "FileLock":
     raise UserError(f"{path.name} is open in another window. Close it there, or choose another name.")
 
 
-def replace_exam(exam: Exam, path: Path, updates: bool = False) -> None:
-    """Write an exam file that is not open elsewhere. If it `updates` what `load` gave, its journal is spent."""
+def holds_own_work(path: Path) -> bool:
+    """Whether a file, with its unsaved edits, holds work that no command could make again. True if unreadable."""
+    try:
+        return reading.is_hdf5(path) and bool(hand_work.kinds_in(load(path, Facts())))
+    except (UserError, OSError):
+        return True
+
+
+def with_hand_work(exam: Exam, path: Path, override: bool = False) -> Exam:
+    """The exam as `write_exam` would write it to `path` now. It takes the same arguments, and refuses alike."""
+    try:
+        if not reading.is_hdf5(path):
+            return exam
+        earlier = load(path, Facts())
+    except (UserError, OSError) as error:
+        raise UserError(
+            f"{path.name} may hold hand work, so it is not replaced. {plain(error)} Delete it, or choose another name."
+        ) from error
+    if earlier.revisions <= exam.revisions:
+        return exam
+    if exam.path and exam.path.resolve() == path.resolve():
+        raise UserError(
+            f"{path.name} was changed after it was read, so it is not replaced. Do this again, or choose another name."
+        )
+    if not hand_work.same_scans(exam, earlier):
+        if kinds := " and ".join(hand_work.kinds_in(earlier)):
+            raise UserError(f"{path.name} holds other scans, with {kinds}, so it is not replaced. Choose another name.")
+        return exam
+    try:
+        return replace(hand_work.merged(exam, earlier, override), revisions=exam.revisions | earlier.revisions)
+    except UserError as error:
+        raise UserError(f"{path.name} cannot be merged with this exam: {error} Choose another name.") from error
+
+
+def write_exam(exam: Exam, path: Path, override: bool = False) -> Exam:
+    """Write an exam file, and lose none of the hand work in the file that is there.
+
+    If that file is unchanged since the exam was read from it or written to it, it is simply replaced. From another
+    file of the same scans, the hand work is merged in, unsaved edits included.
+
+    Args:
+        exam: What to write.
+        path: Where. The caller decides whether an existing file may be replaced at all.
+        override: Whether facts that were given for `exam` win over those typed by hand in the file.
+
+    Returns:
+        What was written: the exam itself, or a copy that has the file's hand work too.
+
+    Raises:
+        UserError: If the file is open in a window, has changed since the exam was read from it, holds hand work on
+            other scans, or cannot be merged or read. Nothing has changed then.
+    """
     from oct_studio.formats.store import exam_file
 
     held = _claim(path)
     try:
-        spent = Journal.of(path, exam_file.read_revision(path)) if updates else None
-        exam_file.write(exam, path)
+        written, revision = with_hand_work(exam, path, override), exam_file.new_revision()
+        spent = Journal.of(path, exam_file.read_revision(path)) if reading.is_hdf5(path) else None
+        if spent:
+            with suppress(UserError):
+                spent.expect(revision)
+        exam_file.write(written, path, revision)
+        written.revisions |= {revision}
         if spent:
             spent.delete()
             drop_spare_pictures(path)
     finally:
         held.release()
+    return written
 
 
 def _refuse(edit: Edit) -> None:
@@ -98,8 +179,8 @@ class Document:
             self.exam.path = self.path
             self._journal = Journal.of(self.path, self._revision or reading.fingerprint(self.exam))
             unsaved = self._journal.pending(None)
-            if unsaved:
-                edits.apply(self.exam, unsaved)
+            self._saved_facts = hand_work.facts_and_landmarks(self.exam)
+            _replay(self.exam, self._revision, unsaved)
             self.orphans = self._find_orphans()
         except BaseException:
             self._release()
@@ -143,9 +224,12 @@ class Document:
 
         target = (path or self.path).absolute()
         revision = exam_file.new_revision()
+        self.exam.edited_facts |= _edited_since(self._saved_facts, self.exam)
         if target.resolve() != self.path.resolve():
             held = _claim(target)
             try:
+                if holds_own_work(target) and not load(target, Facts()).revisions <= self.exam.revisions:
+                    raise UserError(f"{target.name} holds hand work, so it is not replaced. Choose another name.")
                 exam_file.write(self.exam, target, revision)
             except BaseException:
                 held.release()
@@ -167,6 +251,7 @@ class Document:
             self._release()
             self._lock = held
         self.path, self._revision, self._journal = target, revision, Journal.of(target, revision)
+        self.exam.revisions |= {revision}
         self.modified, self.read_only, self.exam.path = False, None, target
 
     def recover(self, orphan: Journal, path: Path) -> None:
@@ -179,7 +264,7 @@ class Document:
             raise UserError(
                 f"Those edits do not fit the scan that is in the file now. They stay in {orphan.path}."
             ) from error
-        replace_exam(recovered, path)
+        write_exam(recovered, path)
         orphan.delete()
         self.orphans.remove(orphan)
 

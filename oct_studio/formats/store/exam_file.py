@@ -9,6 +9,7 @@ from typing import Any
 import h5py
 import numpy as np
 
+from oct_studio.core import hand_work
 from oct_studio.core import header as headers
 from oct_studio.core.enhanced import Enhanced
 from oct_studio.core.errors import UserError
@@ -22,7 +23,7 @@ from oct_studio.formats.store.atomic import replacing
 from oct_studio.formats.store.hdf5 import ArrayReader, open_hdf5
 
 FORMAT = "oct-studio-exam"
-VERSION = 2
+VERSION = 3
 
 
 def new_revision() -> str:
@@ -34,7 +35,7 @@ def write(exam: Exam, path: Path, revision: str | None = None) -> None:
     image = io.BytesIO()
     with h5py.File(image, "w", libver=("v110", "v110")) as file:
         about = {"format": FORMAT, "version": VERSION, "revision": revision or new_revision()}
-        text = json.dumps({**about, **headers.describe(exam)}).encode()
+        text = json.dumps({**about, **headers.describe(exam), "edited_facts": sorted(exam.edited_facts)}).encode()
         if len(text) > MAX_HEADER_BYTES:
             raise UserError(f"Its plugins' results are too large to keep: the limit is {MAX_HEADER_BYTES // 2**20} MB.")
         _store(file, "header", np.frombuffer(text, np.uint8))
@@ -78,7 +79,18 @@ def read(path: Path) -> tuple[Exam, str]:
                 exam.fields.append(VisualField(record["pattern"], *reader.array(f"fields/{i}", 2)))
         else:
             headers.restore_results(exam, header)
+        exam.edited_facts = frozenset(header["edited_facts"] if header["version"] >= 3 else _possibly_edited(exam))
     return exam, str(header["revision"])
+
+
+def _possibly_edited(exam: Exam) -> list[str]:
+    """Formats 1 and 2 do not tell what was typed in the window from what a command's flags gave."""
+    origins = [exam.details.origins, *(scan.geometry.origins for scan in exam.scans[:1])]
+    stated = {name for one in origins for name, origin in one.items() if origin == "typed"}
+    stated |= {"first_bscan", "circle_order"} if "direction" in stated else set()
+    values = hand_work.facts_and_landmarks(exam)
+    placed = [name for name, value in values.items() if isinstance(value, list) and any(value)]
+    return [*(name for name in stated if values.get(name) is not None), *placed]
 
 
 def read_revision(path: Path) -> str:

@@ -18,7 +18,7 @@ from oct_studio.core.errors import UserError, plain
 from oct_studio.core.exam import ENHANCED
 from oct_studio.formats.store import home
 
-VERSION = 3
+VERSION = 4
 _SCHEMA = f"""
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;

@@ -151,7 +151,7 @@ def _attach(arguments: Arguments) -> bool:
             raise UserError(f"The tests are numbered 1 to {len(fields)}.")
         chosen = [fields[number - 1] for number in arguments.test] if arguments.test else fields_of(exam, fields)
         revised = with_fields(exam, chosen)
-        document.replace_exam(revised, target, updates=target.resolve() == arguments.exam.resolve())
+        document.write_exam(revised, target)
         return {"attached": len(revised.fields) - len(exam.fields), "output": str(target)}
 
     return _print(iter([_attempt(str(arguments.exam), attach)]), arguments)
