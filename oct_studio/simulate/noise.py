@@ -10,6 +10,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, ndimage
 
+from oct_studio.core.interpolation import bilinear
+
 #: Samples of a quantity that varies round the disc, and their angles: 0 temporal, 90 superior.
 RING = 1440
 RING_DEG = ((np.arange(RING) + 0.5) * (360 / RING)).astype(np.float32)
@@ -53,29 +55,6 @@ def _ring_gain(sigma_deg: float) -> np.ndarray:
 def ring_noise(rng: np.random.Generator, sigma_deg: float) -> np.ndarray:
     """Noise of unit variance round a ring, smoothed by a Gaussian."""
     return np.fft.irfft(np.fft.rfft(rng.standard_normal(RING)) * _ring_gain(sigma_deg)).astype(np.float32)
-
-
-def _mix(first: np.ndarray, second: np.ndarray, share: np.ndarray) -> np.ndarray:
-    """From the first to the second, which is overwritten: fresh arrays cost more than the arithmetic."""
-    second -= first
-    second *= share
-    second += first
-    return second
-
-
-def bilinear(table: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """A table's values at fractional positions, held constant past its edges."""
-    height, width = table.shape
-    rows, columns = rows.clip(0, height - 1.001), columns.clip(0, width - 1.001)
-    row, column = np.floor(rows), np.floor(columns)
-    if rows.ndim == 2 and rows.shape[1] == 1 == columns.shape[0]:  # An open grid: one axis at a time.
-        top, left = row[:, 0].astype(np.intp), column[0].astype(np.intp)
-        strip = _mix(table[top], table[top + 1], rows - row)
-        return _mix(strip.take(left, axis=1), strip.take(left + 1, axis=1), columns - column)
-    corner = (row * width + column).astype(np.int32).astype(np.intp)  # Faster than in one step.
-    flat, across = table.ravel(), columns - column
-    upper, right, lower, far = (flat[step:].take(corner, mode="wrap") for step in (0, 1, width, width + 1))
-    return _mix(_mix(upper, right, across), _mix(lower, far, across), rows - row)
 
 
 def _periodic_noise(seed: int, shape: tuple[int, ...], sigma: float | tuple[float, ...]) -> np.ndarray:

@@ -9,8 +9,8 @@ from scipy import ndimage
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Scan
 from oct_studio.core.geometry import Circle, Geometry, Line, Point, ScanPath, lay_out
+from oct_studio.measure.anatomy.bundles import CIRCLE_MM
 from oct_studio.simulate.acquire import Flaws, Pose, acquire
-from oct_studio.simulate.bundles import CIRCLE_MM
 from oct_studio.simulate.choices import check_choice
 from oct_studio.simulate.eye import SimulatedEye
 from oct_studio.simulate.looks import Look, look_named

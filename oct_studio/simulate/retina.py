@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from oct_studio.simulate.bundles import CIRCLE_MM, bundle_at
+from oct_studio.measure.anatomy.bundles import CIRCLE_MM, bundle_at
 from oct_studio.simulate.eye import GCC_AGEING, RIM_AGEING, RNFL_AGEING, SimulatedEye
 from oct_studio.simulate.noise import RING, RING_DEG, bell, ring_index, smoothstep, turn_deg
 from oct_studio.simulate.vessels import arching

@@ -10,7 +10,7 @@ import numpy as np
 
 from oct_studio.core.exam import Layer
 from oct_studio.core.geometry import directions, from_temporal
-from oct_studio.simulate.bundles import CIRCLE_MM
+from oct_studio.measure.anatomy.bundles import CIRCLE_MM
 from oct_studio.simulate.choices import check_choice
 from oct_studio.simulate.eye import SimulatedEye
 from oct_studio.simulate.retina import Retina

@@ -10,8 +10,9 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
-from oct_studio.simulate.bundles import CIRCLE_MM, angle_of
-from oct_studio.simulate.noise import bilinear, smooth_noise, smoothstep
+from oct_studio.core.interpolation import bilinear
+from oct_studio.measure.anatomy.bundles import CIRCLE_MM, angle_of
+from oct_studio.simulate.noise import smooth_noise, smoothstep
 
 _RADII_MM = np.arange(0.02, 10, 0.045, dtype=np.float32)
 #: Each trunk: the RNFL hump that it follows, its offset in degrees and its diameter in mm.

@@ -11,8 +11,8 @@ import torch
 from scipy import ndimage
 
 from oct_studio.core.progress import Progress
+from oct_studio.measure.anatomy.bundles import angle_of
 from oct_studio.simulate import MapNoise, SimulatedEye, draw_failures, make_eye, map_eye
-from oct_studio.simulate.bundles import angle_of
 from oct_studio.simulate.damage import draw_survival
 from oct_studio.simulate.noise import RING
 from oct_studio.simulate.retina import Retina

@@ -13,7 +13,7 @@ from torch.nn import functional
 from oct_studio.core.geometry import angles_deg
 from oct_studio.learn import vgg
 from oct_studio.learn.device import choose_device, device_of, inferring
-from oct_studio.simulate.bundles import bundle_at
+from oct_studio.measure.anatomy.bundles import bundle_at
 from oct_studio_plugins.classify import pictures
 from oct_studio_plugins.classify.layout import Layout
 from oct_studio_plugins.classify.model import Model

@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional
 
 from oct_studio.core.geometry import Point
-from oct_studio.simulate.bundles import bundle_at
+from oct_studio.measure.anatomy.bundles import bundle_at
 
 #: The networks work in cells of this size, each read as 2 x 2 samples.
 CELL_MM = 0.15

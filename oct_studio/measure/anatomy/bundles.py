@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from oct_studio.core.geometry import MM_PER_DEG
-from oct_studio.simulate.noise import bilinear
+from oct_studio.core.interpolation import bilinear
 
 CIRCLE_MM = 1.73
 
