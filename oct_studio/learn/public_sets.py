@@ -23,6 +23,10 @@ _SETS = {
         "Public for research with citation; licence reports conflict",
     ),
     "unlabelled/optovue": ("Kulyabin et al., OCTDL, arXiv:2312.08255", "CC BY 4.0"),
+    "unlabelled/wide_lines": (
+        "Hughes Cano, Olivares Pinto and Thébault, Dataset of Eye Fundus and OCT Images",
+        "Offered with citation; no licence stated",
+    ),
     "maps/cirrus": ("Park, Kim and Lee (climyth/VFbySD-OCT)", "Non-commercial research only"),
     "maps/topcon_wide": ("Park et al. (climyth/VFbySS-OCT)", "Non-commercial research only"),
     "tables/spectralis_sectors.csv": (

@@ -1,9 +1,11 @@
 """What the rough masks of `peripapillary`, and the points in `disc_marks.json`, say of each pixel."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import ndimage
 
-from oct_studio.core.surfaces import with_surroundings
+from oct_studio.core.surfaces import trace, with_surroundings
 from oct_studio.core.tissues import Tissue
 from oct_studio_plugins.segment.examples import ANY, Example, allowed_tissues, bits, example
 
@@ -17,6 +19,8 @@ _BELOW_LAMINA = {
     150: (Tissue.LAMINA, Tissue.NOISE),
     380: (Tissue.NOISE,),
 }
+#: Layers that end further than this from the BMO are taken to end there, as they do over atrophy.
+_LONGEST_TAPER_UM = 520
 
 
 def around_disc(grey: np.ndarray, labels: np.ndarray, disc: np.ndarray, lamina: list | None, ends: list) -> Example:
@@ -52,6 +56,7 @@ def around_disc(grey: np.ndarray, labels: np.ndarray, disc: np.ndarray, lamina: 
     for outward, end in zip((-1, 1), ends, strict=False):
         if end:
             _end_membrane(end, outward, labels, in_disc, allowed, membrane)
+            taper_layers(allowed, labels, end, outward, PERIPAPILLARY_UM)
     readable = np.where((first > 0) & (top > 3), 1.0, np.nan)
     # Where the labels leave through the top of the picture, what lies beyond is a mirror image.
     inner, outer = np.flatnonzero(first > 0)[[0, -1]]
@@ -80,3 +85,48 @@ def _end_membrane(
         allowed[unsure & (below_um > 10)] = under
         allowed[unsure & (below_um > 350)] = bits(Tissue.NOISE)
         allowed[unsure & (below_um < -10) & (allowed & bits(Tissue.RNFL) > 0)] &= ANY - under - bits(Tissue.LAMINA)
+
+
+def taper_layers(
+    allowed: np.ndarray, labels: np.ndarray, bmo: Sequence[float], outward: int, spacing_um: tuple[float, float]
+) -> None:
+    """Let GCL+IPL and the other retina taper to the BMO, where `labels` cut them off short of it.
+
+    They are continued from the last A-scan at which they are whole. A pixel may be the tissue of an early taper,
+    that of a late one, or any between, which leaves the exact shape to the picture.
+
+    Args:
+        allowed: `(depth, ascan)` tissue sets, changed in place.
+        labels: `(depth, ascan)` tissue numbers.
+        bmo: One end of Bruch's membrane, as (A-scan, row).
+        outward: -1 for the disc's left side, 1 for its right.
+        spacing_um: Axial and lateral.
+    """
+    ilm, rnfl_floor, ipl_floor, rpe_top, bruch = trace(with_surroundings(labels))[0][:5]
+    columns, rows = np.arange(labels.shape[1]), np.arange(len(labels))[:, None] + 0.5
+    away_um = (columns + 0.5 - bmo[0]) * outward * spacing_um[1]
+    gcc = ipl_floor - rnfl_floor
+    layered = (away_um > 0) & (away_um < 900) & (gcc > 0) & (rpe_top > ipl_floor) & np.isfinite(ilm + bruch)
+    if layered.sum() < 10:
+        return
+    whole = columns[layered & (gcc >= 0.75 * np.median(gcc[layered])) & (away_um > 100)]
+    if not len(whole) or away_um[anchor := whole[away_um[whole].argmin()]] > _LONGEST_TAPER_UM:
+        return
+    span = columns[(away_um > 0) & (away_um < away_um[anchor]) & np.isfinite(ilm)]
+    along = 1 - away_um[span] / away_um[anchor]
+    base = rpe_top[anchor] + along * (bmo[1] - (bruch - rpe_top)[anchor] / 2 - rpe_top[anchor])
+    room = ((base - ilm[span]) / (rpe_top - ilm)[anchor]).clip(0, 1)
+
+    def tissues(power: float) -> np.ndarray:
+        scale = room * (1 - along**power)
+        floors = (base - scale * (rpe_top - floor)[anchor] for floor in (rnfl_floor, ipl_floor))
+        return Tissue.RNFL + sum(1 * (rows > floor) for floor in floors)
+
+    early, late = tissues(2), tissues(4.5)
+    drawn = np.where(labels[:, span] > 0, labels[:, span], early)
+    # Where the labels show a layer, it stands, or gives way to a deeper one of the taper.
+    first, last = np.maximum(early, drawn), np.maximum(late, drawn)
+    first = np.where(drawn > Tissue.RNFL, drawn, first)
+    last = np.where(rows > base - 15 / spacing_um[0], np.maximum(last, Tissue.RPE), last)
+    inside = (rows > ilm[span]) & (rows < base) & (drawn <= Tissue.RETINA)
+    allowed[:, span] = np.where(inside, (1 << last) - (1 << (first - 1)), allowed[:, span])

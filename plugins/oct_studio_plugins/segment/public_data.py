@@ -35,6 +35,7 @@ USES = {
     "cube_rtvue": "One Optovue macular cube, model-labelled",
     "unlabelled/cirrus": "60 Cirrus foveal scans, model-labelled",
     "unlabelled/optovue": "64 Optovue macular scans, model-labelled",
+    "unlabelled/wide_lines": "Line scans of 120 people on several devices, model-labelled",
     "simulated eyes": "B-scans of healthy and glaucomatous eyes, with their true labels",
 }
 
@@ -127,3 +128,9 @@ def unlabelled(data: Path) -> list[Scan]:
         *(_scan(read_grey(path), None, 8.0) for path in pictures_in(data / "unlabelled" / "optovue")),
         *(_scan(read_grey(path), 3.1, 15.0) for path in pictures_in(data / "cube_rtvue")[::3]),
     ]
+
+
+def wide_lines(data: Path, held_out: bool = False) -> list[Scan]:
+    """The line scans to train on, or the quarter that is held out. Each is of another person."""
+    paths = pictures_in(data / "unlabelled" / "wide_lines")
+    return [_scan(read_grey(path), None, 7.0) for number, path in enumerate(paths) if (number % 4 == 0) == held_out]

@@ -22,6 +22,7 @@ from oct_studio.simulate import make_eye, scan_eye, training_scan
 from oct_studio.simulate.looks import LOOKS
 from oct_studio_plugins.segment import public_data
 from oct_studio_plugins.segment.calibration import lean
+from oct_studio_plugins.segment.disc_labels import taper_layers
 from oct_studio_plugins.segment.evaluate import figures
 from oct_studio_plugins.segment.examples import Example, Pool, allowed_tissues, bits, example, simulated
 from oct_studio_plugins.segment.inference import guess_axial_um, label_scan
@@ -71,7 +72,11 @@ def self_labelled(network: LayerNet, scans: list[Scan]) -> list[Example]:
         if sure.mean() > 0.5:
             axial_um = scan.geometry.axial_um or guess_axial_um(network, scan)
             readable = np.where(sure, 1, np.nan)
-            examples.append(example(scan.grey(0), allowed, readable, axial_um, scan.geometry.lateral_um() or 10))
+            spacing_um = axial_um, scan.geometry.lateral_um() or 10
+            for outward, end in zip((-1, 1), labels.bmo[0], strict=True):
+                if np.isfinite(end).all():
+                    taper_layers(allowed, labels.volume[0], end, outward, spacing_um)
+            examples.append(example(scan.grey(0), allowed, readable, *spacing_um))
     return examples
 
 
@@ -111,7 +116,7 @@ def train(training: Training, progress: Progress) -> Card:
     try:
         peripapillary = public_data.peripapillary(data / "peripapillary" / "train")
         pools = labelled_pools(data, peripapillary, training.steps or STEPS)
-        unlabelled = public_data.unlabelled(data)
+        unlabelled = [*public_data.unlabelled(data), *public_data.wide_lines(data)]
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise UserError(f"{error.filename}: {plain(error)}.") from error
@@ -119,7 +124,7 @@ def train(training: Training, progress: Progress) -> Card:
     def pools_at(network: LayerNet, done: float) -> list[Pool]:
         if (start or done >= _SELF_TRAINING_FROM) and unlabelled:
             if examples := self_labelled(network, unlabelled):
-                pools.append(Pool(0.12, examples))
+                pools.append(Pool(0.2, examples))
             unlabelled.clear()
         return pools
 

@@ -2,13 +2,13 @@
 
 import zlib
 from collections.abc import Callable
-from contextlib import nullcontext
 from pathlib import Path
 
 import torch
 from torch.nn import functional
 
 from oct_studio.core.progress import Progress, quiet
+from oct_studio.learn.device import mixed_precision
 from oct_studio.learn.loop import fit
 from oct_studio_plugins.segment.calibration import temper
 from oct_studio_plugins.segment.crops import CROP, Cropper
@@ -33,7 +33,6 @@ def train_network(
     torch.manual_seed(0)
     network = (start or LayerNet(Design())).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     batch = _GPU_BATCH if device.type == "cuda" else _BATCH
-    has_bfloat16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     cropper: Cropper | None = None
     # A further stage draws other crops than those before it.
     first = zlib.crc32(start.tissue.weight.detach().cpu().numpy().tobytes()) // 2 if start else 0
@@ -47,7 +46,7 @@ def train_network(
 
     def loss_at(step: int, done: float) -> torch.Tensor:
         images, allowed, flags = batch_at(step, done)
-        with torch.autocast("cuda", torch.bfloat16) if has_bfloat16 else nullcontext():
+        with mixed_precision(device):
             logits, found = (part.float() for part in network.train()(images))
         known = flags.isfinite().float()
         flag_loss = functional.binary_cross_entropy_with_logits(found, flags.nan_to_num(), known)

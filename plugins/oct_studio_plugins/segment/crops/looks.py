@@ -43,9 +43,11 @@ def add_noise(images: torch.Tensor, chance: Chance) -> torch.Tensor:
     for axis in (DOWN, ACROSS):
         before, _, after = _windows(images, 3, axis)
         images = images.lerp((before + after) / 2, chance.uniform(0, 0.65) * blurred)
+    coarse = chance.happens(0.15)  # Few rows, as in a resized export.
+    images = images.lerp(running_mean(images, 3, DOWN), 1.0 * coarse)
     strength = chance.uniform(0, 0.09) + chance.uniform(0, 0.12) * images.clamp(0, 1)
     strength *= chance.happens(0.55) * (1.0 + chance.happens(0.1))
-    images = images + strength * chance.texture(chance.uniform(0, 0.7), chance.uniform(0, 0.7))
+    images = images + strength * chance.texture(chance.uniform(0, 0.7) + 0.4 * coarse, chance.uniform(0, 0.7))
     return images.maximum(-1.0 * chance.happens(0.7))
 
 
@@ -58,6 +60,12 @@ def spoil(images: torch.Tensor, allowed: torch.Tensor, readable: torch.Tensor, c
         height, width = rare.uniform(1, 4).where(flat, rare.uniform(5, 70)), rare.uniform(3, 30).where(flat, 1)
         box = ((y - rare.uniform(0, rows)).abs() < height / 2) & ((x - rare.uniform(0, columns)).abs() < width / 2)
         images[some] = rare.uniform(0.4, 1.3).where(box & is_background(allowed[some]), images[some])
+
+    some, rare = chance.some(0.15)
+    if rare.count:  # Flattening brings the picture's own edge into view, with black beyond a hazy background.
+        edge = rare.uniform(0, 0.4 * rows) + rare.normal(0.7) * (x - columns / 2)
+        beyond = (y < edge).where(rare.happens(0.7), rows - y < edge) & is_background(allowed[some])
+        images[some] = images[some].lerp(images.new_ones(1), rare.uniform(0, 0.15)).masked_fill(beyond, 0)
 
     some, rare = chance.some(0.07)
     if rare.count:

@@ -29,6 +29,7 @@ def warp(bank: Bank, design: Design, chance: Chance) -> tuple[torch.Tensor, ...]
     far = chance.happens(0.1)  # Mostly vitreous or sclera, as much of a whole B-scan is.
     shift = chance.normal(32) * (1 + 4.3 * far) + chance.normal(0.4) * across
     shift = shift + chance.uniform(0, 7) * chance.wave(ACROSS, 4)
+    shift = shift + chance.normal(0.45, 1, width) * chance.happens(0.12)  # Jitter between A-scans.
     y = centre + (chance.places(DOWN) - rows / 2 + shift) * row_step
 
     swollen, rare = chance.some(0.08)
@@ -40,9 +41,9 @@ def warp(bank: Bank, design: Design, chance: Chance) -> tuple[torch.Tensor, ...]
         (Tissue.GCC, 0.15, chance.uniform(0.5, 1), 1),
         (
             Tissue.RNFL,
-            0.4,
-            chance.log_uniform(0.12, 1.6) * (0.3 * chance.wave(ACROSS, 3)).exp(),
-            chance.log_uniform(1, 20),
+            0.5,
+            chance.log_uniform(0.1, 1.6) * (0.3 * chance.wave(ACROSS, 3)).exp(),
+            chance.log_uniform(1.5, 40),
         ),
     ):
         y = _resize(tissue, factor.where(chance.happens(odds), 1), focus, y, columns)
