@@ -11,8 +11,8 @@ import numpy as np
 import torch
 
 from oct_studio_plugins.segment.onh_net.network import segmentation_cnn
-from oct_studio_plugins.segment.onh_net.recipe import TEST_SEEDS, scores
-from oct_studio_plugins.segment.onh_net.training import as_cube, simulated_scan, train_stage
+from oct_studio_plugins.segment.train.onh_net import as_cube, simulated_scan, train_stage
+from oct_studio_plugins.segment.train.onh_net_recipe import TEST_SEEDS, scores
 
 LOOKS = ("spectralis", "cirrus", "rtvue")
 TRAINING_EYES, TEST_EYES = 6, 2

@@ -18,11 +18,11 @@ from oct_studio.core.exam import Exam, Scan
 from oct_studio.core.surfaces import fill
 from oct_studio.core.tissues import Tissue
 from oct_studio.learn.public_sets import read_grey
-from oct_studio_plugins.segment import public_data
-from oct_studio_plugins.segment.evaluate import overlap, peripapillary_dice
-from oct_studio_plugins.segment.examples import Pool
 from oct_studio_plugins.segment.inference import label_scan
-from oct_studio_plugins.segment.training import train_network
+from oct_studio_plugins.segment.train import public_data
+from oct_studio_plugins.segment.train.evaluate import overlap, peripapillary_dice
+from oct_studio_plugins.segment.train.examples import Pool
+from oct_studio_plugins.segment.train.layer_net import train_network
 
 
 def read_enhanced(path):

@@ -23,9 +23,9 @@ from oct_studio.core.progress import quiet
 from oct_studio.core.surfaces import fill_partial, trace, with_surroundings
 from oct_studio.plugin.contract import Training
 from oct_studio.plugin.registry import find
-from oct_studio_plugins.segment.evaluate import dice
-from oct_studio_plugins.segment.job import label_with, load_model
-from oct_studio_plugins.segment.public_data import macula_scans, peripapillary_scans
+from oct_studio_plugins.segment.model import label_with, load_model
+from oct_studio_plugins.segment.train.evaluate import dice
+from oct_studio_plugins.segment.train.public_data import macula_scans, peripapillary_scans
 
 
 def reviewed(scan, volume):

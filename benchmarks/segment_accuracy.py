@@ -18,10 +18,10 @@ from oct_studio.core.labels import LOW_CONFIDENCE
 from oct_studio.measure.structure.thickness import thickness
 from oct_studio.simulate import TRUTH, Flaws, make_eye, scan_eye
 from oct_studio_plugins.segment import inference
-from oct_studio_plugins.segment.evaluate import figures, overlap, peripapillary_dice
 from oct_studio_plugins.segment.inference import label_scan
-from oct_studio_plugins.segment.job import load_model
-from oct_studio_plugins.segment.public_data import peripapillary_scans
+from oct_studio_plugins.segment.model import load_model
+from oct_studio_plugins.segment.train.evaluate import figures, overlap, peripapillary_dice
+from oct_studio_plugins.segment.train.public_data import peripapillary_scans
 
 LOOKS = ("spectralis", "cirrus", "rtvue", "topcon")
 SEED = 50_000

@@ -12,9 +12,9 @@ from pathlib import Path
 import torch
 
 from oct_studio.simulate import training_scan
-from oct_studio_plugins.segment.evaluate import peripapillary_dice
-from oct_studio_plugins.segment.examples import Pool, simulated
-from oct_studio_plugins.segment.training import train_network
+from oct_studio_plugins.segment.train.evaluate import peripapillary_dice
+from oct_studio_plugins.segment.train.examples import Pool, simulated
+from oct_studio_plugins.segment.train.layer_net import train_network
 
 STEPS_PER_EYE = 4
 

@@ -18,7 +18,7 @@ from oct_studio.core.exam import WORKING_SET
 from oct_studio.core.labels import LabelSet, Source
 from oct_studio.core.strokes import Stroke
 from oct_studio.core.tissues import Tissue, top_of
-from oct_studio_plugins.spread.follow import interpolated
+from oct_studio_plugins.spread.model import interpolated
 
 RPE = top_of(Tissue.RPE)
 

@@ -231,4 +231,4 @@ def train(
     """Make a model in the folder `output`. `options` are those of the command, such as `minutes` and `model`."""
     _free(Path(output) / CARD, force)
     rows = [Row(f"exam {number + 1}", Path()) for number in range(len(exams))]
-    return registry.find(task).train(Training(Path(output), exams=exams, rows=rows, **options), progress)
+    return registry.find(task).train(Training.of(Path(output), exams=exams, rows=rows, **options), progress)

@@ -9,7 +9,7 @@ from oct_studio.learn.weights import load_network
 from oct_studio.simulate import make_eye, scan_eye
 from oct_studio_plugins.enhance.digital import average_neighbours, compensate
 from oct_studio_plugins.enhance.network import Enhancer
-from oct_studio_plugins.enhance.training import mean_ssim
+from oct_studio_plugins.enhance.train.losses import mean_ssim
 
 
 def test_a_pixel_becomes_the_mean_of_its_eight_neighbours():

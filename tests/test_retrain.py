@@ -141,14 +141,13 @@ def test_either_architecture_trains_from_scratch(command, tmp_path, flags):
 
 def test_processes_under_torchrun_end_with_the_same_weights(tmp_path):
     (tmp_path / "train.py").write_text(
-        "import torch\n"
-        "from oct_studio.learn import ranks\n"
+        "import os, torch\n"
         "from oct_studio.learn.loop import fit\n"
-        "torch.manual_seed(ranks.rank())\n"
+        "torch.manual_seed(rank := int(os.environ['RANK']))\n"
         "network = torch.nn.Linear(1, 1, bias=False)\n"
         "loss_at = lambda step, done: (network.weight - step % 2).square().sum()\n"
         "fit(network, loss_at, 200, lambda *_: None, None, (0.05, 0.05))\n"
-        "open(f'{ranks.rank()}.txt', 'w').write(str(network.weight.item()))\n"
+        "open(f'{rank}.txt', 'w').write(str(network.weight.item()))\n"
     )
     words = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
     subprocess.run([*words, "--nproc-per-node", "2", "train.py"], cwd=tmp_path, check=True, timeout=300)

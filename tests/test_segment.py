@@ -19,16 +19,16 @@ from oct_studio.learn.cards import model_folder, read_card, shipped_models
 from oct_studio.learn.weights import load_network
 from oct_studio.measure.structure.thickness import thickness
 from oct_studio.simulate import TRUTH, Flaws, make_eye, scan_eye
-from oct_studio_plugins.segment import crops
 from oct_studio_plugins.segment.band import cut_band, find_band
-from oct_studio_plugins.segment.calibration import temper
 from oct_studio_plugins.segment.decode import ordered_surfaces
-from oct_studio_plugins.segment.evaluate import overlap, peripapillary_dice
-from oct_studio_plugins.segment.examples import ANY, Pool, allowed_tissues, bits, example, labelled
-from oct_studio_plugins.segment.job import build, load_model
-from oct_studio_plugins.segment.losses import dice_loss, partial_loss
+from oct_studio_plugins.segment.model import build, load_model
 from oct_studio_plugins.segment.network import Design
 from oct_studio_plugins.segment.onh_net.network import FULL_WIDTH, OnhNet
+from oct_studio_plugins.segment.train import crops
+from oct_studio_plugins.segment.train.calibration import scale_temperature
+from oct_studio_plugins.segment.train.evaluate import overlap, peripapillary_dice
+from oct_studio_plugins.segment.train.examples import ANY, Pool, allowed_tissues, bits, example, labelled
+from oct_studio_plugins.segment.train.losses import dice_loss, partial_loss
 
 SEED = 70_000
 
@@ -239,7 +239,7 @@ def test_tempering_takes_back_sureness_that_the_crops_do_not_bear_out():
         network = load_network("segment", "segment", build)[0].requires_grad_(False)
         for weights in network.tissue.parameters():
             weights *= sureness
-        temper(network, cropper)
+        scale_temperature(network, cropper)
         sizes.append(network.tissue.weight.norm().item())
     assert sizes[0] == pytest.approx(sizes[1], rel=0.12)
 
@@ -252,7 +252,7 @@ def test_tempering_learns_nothing_from_two_lines():
     pools = [Pool(1, [labelled(scan.pixels[0], truth, 0, *scan.geometry.spacing_um[1:])])]
     network = load_network("segment", "segment", build)[0]
     before = network.tissue.weight.clone()
-    temper(network, crops.Cropper(pools, Design(), torch.device("cpu"), 2))
+    scale_temperature(network, crops.Cropper(pools, Design(), torch.device("cpu"), 2))
     assert torch.equal(network.tissue.weight, before)
 
 

@@ -11,7 +11,7 @@ from oct_studio.core.progress import quiet
 from oct_studio.learn.cards import read_card
 from oct_studio.learn.loop import fit
 from oct_studio.simulate import make_eye, scan_eye
-from oct_studio_plugins.segment.onh_net.training import as_cube, train_onh_net
+from oct_studio_plugins.segment.train.onh_net import as_cube, train_onh_net
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):

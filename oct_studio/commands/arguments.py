@@ -87,16 +87,17 @@ def add_facts(parser: argparse.ArgumentParser) -> None:
 
 def add_parameters(parser: argparse.ArgumentParser, plugin_id: str) -> list[str]:
     """A flag for each of a plugin's parameters. Returns their names."""
-    return _add_flags(parser, parameters_of(registry.find(plugin_id)))
+    return add_flags(parser, parameters_of(registry.find(plugin_id)))
 
 
 def add_settings(parser: argparse.ArgumentParser, but: Collection[str] = ()) -> list[str]:
     """A flag for each measurement setting, `but` for these. Returns their names."""
     group = parser.add_argument_group("how to measure")
-    return _add_flags(group, [setting for setting in parameters_in(Settings) if setting.name not in but])
+    return add_flags(group, [setting for setting in parameters_in(Settings) if setting.name not in but])
 
 
-def _add_flags(parser: Any, parameters: list[Parameter]) -> list[str]:
+def add_flags(parser: Any, parameters: list[Parameter]) -> list[str]:
+    """A flag for each parameter, on a parser or a group of one. Returns their names."""
     for parameter in parameters:
         flag = "--" + parameter.name.replace("_", "-")
         add = partial(parser.add_argument, flag, default=parameter.default, help=parameter.help.replace("%", "%%"))

@@ -3,16 +3,18 @@
 import argparse
 import json
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
-from oct_studio.commands.arguments import Run, add_device, add_inputs, add_output, facts_from, rows_from
+from oct_studio.commands.arguments import Run, add_device, add_flags, add_inputs, add_output, study_from
 from oct_studio.commands.console import Meter
-from oct_studio.commands.sources import Sources
 from oct_studio.core.errors import UserError
 from oct_studio.learn import cards, library
 from oct_studio.pipeline.output import check_free, check_model_free
+from oct_studio.pipeline.study import Study
 from oct_studio.plugin import registry
 from oct_studio.plugin.contract import Training
+from oct_studio.plugin.parameters import Parameter, parameters_in
 
 
 def configure_train(parser: argparse.ArgumentParser) -> Run:
@@ -20,30 +22,30 @@ def configure_train(parser: argparse.ArgumentParser) -> Run:
     add_inputs(parser, "exams to learn from, or a folder of them")
     parser.add_argument("--data", type=Path, metavar="FOLDER", help="the public data sets, to remake a shipped model")
     parser.add_argument("--model", default="", help="the model to start from, unless it is the default")
-    parser.add_argument("--from-scratch", action="store_true", help="start from no model")
-    parser.add_argument("--architecture", choices=("layer-net", "onh-net"), help="of a segmentation model")
-    parser.add_argument("--width", type=int, help="ONH-Net's channels; 48 is the paper's size")
     parser.add_argument("--steps", type=int, help="how many steps to train for")
     parser.add_argument("--minutes", type=float, help="how long to train for")
     add_device(parser)
     parser.add_argument("--json", action="store_true", help="print the model's card as JSON")
     add_output(parser, required=True)
-    return _train
+    own: dict[str, Parameter] = {}
+    for plugin in registry.plugins().values():
+        if plugin.training_options:
+            new = [one for one in parameters_in(plugin.load(plugin.training_options)) if one.name not in own]
+            add_flags(parser.add_argument_group(f"for {plugin.id}"), new)
+            own |= {one.name: one for one in new}
+    return partial(_train, list(own.values()))
 
 
-def _train(arguments: argparse.Namespace) -> bool:
+def _train(own: list[Parameter], arguments: argparse.Namespace) -> bool:
     plugin, folder = registry.find(arguments.plugin), Path(arguments.output)
     check_model_free(folder, arguments.force)
     if bool(arguments.inputs or arguments.manifest) == bool(arguments.data):
         raise UserError("Give either exams to learn from, or --data to remake a shipped model.")
-    if arguments.from_scratch and (arguments.model or plugin.id != "segment"):
-        raise UserError("--from-scratch is for segmentation models, and takes no --model.")
-    exams = Sources([] if arguments.data else rows_from(arguments), facts_from(arguments))
-    names = ("data", "model", "steps", "minutes", "device", "architecture", "width", "from_scratch")
+    exams = Study([]) if arguments.data else study_from(arguments)
+    given = [one.name for one in own if getattr(arguments, one.name) not in (one.default, [])]
+    options = {name: getattr(arguments, name) for name in ("data", "model", "steps", "minutes", "device", *given)}
     meter = Meter()
-    card = plugin.train(
-        Training(folder, exams=exams, rows=exams.rows, **{n: getattr(arguments, n) for n in names}), meter
-    )
+    card = plugin.train(Training.of(folder, exams=exams, rows=exams.rows, **options), meter)
     meter.clear()
     print(json.dumps({"output": str(folder), "error": None, **asdict(card)}) if arguments.json else card.as_text())
     return True
@@ -74,5 +76,5 @@ def _models(arguments: argparse.Namespace) -> bool:
             print(json.dumps({"id": folder.name, "default": is_default, **asdict(card)}))
         else:
             about = f"{card.as_text()}\n" if action in ("list", "show") else card.name
-            print(f"[{folder.name}]{' (the default)' * is_default} {about}")
+            print(f"[{folder.name}]{' (the default)' if is_default else ''} {about}")
     return True

@@ -106,12 +106,12 @@ def shipped_models() -> list[Path]:
 
 def all_models(task: str | None = None) -> dict[Path, Card]:
     """The shipped models and the user's own, for one task or for all."""
-    found = {}
+    models = {}
     for folder in [*shipped_models(), *sorted(library().glob("[!.]*"))]:
         with suppress(UserError):
             if task in (None, (card := read_card(folder)).task):
-                found[folder] = card
-    return found
+                models[folder] = card
+    return models
 
 
 def read_card(folder: Path) -> Card:

@@ -1,15 +1,17 @@
 """Where models run."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 
 import numpy as np
 import torch
+from torch import distributed
 
 from oct_studio.core.errors import UserError
-from oct_studio.learn import ranks
 
 #: How many input pixels go through a network at once.
 _BATCH_PIXELS = {"cpu": 250_000, "cuda": 24_000_000, "mps": 2_000_000}
@@ -23,15 +25,54 @@ def _has(name: str) -> bool:
     )
 
 
+@cache
+def device_problem(name: str) -> str:
+    """Why a GPU that is present cannot run models, or an empty string if it can.
+
+    torch lists cards that its build has no kernels for, so a small convolution is tried and compared with the CPU's.
+    """
+    generator = torch.Generator().manual_seed(0)
+    image, kernel = torch.randn(2, 8, 32, 32, generator=generator), torch.randn(8, 8, 3, 3, generator=generator)
+    try:
+        with inferring():
+            on_gpu = torch.conv2d(image.to(name), kernel.to(name)).cpu()
+    except (RuntimeError, AssertionError) as error:
+        return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+    return "" if torch.allclose(on_gpu, torch.conv2d(image, kernel), atol=0.01) else "its results differ from the CPU's"
+
+
+@cache
+def _warn_once(message: str) -> None:
+    logging.getLogger(__name__).warning(message)
+
+
+def why_not_gpu() -> str:
+    """A sentence for the user if `auto` passes over a CUDA GPU that is present, else an empty string."""
+    problem = _has("cuda") and device_problem("cuda")
+    return f"The GPU cannot run models ({problem}), so the CPU is used." if problem else ""
+
+
 def choose_device(name: str = "auto") -> torch.device:
-    """`auto` is CUDA where there is one, else the CPU. Under `torchrun`, each process has a GPU of its own."""
+    """The device of this name: `cpu`, `cuda`, `mps`, or `auto`, which is CUDA where that works and else the CPU.
+
+    Under `torchrun`, each process gets a GPU of its own. Raises `UserError` if a named device is absent or fails.
+    """
+    if name in ("auto", "cuda") and _has("cuda") and distributed.is_torchelastic_launched():
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     if name == "auto":
-        name = "cuda" if _has("cuda") else "cpu"
+        if reason := why_not_gpu():
+            _warn_once(reason)
+        name = "cuda" if _has("cuda") and not reason else "cpu"
     if not _has(name):
         raise UserError(f"There is no {name} device on this machine. Choose auto or cpu.")
-    if name == "cuda" and ranks.count() > 1:
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    if name != "cpu" and (problem := device_problem(name)):
+        raise UserError(f"The {name} device cannot run models: {problem}. Choose auto or cpu.")
     return torch.device(name)
+
+
+def is_main_process() -> bool:
+    """Whether this process writes the files: under `torchrun` the first does, and otherwise the only one."""
+    return not distributed.is_torchelastic_launched() or os.environ["RANK"] == "0"
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -57,7 +98,7 @@ def inferring() -> Iterator[None]:
         yield
 
 
-def _side_by_side(run: Callable[[Sequence[int]], np.ndarray], batches: list[Sequence[int]]) -> Iterator[np.ndarray]:
+def _on_all_cores(run: Callable[[Sequence[int]], np.ndarray], batches: list[Sequence[int]]) -> Iterator[np.ndarray]:
     """A batch on each core, which keeps them busier than sharing every small operation among them does."""
 
     def alone(batch: Sequence[int]) -> np.ndarray:
@@ -82,7 +123,7 @@ def in_batches(
     """Each B-scan's result, computed in batches. Running out of the device's memory halves the batch."""
     size, done = max(1, _BATCH_PIXELS[device.type] // pixels_each), 0
     if device.type == "cpu" and len(bscans) >= size * torch.get_num_threads() > size:
-        yield from _side_by_side(run, [bscans[start : start + size] for start in range(0, len(bscans), size)])
+        yield from _on_all_cores(run, [bscans[start : start + size] for start in range(0, len(bscans), size)])
         return
     while batch := bscans[done : done + size]:
         try:

@@ -11,6 +11,7 @@ from oct_studio.core.errors import UserError
 from oct_studio.core.exam import WORKING_SET, Exam, Scan
 from oct_studio.core.grading import ADJUDICATED
 from oct_studio.core.labels import LabelSet
+from oct_studio.core.patient import patient_key
 from oct_studio.core.progress import Progress, quiet
 
 MAX_BSCANS = 20_000
@@ -36,10 +37,6 @@ def is_held_out(patient: str) -> bool:
     return bool(patient) and (int.from_bytes(letters) + sum(map(int, re.findall("[0-9]", patient)))) % _ONE_IN == 0
 
 
-def patient_of(exam: Exam) -> str:
-    return (exam.details.patient or "").strip().casefold()
-
-
 def reviewed_sets(scan: Scan) -> dict[int, LabelSet]:
     """For each reviewed B-scan, the label set that counts: an adjudicated one, else the working one, else the first."""
     order = sorted(scan.label_sets, key=lambda name: (not name.startswith(ADJUDICATED), name != WORKING_SET))
@@ -49,20 +46,20 @@ def reviewed_sets(scan: Scan) -> dict[int, LabelSet]:
 
 def cases(exams: Sequence[Exam], progress: Progress = quiet) -> list[Case]:
     """A B-scan that comes twice, as in a scan and the exam file made from it, counts once."""
-    found: dict[bytes, Case] = {}
+    by_pixels: dict[bytes, Case] = {}
     for number, exam in enumerate(exams):
         progress(0, f"Reading exam {number + 1} of {len(exams)}")
         for scan in exam.scans:
             for bscan, labels in reviewed_sets(scan).items():
                 only = np.s_[bscan : bscan + 1]
                 alone = Scan(scan.grey(only).copy(), replace(scan.geometry, paths=scan.geometry.paths[only]))
-                case = Case(alone, labels.part(only), patient_of(exam), exam.details.simulated)
-                found.setdefault(hashlib.sha256(alone.pixels.data).digest(), case)
-        if len(found) > MAX_BSCANS:
+                case = Case(alone, labels.part(only), patient_key(exam.details.patient), exam.details.simulated)
+                by_pixels.setdefault(hashlib.sha256(alone.pixels.data).digest(), case)
+        if len(by_pixels) > MAX_BSCANS:
             raise UserError(f"There are more than {MAX_BSCANS:,} reviewed B-scans, which is the limit.")
-    if not any(case.labels.volume.any() and case.labels.gradable.any() for case in found.values()):
+    if not any(case.labels.volume.any() and case.labels.gradable.any() for case in by_pixels.values()):
         raise UserError("None of these exams has a reviewed B-scan with labels, and nothing else is learned from.")
-    return list(found.values())
+    return list(by_pixels.values())
 
 
 def held_out(patients: set[str]) -> set[str]:

@@ -13,8 +13,8 @@ from oct_studio.core.errors import UserError
 from oct_studio.core.header import with_tuples
 from oct_studio.formats.store.atomic import replacing
 from oct_studio.formats.store.document import stamp
-from oct_studio.learn import ranks
 from oct_studio.learn.cards import CARD, WEIGHTS, Card, model_folder, read_card, write_card
+from oct_studio.learn.device import is_main_process
 
 _REMEDY = "Choose another model, or install this one again."
 Network = TypeVar("Network", bound=torch.nn.Module)
@@ -60,7 +60,7 @@ def _kept(task: str, folder: Path, build: Any, device: torch.device, prepare: An
 
 
 def save_model(network: torch.nn.Module, card: Card, folder: Path) -> None:
-    if ranks.rank() == 0:
+    if is_main_process():
         save_tensors(network.state_dict(), folder / WEIGHTS)
         write_card(card, folder)
 

@@ -1,7 +1,7 @@
 """What a plugin's function returns, and what its trainer is given."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -104,6 +104,7 @@ class Training:
     """Make a model in `output`: from scratch on the public `data`, or by adapting `model` to `exams`.
 
     Each of the `exams` may be read anew whenever it is asked for. `rows` name them, and hold a manifest's cells.
+    `options` are the trainer's own, by the names of the dataclass that its manifest gives as `training_options`.
     """
 
     output: Path
@@ -113,14 +114,17 @@ class Training:
     steps: int | None = None
     minutes: float | None = None
     device: str = "auto"
-    architecture: str | None = None
-    width: int | None = None
     rows: list[Row] = field(default_factory=list)
-    from_scratch: bool = False
+    options: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, output: Path, **named: Any) -> "Training":
+        """From keywords, of which those that are not fields here become the trainer's own `options`."""
+        shared = {entry.name: named.pop(entry.name) for entry in fields(cls) if entry.name in named}
+        return cls(output, **shared, options=named)
 
     def __post_init__(self) -> None:
         check_range("number of steps", self.steps, 1, _MOST_STEPS)
-        check_range("width", self.width, 1, 256)
         check_range("time in minutes", self.minutes, 0.001, 1e5)
 
     def most_steps(self, usual: int) -> int:
@@ -129,5 +133,5 @@ class Training:
 
     def length_flags(self, usual: int) -> str:
         """How the command line asks for a run of this length."""
-        steps = f"--steps {self.steps or usual} " * bool(self.steps or not self.minutes)
+        steps = f"--steps {self.steps or usual} " if self.steps or not self.minutes else ""
         return (steps + (f"--minutes {self.minutes:g}" if self.minutes else "")).strip()

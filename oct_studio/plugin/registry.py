@@ -5,7 +5,7 @@ import importlib.util
 import logging
 import tomllib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -32,6 +32,7 @@ class Plugin:
     The function's first argument is what its `scope` names: an `Exam`, an `EyeSeries` or a `Study`. An exam is
     segmented first if it `needs_labels`; one that `needs_workup` gets the exam's `Workup` in its place. `keys` are
     those of `--json` that are there, as null, even when it fails.
+    `training_options` names a dataclass, whose fields become flags of `oct-studio train` for this plugin's trainer.
     `batch` says whether the worklist offers to run it on all exams.
     `format` is that of the files that it writes to a folder, unless another is asked for.
     `pages` are tabs of the window, by title, and `beside` is the page that the panel stands beside. `commands`
@@ -45,6 +46,7 @@ class Plugin:
     function: str
     parameters: str
     trainer: str = ""
+    training_options: str = ""
     panel: str = ""
     scope: Literal["exam", "eye", "cohort"] = "exam"
     needs_labels: bool = False
@@ -85,6 +87,9 @@ class Plugin:
         """Returns the new model's card."""
         if not self.trainer:
             raise UserError(f"{self.title} has no model to train.")
+        own = {entry.name for entry in fields(self.load(self.training_options))} if self.training_options else set()
+        if unknown := sorted(training.options.keys() - own):
+            raise UserError(f"Training {self.title} takes no --{unknown[0].replace('_', '-')}.")
         return self.load(self.trainer)(training, progress)
 
 

@@ -14,6 +14,7 @@ from oct_studio.plugin.contract import Result, each_scan
 from oct_studio_plugins.enhance.digital import enhance_digitally
 from oct_studio_plugins.enhance.network import Enhancer
 from oct_studio_plugins.enhance.parameters import Parameters
+from oct_studio_plugins.enhance.result import Enhancement
 
 TASK = "enhance"
 
@@ -42,4 +43,4 @@ def run(exam: Exam, parameters: Parameters, progress: Progress) -> Result:
         for bscan, pixels in enumerate(made):
             enhanced[index].pixels[bscan] = pixels
             share((bscan + 1) / count, f"B-scan {bscan + 1} of {count}")
-    return Result(enhanced=enhanced, values={"model": author}, message=f"{author}. {note}")
+    return Result(enhanced=enhanced, record=Enhancement(author), message=f"{author}. {note}")

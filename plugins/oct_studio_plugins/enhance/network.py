@@ -1,6 +1,6 @@
 """The Enhancer: a residual U-Net with dilated convolutions and multi-scale features, and a sigmoid output.
 
-The U-Net sees the whole B-scan at one small size. A few layers then apply what it found to the pixels at
+The U-Net sees the whole B-scan at one small size. A few layers then apply its features to the pixels at
 their own resolution, so a B-scan of any size keeps its detail.
 """
 
@@ -70,11 +70,11 @@ class Enhancer(nn.Module):
         features = skips.pop()
         summary = torch.cat([features.mean(dim=(2, 3)), features.amax(dim=(2, 3))], dim=1)
         features = features + self.whole(summary)[:, :, None, None]
-        found = prepared.new_zeros(())
+        merged = prepared.new_zeros(())
         for level in reversed(range(len(skips))):
             features = self.up[level](_resize(self.narrow[level](features), skips[level].shape[2:]) + skips[level])
-            found = found + _resize(self.scales[level](features), _OVERVIEW)
-        return found
+            merged = merged + _resize(self.scales[level](features), _OVERVIEW)
+        return merged
 
     @staticmethod
     def shrink(prepared: torch.Tensor) -> torch.Tensor:

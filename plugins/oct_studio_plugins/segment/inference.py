@@ -8,7 +8,7 @@ from oct_studio.core.exam import Scan
 from oct_studio.core.labels import LabelSet, Source
 from oct_studio.core.progress import Progress, quiet
 from oct_studio.learn.device import device_of, in_batches, inferring
-from oct_studio_plugins.segment import tidy
+from oct_studio_plugins.segment import postprocess
 from oct_studio_plugins.segment.network import LayerNet
 from oct_studio_plugins.segment.tracing import CONFIDENCE, READABLE, Grid, trace
 
@@ -42,7 +42,7 @@ def label_scan(network: LayerNet, scan: Scan, progress: Progress = quiet) -> Lab
             progress(done / bscans, f"B-scan {done} of {bscans}")
         bscan_um = scan.geometry.bscan_um or np.inf
         dense_um = bscan_um if len(members) > 2 and not grid.closed and bscan_um <= _DENSE_UM else None
-        tidy.store(tidy.smooth(np.stack(found), grid.closed, dense_um), labels, members, grid.closed)
+        postprocess.store(postprocess.smooth(np.stack(found), grid.closed, dense_um), labels, members, grid.closed)
     return labels
 
 
@@ -65,10 +65,10 @@ def guess_axial_um(network: LayerNet, scan: Scan) -> float:
         """How well the network reads the scan at this scale, and the scale that its retina then suggests."""
         grids = {b: _grid(network, scan, b, axial_um) for b in greys}
         found = np.hstack([trace(network, greys[b], grid, mirrored, both_ways=False)[0] for b, grid in grids.items()])
-        found = found[:, (found[READABLE] > 0) & (found[tidy.BRUCH] > found[tidy.BRUCH - 1])]
+        found = found[:, (found[READABLE] > 0) & (found[postprocess.BRUCH] > found[postprocess.BRUCH - 1])]
         if not found.size:
             return 0.0, axial_um
-        retina_px = float(np.median(found[tidy.BRUCH] - found[tidy.ILM]))
+        retina_px = float(np.median(found[postprocess.BRUCH] - found[postprocess.ILM]))
         return float(found[CONFIDENCE].sum()), _TYPICAL_RETINA_UM / retina_px
 
     usual = float(np.clip(2000 / depth, 0.5, 3.9))

@@ -11,7 +11,7 @@ from oct_studio.learn.device import device_of
 from oct_studio_plugins.segment.band import BLOCK, cut_band, find_band
 from oct_studio_plugins.segment.decode import ordered_surfaces
 from oct_studio_plugins.segment.network import Design, LayerNet
-from oct_studio_plugins.segment.prepare import normalise, resample, without_padding
+from oct_studio_plugins.segment.preprocess import normalise, resample, without_padding
 
 #: The channels of a trace `(bscan, channel, column)`. The first seven are surfaces, in the scan's own rows.
 CONFIDENCE, READABLE, MEMBRANE = range(len(SURFACES), len(SURFACES) + 3)

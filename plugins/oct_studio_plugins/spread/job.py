@@ -18,8 +18,9 @@ from oct_studio.core.strokes import record_correction
 from oct_studio.core.tissues import BOUNDARIES
 from oct_studio.learn.device import choose_device
 from oct_studio.plugin.contract import Result, each_scan
-from oct_studio_plugins.spread.follow import follow
+from oct_studio_plugins.spread.model import follow
 from oct_studio_plugins.spread.parameters import Parameters
+from oct_studio_plugins.spread.result import SpreadSummary
 
 #: Keys further apart than this many B-scans have nothing spread between them.
 MAX_GAP = 20
@@ -54,14 +55,14 @@ def _targets(
         line = labels.traced(key)[0][surface]
         lines[key - first] = np.interp(ascans, ascans[np.isfinite(line)], line[np.isfinite(line)])
     greys = scan.grey(np.s_[first : last + 1])
-    found = follow(greys, lines, [key - first for key in used], scan.geometry.axial_um, device, progress)
+    followed = follow(greys, lines, [key - first for key in used], scan.geometry.axial_um, device, progress)
     drawn = labels.by_hand & (labels.source & Source.SPREAD.value == 0)
     targets = {}
     for a, b in gaps:
         wanted = ndimage.maximum_filter1d(keys[a] | keys[b], _FEATHER) & np.isfinite(present[a] + present[b])
         share = ndimage.uniform_filter1d(1.0 * wanted, _FEATHER) * wanted
         for bscan in range(a + 1, b):
-            new, old = found[bscan - first], present[bscan]
+            new, old = followed[bscan - first], present[bscan]
             # Hand work stays, and so does what is unreadable. Where a model gave up, the keys cannot vouch.
             free = wanted & labels.gradable[bscan] & ~drawn[bscan] & ~labels.reviewed[bscan]
             targets[bscan] = np.where(free, np.where(np.isnan(old), new, old + share * (new - old)), np.nan)
@@ -94,6 +95,5 @@ def run(exam: Exam, parameters: Parameters, progress: Progress) -> Result:
         )
     for at, one in corrections.items():
         record_correction(one, 0, exam.scans[at.scan].label_sets[at.part].volume[at.bscan], parameters.grader, SPREAD)
-    names = [name for surface, name in enumerate(BOUNDARIES) if surface in spread]
-    message = f"{', '.join(BOUNDARIES[name] for name in names)} in {len(corrections)} B-scans."
-    return Result(values={"boundaries": names, "bscans": len(corrections)}, message=message, corrections=corrections)
+    record = SpreadSummary([name for surface, name in enumerate(BOUNDARIES) if surface in spread], len(corrections))
+    return Result(record=record, message=record.summary, corrections=corrections)

@@ -14,7 +14,7 @@ from oct_studio.plugin import registry
 from oct_studio_plugins.segment.band import find_band
 from oct_studio_plugins.segment.decode import ordered_surfaces
 from oct_studio_plugins.segment.onh_net.network import STRIDE
-from oct_studio_plugins.segment.prepare import normalise, resample, without_padding
+from oct_studio_plugins.segment.preprocess import normalise, resample, without_padding
 
 Spacing = tuple[float, float, float]
 SPACING_UM = (60.0, 7.8, 60.0)

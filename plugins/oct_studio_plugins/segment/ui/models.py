@@ -16,11 +16,10 @@ from PySide6.QtWidgets import (
 )
 
 from oct_studio.gui import theme
-from oct_studio.gui.files import Files
-from oct_studio.gui.session import Session
 from oct_studio.gui.sheets import show_text
 from oct_studio.gui.widgets import button, column, label, row
 from oct_studio.learn import cards, library
+from oct_studio.plugin.host import Host
 
 TASK = "segment"
 
@@ -28,9 +27,9 @@ TASK = "segment"
 class Models(QWidget):
     """`changed` is called when the models or the default have changed."""
 
-    def __init__(self, session: Session, files: Files, changed: Callable[[], object]) -> None:
+    def __init__(self, host: Host, changed: Callable[[], object]) -> None:
         super().__init__()
-        self._session, self._files, self._changed = session, files, changed
+        self._host, self._changed = host, changed
         self._cards: dict[Path, cards.Card] = {}
         self.list = QListWidget()
         self.list.setFixedHeight(132)
@@ -64,10 +63,9 @@ class Models(QWidget):
         self.list.clear()
         self._cards = dict(reversed(cards.all_models(TASK).items()))
         for folder, card in self._cards.items():
-            shipped = folder in cards.shipped_models()
-            QListWidgetItem(
-                card.name + "  ·  shipped" * shipped + "  ·  in use" * (folder == default), self.list
-            ).setSizeHint(QSize(0, 26))
+            tags = {"shipped": folder in cards.shipped_models(), "in use": folder == default}
+            title = "  ·  ".join([card.name, *(tag for tag, applies in tags.items() if applies)])
+            QListWidgetItem(title, self.list).setSizeHint(QSize(0, 26))
         folders = list(self._cards)
         self.list.setCurrentRow(next((folders.index(folder) for folder in (chosen, default) if folder in folders), 0))
         self._changed()
@@ -84,13 +82,14 @@ class Models(QWidget):
         self.table.setRowCount(len(compared))
         for line, figure in enumerate(compared):
             gain = (figure["new"] - figure["old"]) * (1 if figure["better"] == "higher" else -1)
-            texts = figure["what"], f"{figure['old']:g}", f"{figure['new']:g}" + " ✓" * (gain > 0) + " ✗" * (gain < 0)
+            mark = " ✓" if gain > 0 else " ✗" if gain < 0 else ""
+            texts = figure["what"], f"{figure['old']:g}", f"{figure['new']:g}{mark}"
             for place, text in enumerate(texts):
                 self.table.setItem(line, place, cell := QTableWidgetItem(text))
             cell.setForeground(QColor(theme.CURSOR if gain > 0 else theme.WARNING if gain < 0 else theme.TEXT))
 
     def adopt(self) -> None:
-        with self._session.reporting():
+        with self._host.reporting():
             self.refresh(library.adopt(self.chosen))
 
     def _show_card(self) -> None:
@@ -98,12 +97,12 @@ class Models(QWidget):
 
     def _import(self) -> None:
         if name := QFileDialog.getOpenFileName(self, "Import a model", "", "Models (*.zip)")[0]:
-            with self._session.reporting():
+            with self._host.reporting():
                 self.refresh(library.bring_in(Path(name)))
 
     def _export(self) -> None:
         chosen = self.chosen
-        self._files.ask_where(
+        self._host.ask_where(
             "Export the model",
             chosen.name.replace(".", "-"),
             {"zip": "Model"},

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QComboBox, QDoubleSpinBox, QFileDialog, QFormLayout, QProgressBar
 
-from oct_studio.commands.sources import Sources
 from oct_studio.figures.style import Style
 from oct_studio.formats.tables.manifest import Row
 from oct_studio.gui import theme
@@ -17,15 +16,14 @@ from oct_studio.gui.pages import Page
 from oct_studio.gui.views.figure import FigureView
 from oct_studio.gui.widgets import button, column, label, row
 from oct_studio.learn import cards
+from oct_studio.pipeline.study import Study
 from oct_studio.plugin.contract import Training
+from oct_studio.plugin.host import Host
 from oct_studio.plugin.registry import find
-from oct_studio_plugins.segment import nnunet
 from oct_studio_plugins.segment.ui.models import TASK, Models
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from oct_studio.gui.window import Window
 
 _JOB = "retrain"
 _METHODS: dict[str, dict] = {
@@ -41,11 +39,13 @@ _ABOUT = (
 
 def _draw_losses(losses: dict[int, float], figure: "Figure", style: Style) -> None:
     figure.set_layout_engine("constrained")
-    figure.add_subplot(xlabel="Step", ylabel="Loss").plot(list(losses), list(losses.values()), color=theme.HAND)
+    figure.add_subplot(xlabel="Training step", ylabel="Training error").plot(
+        list(losses), list(losses.values()), color=theme.HAND
+    )
 
 
 class RetrainPage(Page):
-    def __init__(self, host: "Window") -> None:
+    def __init__(self, host: Host) -> None:
         super().__init__(host)
         self._folder: Path | None = None
         self._output = self._unfinished() or cards.new_model_folder(TASK)
@@ -63,8 +63,8 @@ class RetrainPage(Page):
         self.export_button = button("Export for nnU-Net…", self._export)
         self.progress, self.status = QProgressBar(textVisible=False, maximum=1000), label(style="muted", wrap=True)
         self.plot, self.losses = FigureView(), dict[int, float]()
-        self.plot.show_notice("The loss is drawn here while a model trains.")
-        self.models = Models(self.session, host.files, host.plugin_panels[TASK].list_models)
+        self.plot.show_notice("The training error is drawn here while a model trains.")
+        self.models = Models(host, host.panel(TASK).list_models)
         buttons = row(self.train_button, self.cancel_button, self.export_button)
         top = label("RETRAIN", "heading"), label(_ABOUT, "muted", wrap=True), form, buttons
         left = column(*top, self.progress, self.status, self.plot, spacing=10)
@@ -77,7 +77,7 @@ class RetrainPage(Page):
         self._plotting.timeout.connect(self._plot)
         host.jobs.progressed.connect(self._progressed)
         host.jobs.ended.connect(self._ended)
-        host.cohort.model.updated.connect(self.outdate)
+        host.worklist_changed.connect(self.outdate)
         self._show_state()
 
     def _unfinished(self) -> Path | None:
@@ -86,13 +86,13 @@ class RetrainPage(Page):
 
     def _paths(self) -> list[Path]:
         """The chosen folder, else the exams that the worklist shows, else the open exam."""
-        listed = [Path(entry.path) for entry in self.host.cohort.model.shown if entry.status != "Unreadable"]
-        opened = [self.session.document.path] if self.session.document else []
+        listed = [Path(entry.path) for entry in self.host.worklist(filtered=True) if entry.status != "Unreadable"]
+        opened = [self.host.path] if self.host.path else []
         return [self._folder] if self._folder else sorted(listed) or opened
 
     def refresh(self) -> None:
         paths = self._paths()
-        reviewed = sum(entry.status == "Reviewed" for entry in self.host.cohort.model.shown)
+        reviewed = sum(entry.status == "Reviewed" for entry in self.host.worklist(filtered=True))
         listed = f"The {len(paths):,} in the worklist; {reviewed:,} fully reviewed"
         self.source.setText(paths[0].name if len(paths) == 1 else listed)
 
@@ -101,14 +101,14 @@ class RetrainPage(Page):
         self._folder = Path(name) if name else None
         self.refresh()
 
-    def _sources(self) -> Sources:
-        return Sources([Row(path.name, path) for path in self._paths()])
+    def _study(self) -> Study:
+        return Study([Row(path.name, path) for path in self._paths()])
 
     def train(self) -> None:
-        options, output = self.host.plugin_panels[TASK].values, self._output
+        options, output = self.host.panel(TASK).values, self._output
         method = _METHODS[self.method.currentText()] or {"model": options["model"]}
-        training = Training(
-            output, exams=self._sources(), minutes=self.minutes.value(), device=options["device"], **method
+        training = Training.of(
+            output, exams=self._study(), minutes=self.minutes.value(), device=options["device"], **method
         )
 
         def show(card: cards.Card) -> str:
@@ -123,7 +123,7 @@ class RetrainPage(Page):
         if name := QFileDialog.getExistingDirectory(self, "Choose nnU-Net's raw data folder"):
             number = next(n for n in count(501) if not any(Path(name).glob(f"Dataset{n}_*")))
             target = Path(name) / f"Dataset{number}_OCT"
-            job = partial(nnunet.export, self._sources(), target)
+            job = partial(find(TASK).call, "train.nnunet:export", self._study(), target)
             self.host.jobs.run_apart(_JOB, "Exporting", job, lambda written: f"Wrote {written} B-scans to {target}.")
 
     def _plot(self) -> None:

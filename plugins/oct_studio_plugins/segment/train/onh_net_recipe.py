@@ -23,11 +23,11 @@ from oct_studio.measure.structure.thickness import thickness
 from oct_studio.plugin.contract import Training
 from oct_studio.simulate import TRUTH
 from oct_studio.simulate.looks import LookName
-from oct_studio_plugins.segment.evaluate import SCORED, overlap
 from oct_studio_plugins.segment.inference import label_scan
-from oct_studio_plugins.segment.job import ONH_NET, TASK, load_model
-from oct_studio_plugins.segment.onh_net.training import WIDTH, Cube, as_cube, simulated_scan, train_onh_net
+from oct_studio_plugins.segment.model import ONH_NET, TASK, load_model
 from oct_studio_plugins.segment.onh_net.volumes import SPACING_UM, on_grid, relabel, trace_cube
+from oct_studio_plugins.segment.train.evaluate import SCORED, overlap
+from oct_studio_plugins.segment.train.onh_net import WIDTH, Cube, as_cube, simulated_scan, train_onh_net
 
 STEPS = 600
 _STEPS_PER_EYE, _MOST_EYES = 30, 48
@@ -63,8 +63,8 @@ def _real_cubes(data: Path, device: torch.device) -> list[Cube]:
     return [as_cube(scan, device, label_scan(default, scan)) for scan in scans]
 
 
-def train(training: Training, data: Path, progress: Progress) -> Card:
-    device, steps, width = choose_device(training.device), training.most_steps(STEPS), training.width or WIDTH
+def train(training: Training, width: int, data: Path, progress: Progress) -> Card:
+    device, steps, width = choose_device(training.device), training.most_steps(STEPS), width or WIDTH
     if training.model:
         raise UserError("ONH-Net is trained from scratch, and takes no --model.")
     eyes = min(1 + (training.steps or STEPS) // _STEPS_PER_EYE, _MOST_EYES)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from oct_studio.core.tissues import Tissue
-from oct_studio_plugins.segment.examples import Pool, bits
+from oct_studio_plugins.segment.train.examples import Pool, bits
 
 #: The tissues whose place in each A-scan is kept, so that a crop can make them thinner or thicker.
 RESIZED = (Tissue.RNFL, Tissue.GCC, Tissue.RETINA, Tissue.CHOROID)

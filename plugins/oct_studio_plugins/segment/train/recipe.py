@@ -20,17 +20,17 @@ from oct_studio.learn.weights import load_network, save_model
 from oct_studio.plugin.contract import Training
 from oct_studio.simulate import make_eye, scan_eye, training_scan
 from oct_studio.simulate.looks import LOOKS
-from oct_studio_plugins.segment import public_data
-from oct_studio_plugins.segment.calibration import lean
-from oct_studio_plugins.segment.disc_labels import taper_layers
-from oct_studio_plugins.segment.evaluate import figures
-from oct_studio_plugins.segment.examples import Example, Pool, allowed_tissues, bits, example, simulated
 from oct_studio_plugins.segment.inference import guess_axial_um, label_scan
-from oct_studio_plugins.segment.job import ONH_NET, TASK, build
+from oct_studio_plugins.segment.model import ONH_NET, TASK, build
 from oct_studio_plugins.segment.network import LayerNet
-from oct_studio_plugins.segment.onh_net import recipe as onh_net
-from oct_studio_plugins.segment.retrain import retrain
-from oct_studio_plugins.segment.training import train_network
+from oct_studio_plugins.segment.parameters import TrainingOptions
+from oct_studio_plugins.segment.train import onh_net_recipe, public_data
+from oct_studio_plugins.segment.train.calibration import correct_rnfl_bias
+from oct_studio_plugins.segment.train.disc_labels import taper_layers
+from oct_studio_plugins.segment.train.evaluate import figures
+from oct_studio_plugins.segment.train.examples import Example, Pool, allowed_tissues, bits, example, simulated
+from oct_studio_plugins.segment.train.layer_net import train_network
+from oct_studio_plugins.segment.train.retrain import retrain
 
 STEPS = 17_000
 #: From this share of the training on, the network also learns from its own labels of other devices' scans.
@@ -103,12 +103,13 @@ def train(training: Training, progress: Progress) -> Card:
     An interrupted run of the same length goes on from its checkpoint.
     """
     data, folder, steps = training.data, training.output, training.most_steps(STEPS)
-    if training.width and training.architecture != ONH_NET:
-        raise UserError("--width is only for ONH-Net.")
+    options = TrainingOptions(**training.options)
+    if options.from_scratch and training.model:
+        raise UserError("--from-scratch takes no --model.")
     if data is None:
-        return retrain(training, progress)
-    if training.architecture == ONH_NET:
-        return onh_net.train(training, data, progress)
+        return retrain(training, options, progress)
+    if options.architecture == ONH_NET:
+        return onh_net_recipe.train(training, options.width, data, progress)
     device = choose_device(training.device)
     start = load_network(TASK, training.model, build)[0] if training.model else None
     if start and not isinstance(start, LayerNet):
@@ -130,7 +131,7 @@ def train(training: Training, progress: Progress) -> Card:
 
     checkpoint = folder / f"checkpoint-{steps}.safetensors"
     network = train_network(pools_at, steps, device, progress, checkpoint, training.minutes, start)
-    lean(network, peripapillary)
+    correct_rnfl_bias(network, peripapillary)
     command = f"oct-studio train {TASK} --data DATA {training.length_flags(steps)} --device {device.type} -o MODEL"
     if start:
         command = f"{read_card(model_folder(TASK, training.model)).command}; {command} --model MODEL --force"

@@ -9,7 +9,7 @@ DOWN, ACROSS = 1, 2
 
 
 @dataclass(frozen=True)
-class Chance:
+class RandomParams:
     count: int
     size: tuple[int, int]
     generator: torch.Generator
@@ -34,10 +34,12 @@ class Chance:
     def happens(self, odds: float) -> torch.Tensor:
         return self.uniform() < odds
 
-    def some(self, odds: float) -> tuple[torch.Tensor, "Chance"]:
-        """The crops that a rare and costly change befalls, and values for those alone."""
-        luck = torch.rand((), generator=torch.Generator().manual_seed(self.generator.initial_seed() + int(1e3 * odds)))
-        count = int(self.count * odds + luck)
+    def subset(self, odds: float) -> tuple[torch.Tensor, "RandomParams"]:
+        """A random share of the crops, for a costly augmentation: their indexes, and parameters for those alone."""
+        dither = torch.rand(
+            (), generator=torch.Generator().manual_seed(self.generator.initial_seed() + int(1e3 * odds))
+        )
+        count = int(self.count * odds + dither)
         return self.uniform().flatten().argsort()[:count], replace(self, count=count)
 
     def wave(self, axis: int, knots: int) -> torch.Tensor:

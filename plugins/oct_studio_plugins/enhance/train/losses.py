@@ -11,12 +11,13 @@ from torch.nn import functional
 
 from oct_studio.core.exam import Scan
 from oct_studio.learn.device import device_of
+from oct_studio.learn.loop import BatchSize
 from oct_studio_plugins.enhance.digital import enhance_digitally
 from oct_studio_plugins.enhance.job import enhance_bscans
 from oct_studio_plugins.enhance.network import Enhancer, inputs
-from oct_studio_plugins.enhance.perceptual import rmse
+from oct_studio_plugins.enhance.train.perceptual import rmse
 
-_BATCH = 4
+BATCH = 4
 _STRIP = 32
 _PERCEPTUAL_WEIGHT, _PERCEPTUAL_SIDE = 0.01, 32
 #: VGG costs more than the Enhancer, so it judges only every so-manyth step, with that much more weight.
@@ -38,7 +39,7 @@ class Pair:
 
 
 def vary(grey: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A B-scan mirrored, cropped, thinned and relit, as another device or export might give it."""
+    """A B-scan mirrored, cropped, resized and gamma-adjusted, as another device or export might give it."""
     depth, ascans = grey.shape
     top, bottom, left, right = (rng.random(4) ** 2 * (0.12, 0.35, 0.2, 0.2) * (depth, depth, ascans, ascans)).astype(
         int
@@ -56,6 +57,7 @@ def make_loss(
     network: Enhancer,
     draw: Callable[[np.random.Generator], np.ndarray],
     perceptual: Callable[[torch.Tensor, torch.Tensor], torch.Tensor] | None,
+    batch_size: BatchSize,
 ) -> Callable[[int, float], torch.Tensor]:
     """The paper's loss on B-scans from `draw`. The overview sees each whole, and the loss a few strips of it."""
     pairs: list[Pair] = []
@@ -65,7 +67,7 @@ def make_loss(
         rng = np.random.default_rng(step)
         pairs.append(Pair.of(draw(rng)))
         del pairs[:-_KEPT]
-        batch = [pairs[i] for i in rng.integers(len(pairs), size=_BATCH)]
+        batch = [pairs[i] for i in rng.integers(len(pairs), size=batch_size.count)]
         overviews = network.train().overview(torch.cat([pair.small for pair in batch]).to(device))
         made, wanted = [], []
         for pair, overview in zip(batch, overviews, strict=True):

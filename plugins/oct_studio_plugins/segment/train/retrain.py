@@ -11,11 +11,12 @@ import torch
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Scan
 from oct_studio.core.labels import LabelSet, Source
+from oct_studio.core.patient import patient_key
 from oct_studio.core.progress import Progress
 from oct_studio.core.tissues import BOUNDARIES, NAMES
-from oct_studio.learn import ranks, reviewed
+from oct_studio.learn import reviewed
 from oct_studio.learn.cards import LOSSES, Card, own_data
-from oct_studio.learn.device import choose_device
+from oct_studio.learn.device import choose_device, is_main_process
 from oct_studio.learn.public_sets import credits
 from oct_studio.learn.reviewed import Case
 from oct_studio.learn.weights import load_network, save_model
@@ -23,16 +24,17 @@ from oct_studio.measure.structure import comparison
 from oct_studio.plugin.contract import Training
 from oct_studio.simulate import training_scan
 from oct_studio_plugins.segment import specialists
-from oct_studio_plugins.segment.examples import Example, Pool, labelled, simulated
 from oct_studio_plugins.segment.inference import guess_axial_um, width_um
-from oct_studio_plugins.segment.job import ONH_NET, TASK, build, label_with
+from oct_studio_plugins.segment.model import ONH_NET, TASK, build, label_with
 from oct_studio_plugins.segment.network import LayerNet
-from oct_studio_plugins.segment.onh_net import training as onh_net
 from oct_studio_plugins.segment.onh_net.network import OnhNet
 from oct_studio_plugins.segment.onh_net.volumes import SPACING_UM
+from oct_studio_plugins.segment.parameters import TrainingOptions
 from oct_studio_plugins.segment.specialists import Specialists, network_for
-from oct_studio_plugins.segment.training import train_network
-from oct_studio_plugins.segment.tuning import fine_tune
+from oct_studio_plugins.segment.train import onh_net
+from oct_studio_plugins.segment.train.examples import Example, Pool, labelled, simulated
+from oct_studio_plugins.segment.train.fine_tuning import fine_tune
+from oct_studio_plugins.segment.train.layer_net import train_network
 
 _MINUTES, _MINUTES_FROM_SCRATCH = 2.0, 30.0
 _REHEARSED_EYES, _EYES_FROM_SCRATCH = 24, 400
@@ -41,14 +43,14 @@ _MOST_SCORED = 200
 Check = tuple[Scan, dict[int, LabelSet]]
 
 
-def retrain(training: Training, progress: Progress) -> Card:
+def retrain(training: Training, options: TrainingOptions, progress: Progress) -> Card:
     """An interrupted run on the same B-scans with the same settings goes on from its checkpoint."""
-    device, is_3d = choose_device(training.device), training.architecture == ONH_NET
+    device, is_3d = choose_device(training.device), options.architecture == ONH_NET
     old, old_card = load_network(TASK, training.model, build)
-    if not training.from_scratch and (is_3d or isinstance(old, OnhNet)):
+    if not options.from_scratch and (is_3d or isinstance(old, OnhNet)):
         raise UserError("ONH-Net cannot be fine-tuned. Train it with --from-scratch, or fine-tune a LayerNet.")
     if not (training.steps or training.minutes):
-        training = replace(training, minutes=_MINUTES_FROM_SCRATCH if training.from_scratch else _MINUTES)
+        training = replace(training, minutes=_MINUTES_FROM_SCRATCH if options.from_scratch else _MINUTES)
     old.to(device)
     cases = reviewed.cases(training.exams, progress)
     kept = reviewed.held_out({case.patient for case in cases})
@@ -56,14 +58,14 @@ def retrain(training: Training, progress: Progress) -> Card:
     checkpoint = _checkpoint(training, old_card, own)
     checks: list[Check] = [(case.scan, {0: case.labels}) for case in cases if case.patient in kept]
     if is_3d:
-        new, design, checks = _onh_net(training, kept, device, progress, checkpoint)
+        new, design, checks = _onh_net(training, options.width or onh_net.WIDTH, kept, device, progress, checkpoint)
     else:
-        new, design = _layer_net(training, old, own, device, progress, checkpoint)
+        new, design = _layer_net(training, options, old, own, device, progress, checkpoint)
     progress(1, "Comparing the models")
     card = _card(training, old_card, design, own, new)
     card = replace(card, figures=_comparison(old, new, checks, len(kept), len({case.patient for case in cases} - {""})))
     save_model(new, card, training.output)
-    for path in training.output.glob("checkpoint-*.safetensors") if ranks.rank() == 0 else ():
+    for path in training.output.glob("checkpoint-*.safetensors") if is_main_process() else ():
         path.unlink()
     return card
 
@@ -86,7 +88,13 @@ def _example(case: Case, reader: LayerNet) -> Example:
 
 
 def _layer_net(
-    training: Training, old: Any, own: list[Case], device: torch.device, progress: Progress, checkpoint: Path
+    training: Training,
+    options: TrainingOptions,
+    old: Any,
+    own: list[Case],
+    device: torch.device,
+    progress: Progress,
+    checkpoint: Path,
 ) -> tuple[torch.nn.Module, dict[str, Any]]:
     starts = [network_for(old, case.scan) for case in own]
     start = (
@@ -95,12 +103,12 @@ def _layer_net(
     progress(0, "Preparing the B-scans")
     examples, steps = [_example(case, start) for case in own], training.most_steps(0)
     eyes = min(
-        _EYES_FROM_SCRATCH if training.from_scratch else _REHEARSED_EYES,
+        _EYES_FROM_SCRATCH if options.from_scratch else _REHEARSED_EYES,
         steps,
         round(60 * (training.minutes or 99)) + 1,
     )
     others = simulated(training_scan(seed, bscans=2) for seed in range(eyes))
-    if training.from_scratch:
+    if options.from_scratch:
         pools = [Pool(3, examples), Pool(1, others)]
         network = train_network(lambda *_: pools, steps, device, progress, checkpoint, minutes=training.minutes)
         return network, asdict(network.design)
@@ -111,14 +119,14 @@ def _layer_net(
 
 
 def _onh_net(
-    training: Training, kept: set[str], device: torch.device, progress: Progress, checkpoint: Path
+    training: Training, width: int, kept: set[str], device: torch.device, progress: Progress, checkpoint: Path
 ) -> tuple[torch.nn.Module, dict[str, Any], list[Check]]:
     """It sees whole cubes, in which only the reviewed B-scans have labels."""
     cubes, checks = [], list[Check]()
     for exam in training.exams:
         for scan in exam.scans:
             sets = {b: labels.part(np.s_[b : b + 1]) for b, labels in reviewed.reviewed_sets(scan).items()}
-            if sets and reviewed.patient_of(exam) in kept:
+            if sets and patient_key(exam.details.patient) in kept:
                 checks.append((replace(scan, label_sets={}, enhanced=None), sets))
             elif sets:
                 sparse = LabelSet.of(np.zeros(scan.shape, np.uint8), Source.NONE)
@@ -127,7 +135,6 @@ def _onh_net(
                 for bscan, one in sets.items():
                     sparse.volume[max(bscan - reach, 0) : bscan + reach + 1] = one.volume * one.gradable[:, None]
                 cubes.append(onh_net.as_cube(scan, device, sparse))
-    width = training.width or onh_net.WIDTH
     network = onh_net.train_onh_net(
         width, cubes, training.most_steps(0), device, progress, training.minutes, checkpoint
     )
@@ -136,14 +143,13 @@ def _onh_net(
 
 def _card(training: Training, old: Card, design: dict[str, Any], own: list[Case], model: torch.nn.Module) -> Card:
     patients, uncoded = len({case.patient for case in own} - {""}), sum(not case.patient for case in own)
-    use = f"{len(own)} reviewed B-scans, of {patients} patients" + f" and, for {uncoded}, of unknown ones" * bool(
-        uncoded
-    )
-    yours = own_data("your scans", use)
+    unknown = f" and, for {uncoded}, of unknown ones" if uncoded else ""
+    yours = own_data("your scans", f"{len(own)} reviewed B-scans, of {patients} patients{unknown}")
     is_3d = isinstance(model, OnhNet)
     command = f"oct-studio train {TASK} EXAM... {training.length_flags(0)} -o MODEL"
     limits = ["B-scans that were accepted as the old model drew them favour that model in the comparison."]
-    limits += ["Exams without a patient code were trained on, and may be of held-out patients."] * bool(uncoded)
+    if uncoded:
+        limits.append("Exams without a patient code were trained on, and may be of held-out patients.")
     card = replace(old, name=f"{'ONH-Net' if is_3d else 'LayerNet'} ({training.output.resolve().name})", network=design)
     if isinstance(model, Specialists):
         scope = f"What it learned last applies to scans of {specialists.describe(model.kinds[0])}."
@@ -154,9 +160,10 @@ def _card(training: Training, old: Card, design: dict[str, Any], own: list[Case]
         simulation = old.learned_from_simulation or any(case.simulated for case in own)
         data, command = [*old.data, yours], f"{command}, from {old.name}"
         return replace(card, command=command, data=data, limits=limits, learned_from_simulation=simulation)
+    architecture = f" --architecture {ONH_NET} --width {design['width']}" if is_3d else ""
     return replace(
         card,
-        command=f"{command} --from-scratch" + f" --architecture {ONH_NET} --width {design.get('width')}" * is_3d,
+        command=f"{command} --from-scratch{architecture}",
         data=[yours, *credits({} if is_3d else {"simulated eyes": "B-scans with their true labels"})],
         terms="Your own terms.",
         limits=["It has seen no real scans but these.", *limits],
@@ -175,9 +182,9 @@ def _comparison(old: Any, new: Any, checks: list[Check], kept: int, patients: in
     for scan, sets in checks:
         unit = scan.geometry.axial_um if scaled else 1
         columns[0] += [one.surfaces()[0] * unit for one in sets.values()]
-        for found, model in zip(columns[1:], (old, new), strict=True):
+        for answer, model in zip(columns[1:], (old, new), strict=True):
             labels = label_with(model.eval(), scan)
-            found += [labels.traced(bscan)[0] * unit for bscan in sets]
+            answer += [labels.traced(bscan)[0] * unit for bscan in sets]
     truth, *answers = map(np.hstack, columns)
     rows = {}
     for surface, title in enumerate(BOUNDARIES.values()):
@@ -190,7 +197,7 @@ def _comparison(old: Any, new: Any, checks: list[Check], kept: int, patients: in
             )
     before, after = (comparison.of_surfaces(answer, truth) for answer in answers)
     for tissue in (tissue for tissue in before if tissue in after):
-        rows[f"{NAMES[tissue]}, Dice"] = [round(found[tissue].dice, 3) for found in (before, after)], "higher"
+        rows[f"{NAMES[tissue]}, Dice"] = [round(scores[tissue].dice, 3) for scores in (before, after)], "higher"
     return [
         {"what": "Held out", "value": f"{len(columns[0])} B-scans of {kept} of the {patients} patients"},
         *(

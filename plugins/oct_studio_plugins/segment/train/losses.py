@@ -6,8 +6,8 @@ import torch
 from torch.nn import functional
 
 from oct_studio.core.tissues import Tissue
-from oct_studio_plugins.segment.examples import ANY
 from oct_studio_plugins.segment.network import TISSUES
+from oct_studio_plugins.segment.train.examples import ANY
 
 #: What the flags and the pixels count, beside Dice.
 _FLAG_WEIGHT, _PIXEL_WEIGHT = 0.16, 0.4
@@ -50,8 +50,8 @@ def dice_loss(logits: torch.Tensor, allowed: torch.Tensor) -> torch.Tensor:
     """
     members, width = members_of(allowed), allowed.shape[-1]
     truth = (members[:, _LAYERS] * (members.sum(dim=1, keepdim=True) == 1)).float()
-    found = logits.softmax(dim=1)[:, _LAYERS] * (truth + 1 - members[:, _LAYERS])
-    both, true, given = (pixels.sum(dim=(2, 3)) for pixels in (found * truth, truth, found))
+    predicted = logits.softmax(dim=1)[:, _LAYERS] * (truth + 1 - members[:, _LAYERS])
+    both, true, given = (pixels.sum(dim=(2, 3)) for pixels in (predicted * truth, truth, predicted))
     return ((1 - (2 * both + width / 5) / (given + true + width / 5)) * (true > width / 2)).mean()
 
 

@@ -12,8 +12,8 @@ from oct_studio.core.surfaces import fill_partial
 from oct_studio.core.tissues import SURFACES, Tissue, top_of
 from oct_studio.formats.scans import vol
 from oct_studio.learn.public_sets import pictures_in, read_grey
-from oct_studio_plugins.segment.disc_labels import PERIPAPILLARY_UM, around_disc
-from oct_studio_plugins.segment.examples import Example, allowed_tissues, bits, example
+from oct_studio_plugins.segment.train.disc_labels import PERIPAPILLARY_UM, around_disc
+from oct_studio_plugins.segment.train.examples import Example, allowed_tissues, bits, example
 
 _MACULA_UM = (3.87, 11.2)
 _DISC = 255

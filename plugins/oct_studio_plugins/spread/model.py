@@ -1,7 +1,8 @@
 """Find a boundary between key B-scans, by learning from the keys what it looks like.
 
 Lines are `(bscan, ascan)` in rows. The keys' lines are interpolated along the eye's motion. A tiny network then
-looks for the boundary in a band around that, and is believed as far as it would have helped on the keys.
+looks for the boundary in a band around that. Its correction is weighted and smoothed as suits the keys best, when
+each is left out in turn.
 """
 
 from itertools import product
@@ -95,7 +96,7 @@ def _learn(bands: torch.Tensor, rows: torch.Tensor, progress: Progress) -> nn.Mo
 
 
 def _median_rows(network: nn.Module, bands: torch.Tensor, expected: torch.Tensor, spread: float) -> np.ndarray:
-    """Where the network puts the boundary, leaning to the rows `expected`, which are about `spread` out."""
+    """The boundary's posterior median, under a Laplace prior about the rows `expected` with the scale `spread`."""
 
     def score(part: torch.Tensor) -> torch.Tensor:
         return torch.as_tensor(network(part.contiguous(memory_format=torch.channels_last)))[:, 0]
@@ -103,8 +104,8 @@ def _median_rows(network: nn.Module, bands: torch.Tensor, expected: torch.Tensor
     with inferring():
         scores = torch.cat([score(part) + score(part.flip(1, 3)).flip(2) for part in bands.split(2)]) / 2
         away = (torch.arange(2 * _REACH, device=bands.device)[:, None] - expected[:, None]).abs()
-        chance = (scores - away / spread).softmax(dim=1)
-        below_median = ((0.5 - chance.cumsum(dim=1) + chance) / chance.clamp(1e-9)).clamp(0, 1)
+        probability = (scores - away / spread).softmax(dim=1)
+        below_median = ((0.5 - probability.cumsum(dim=1) + probability) / probability.clamp(1e-9)).clamp(0, 1)
         return (below_median.sum(dim=1) - 0.5).cpu().numpy()
 
 
@@ -129,13 +130,13 @@ def follow(
     # What interpolation would have made of each key without it.
     blind = np.stack([(interpolated(lines - moved, [k for k in keys if k != key]) + moved)[key] for key in keys])
     spread = 2 + 3 * float(np.abs(blind - lines[keys]).mean()) / step
-    found = (_median_rows(network, bands, in_band(middles), spread) - _REACH) * step + middles
+    predicted = (_median_rows(network, bands, in_band(middles), spread) - _REACH) * step + middles
 
     def blend(start: np.ndarray, seen: np.ndarray, trust: float, smoothing: float) -> np.ndarray:
         return start + trust * ndimage.gaussian_filter(seen - start, (0, smoothing), mode="nearest")
 
     best = min(
         product((0.5, 0.75, 1), (0.7, 2, 5, 12, 30)),
-        key=lambda choice: float(np.abs(blend(blind, found[keys], *choice) - lines[keys]).mean()),
+        key=lambda choice: float(np.abs(blend(blind, predicted[keys], *choice) - lines[keys]).mean()),
     )
-    return blend(guess, found, *best)
+    return blend(guess, predicted, *best)

@@ -8,9 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from oct_studio.commands.arguments import Run, add_inputs, facts_from, rows_from
+from oct_studio.commands.arguments import Run, add_inputs, study_from
 from oct_studio.commands.console import Meter
-from oct_studio.commands.sources import Sources
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam
 from oct_studio.core.facts import Facts
@@ -56,7 +55,8 @@ def export(exams: Sequence[Exam], target: Path, progress: Progress = quiet) -> i
             "ignore": IGNORE,
         }
         about = {"channel_names": {"0": "OCT"}, "labels": labels, "numTraining": len(cases), "file_ending": ".nii.gz"}
-        about["description"] = "Reviewed OCT B-scans" + ", simulated ones among them" * any(c.simulated for c in cases)
+        simulated = ", simulated ones among them" if any(case.simulated for case in cases) else ""
+        about["description"] = f"Reviewed OCT B-scans{simulated}"
         (folder / "dataset.json").write_text(json.dumps(about, indent=2))
         if kept:
             (folder / "splits_final.json").write_text(json.dumps([split], indent=2))
@@ -69,7 +69,7 @@ def configure(parser: argparse.ArgumentParser) -> Run:
 
     def run(arguments: argparse.Namespace) -> bool:
         meter = Meter()
-        count = export(Sources(rows_from(arguments), facts_from(arguments)), arguments.output, meter)
+        count = export(study_from(arguments), arguments.output, meter)
         meter.clear()
         print(f"Wrote {count} B-scans to {arguments.output}")
         return True

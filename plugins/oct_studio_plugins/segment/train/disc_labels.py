@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from oct_studio.core.surfaces import trace, with_surroundings
 from oct_studio.core.tissues import Tissue
-from oct_studio_plugins.segment.examples import ANY, Example, allowed_tissues, bits, example
+from oct_studio_plugins.segment.train.examples import ANY, Example, allowed_tissues, bits, example
 
 PERIPAPILLARY_UM = (2.6, 10.0)
 

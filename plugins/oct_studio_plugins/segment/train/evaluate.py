@@ -9,24 +9,24 @@ from oct_studio.formats.scans import vol
 from oct_studio.measure.structure.thickness import thickness
 from oct_studio_plugins.segment.inference import label_scan
 from oct_studio_plugins.segment.network import LayerNet
-from oct_studio_plugins.segment.public_data import peripapillary_scans
+from oct_studio_plugins.segment.train.public_data import peripapillary_scans
 
 SCORED = (Tissue.RNFL, Tissue.GCC, Tissue.RETINA, Tissue.RPE, Tissue.CHOROID)
 
 
-def overlap(found: np.ndarray, truth: np.ndarray) -> np.ndarray:
+def overlap(predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Dice, sensitivity and specificity `(3, tissue)` of the scored tissues."""
     count = len(Tissue)
-    table = np.bincount((truth * np.uint8(count) + found).ravel(), minlength=count**2).reshape(count, count)
+    table = np.bincount((truth * np.uint8(count) + predicted).ravel(), minlength=count**2).reshape(count, count)
     both, true, given = (counts[list(SCORED)] for counts in (table.diagonal(), table.sum(axis=1), table.sum(axis=0)))
     specificity = 1 - (given - both) / (table.sum() - true)
     return np.array([2 * both / np.maximum(true + given, 1), both / np.maximum(true, 1), specificity])
 
 
-def dice(found: np.ndarray, truth: np.ndarray, disc: np.ndarray) -> np.ndarray:
+def dice(predicted: np.ndarray, truth: np.ndarray, disc: np.ndarray) -> np.ndarray:
     """Dice of each scored tissue in one B-scan, over the A-scans that have other retina and no disc."""
     columns = (truth == Tissue.RETINA).any(axis=0) & ~disc.any(axis=0)
-    return overlap(found[:, columns], truth[:, columns])[0]
+    return overlap(predicted[:, columns], truth[:, columns])[0]
 
 
 def peripapillary_dice(network: LayerNet, folder: Path) -> dict[str, float]:

@@ -9,11 +9,11 @@ from torch.nn import functional
 from oct_studio.core.progress import Progress
 from oct_studio.learn.device import device_of
 from oct_studio.learn.loop import fit
-from oct_studio_plugins.segment.calibration import temper
-from oct_studio_plugins.segment.crops import Cropper
-from oct_studio_plugins.segment.examples import ANY, Example, Pool
-from oct_studio_plugins.segment.losses import members_of, pixel_weights, whole_loss
 from oct_studio_plugins.segment.network import LayerNet
+from oct_studio_plugins.segment.train.calibration import scale_temperature
+from oct_studio_plugins.segment.train.crops import Cropper
+from oct_studio_plugins.segment.train.examples import ANY, Example, Pool
+from oct_studio_plugins.segment.train.losses import members_of, pixel_weights, whole_loss
 
 _OWN, _REHEARSED = 5, 1
 _LEARNING_RATES = (4e-4, 4e-4)
@@ -46,14 +46,14 @@ def fine_tune(
         with torch.no_grad():
             old_logits, old_flags = start(images)
             wanted = old_logits.masked_fill(members_of(allowed) == 0, -1e4).softmax(dim=1)
-        logits, found = network(images)
+        logits, flag_logits = network(images)
         weights = pixel_weights(allowed).clamp(min=_UNLABELLED_WEIGHT)
         apart = functional.kl_div(logits.log_softmax(dim=1), wanted, reduction="none").sum(dim=1)
         flag_loss = functional.binary_cross_entropy_with_logits(
-            found, flags.where(flags.isfinite(), old_flags.sigmoid())
+            flag_logits, flags.where(flags.isfinite(), old_flags.sigmoid())
         )
         return whole_loss(logits, allowed, (weights * apart).mean(), flag_loss)
 
     fit(network, loss_at, steps, progress, checkpoint, _LEARNING_RATES, minutes)
-    temper(network, batch_at)
+    scale_temperature(network, batch_at)
     return network

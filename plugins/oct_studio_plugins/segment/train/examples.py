@@ -11,7 +11,7 @@ from oct_studio.core.surfaces import possible_tissues
 from oct_studio.core.tissues import Tissue
 from oct_studio.simulate import TRUTH
 from oct_studio_plugins.segment.network import Design
-from oct_studio_plugins.segment.prepare import normalise, resample, without_padding
+from oct_studio_plugins.segment.preprocess import normalise, resample, without_padding
 
 ANY = 0xFF
 
@@ -70,11 +70,11 @@ def example(
     allowed = allowed[picked_rows][:, picked]
     image = normalise(resample(without_padding(grey[None]), rows, columns))[0].half().numpy()
     retina = (allowed & bits(Tissue.VITREOUS, Tissue.NOISE)) == 0
-    found = np.flatnonzero(retina.any(axis=0))
+    layered = np.flatnonzero(retina.any(axis=0))
     centre = np.full(columns, rows / 2)
-    if len(found):
-        middles = np.arange(rows) @ retina[:, found] / retina[:, found].sum(axis=0)
-        centre = np.interp(np.arange(columns), found, middles)
+    if len(layered):
+        middles = np.arange(rows) @ retina[:, layered] / retina[:, layered].sum(axis=0)
+        centre = np.interp(np.arange(columns), layered, middles)
     return Example(image, allowed, flags[:, picked], centre, axial_um * depth / rows, lateral_um * ascans / columns)
 
 

@@ -11,14 +11,14 @@ from oct_studio.core.progress import Progress
 from oct_studio.formats.scans import vol
 from oct_studio.learn.cards import Card, own_data
 from oct_studio.learn.device import choose_device
-from oct_studio.learn.loop import fit
+from oct_studio.learn.loop import BatchSize, fit
 from oct_studio.learn.public_sets import TERMS, credits, pictures_in, read_grey
 from oct_studio.learn.weights import load_network, save_model
 from oct_studio.plugin.contract import Training
 from oct_studio_plugins.enhance.job import TASK
 from oct_studio_plugins.enhance.network import Enhancer
-from oct_studio_plugins.enhance.perceptual import PerceptualLoss
-from oct_studio_plugins.enhance.training import make_loss, mean_ssim, vary
+from oct_studio_plugins.enhance.train.losses import BATCH, make_loss, mean_ssim, vary
+from oct_studio_plugins.enhance.train.perceptual import PerceptualLoss
 
 STEPS = 3000
 _ADAPT_STEPS = 400
@@ -57,9 +57,9 @@ def _from_scratch(training: Training, data: Path, progress: Progress) -> tuple[E
         return vary(read_grey(files[rng.integers(len(files))]), rng)
 
     network = Enhancer().to(device)
-    fit(
-        network, make_loss(network, draw, PerceptualLoss(device)), steps, progress, None, (2e-3, 1e-2), training.minutes
-    )
+    batch = BatchSize(BATCH)
+    loss_at = make_loss(network, draw, PerceptualLoss(device), batch)
+    fit(network, loss_at, steps, progress, None, (2e-3, 1e-2), training.minutes, batch)
     what = "SSIM against the digital result on real scans that it did not train on, "
     return network, Card(
         name=f"Enhancer ({training.output.resolve().name})",
@@ -94,7 +94,8 @@ def _adapt(training: Training, progress: Progress) -> tuple[Enhancer, Card]:
     network, card = load_network(TASK, training.model, Enhancer)
     network.to(choose_device(training.device))
     before, steps = mean_ssim(network, checks), training.most_steps(_ADAPT_STEPS)
-    fit(network, make_loss(network, draw, None), steps, progress, None, (2e-4, 5e-4), training.minutes)
+    batch = BatchSize(BATCH)
+    fit(network, make_loss(network, draw, None, batch), steps, progress, None, (2e-4, 5e-4), training.minutes, batch)
     yours = own_data("your scans", f"{len(bscans)} B-scans")
     return network, replace(
         card,

@@ -1,58 +1,58 @@
-"""Cut crops out of examples, in the shapes of other eyes."""
+"""Geometric augmentation: cut crops out of examples, with random warps and layer thicknesses."""
 
 import torch
 from torch.nn import functional
 
 from oct_studio.core.tissues import Tissue
-from oct_studio_plugins.segment.crops.bank import CENTRE, MEMBRANE, READABLE, RESIZED, THICKNESS, TOP, Bank
-from oct_studio_plugins.segment.crops.chance import ACROSS, DOWN, Chance
-from oct_studio_plugins.segment.crops.looks import is_background, running_mean
-from oct_studio_plugins.segment.examples import ANY, bits
 from oct_studio_plugins.segment.network import Design
+from oct_studio_plugins.segment.train.crops.bank import CENTRE, MEMBRANE, READABLE, RESIZED, THICKNESS, TOP, Bank
+from oct_studio_plugins.segment.train.crops.intensity import is_background, running_mean
+from oct_studio_plugins.segment.train.crops.random_params import ACROSS, DOWN, RandomParams
+from oct_studio_plugins.segment.train.examples import ANY, bits
 
 
-def warp(bank: Bank, design: Design, chance: Chance) -> tuple[torch.Tensor, ...]:
+def warp(bank: Bank, design: Design, rand: RandomParams) -> tuple[torch.Tensor, ...]:
     """Scale, mirror, flatten, tilt and bend, by moving whole A-scans, and change the tissues' thickness.
 
     Gives images, allowed tissues, and for each A-scan whether it is readable and crosses Bruch's membrane.
     """
-    (rows, width), which = chance.size, bank.pick(chance.uniform())
+    (rows, width), which = rand.size, bank.pick(rand.uniform())
     last = bank.ascans[which] - 1
-    row_step = design.axial_um / bank.axial_um[which] * chance.log_uniform(0.78, 1.28)
-    column_step = (design.lateral_um / bank.lateral_um[which] * chance.log_uniform(0.55, 1.6)).minimum(last / width)
-    half, across = column_step * width / 2, chance.places(ACROSS) - (width - 1) / 2
-    x = (chance.uniform() * last).clamp(half, last - half) + across * column_step * chance.normal(1).sign()
+    row_step = design.axial_um / bank.axial_um[which] * rand.log_uniform(0.78, 1.28)
+    column_step = (design.lateral_um / bank.lateral_um[which] * rand.log_uniform(0.55, 1.6)).minimum(last / width)
+    half, across = column_step * width / 2, rand.places(ACROSS) - (width - 1) / 2
+    x = (rand.uniform() * last).clamp(half, last - half) + across * column_step * rand.normal(1).sign()
     columns = bank.columns(which, x)
 
     tilt = (columns[CENTRE] * across).sum(dim=2, keepdim=True) / across.square().sum()
-    centre = columns[CENTRE].mean(dim=2, keepdim=True) + tilt * across * chance.uniform(0, 1.67).clamp(max=1)
-    far = chance.happens(0.1)  # Mostly vitreous or sclera, as much of a whole B-scan is.
-    shift = chance.normal(32) * (1 + 4.3 * far) + chance.normal(0.4) * across
-    shift = shift + chance.uniform(0, 7) * chance.wave(ACROSS, 4)
-    shift = shift + chance.normal(0.45, 1, width) * chance.happens(0.12)  # Jitter between A-scans.
-    y = centre + (chance.places(DOWN) - rows / 2 + shift) * row_step
+    centre = columns[CENTRE].mean(dim=2, keepdim=True) + tilt * across * rand.uniform(0, 1.67).clamp(max=1)
+    far = rand.happens(0.1)  # Mostly vitreous or sclera, as much of a whole B-scan is.
+    shift = rand.normal(32) * (1 + 4.3 * far) + rand.normal(0.4) * across
+    shift = shift + rand.uniform(0, 7) * rand.wave(ACROSS, 4)
+    shift = shift + rand.normal(0.45, 1, width) * rand.happens(0.12)  # Jitter between A-scans.
+    y = centre + (rand.places(DOWN) - rows / 2 + shift) * row_step
 
-    swollen, rare = chance.some(0.08)
+    swollen, subset = rand.subset(0.08)
     swelling = torch.ones_like(x)
-    swelling[swollen] += rare.uniform(0.3, 2) * rare.wave(ACROSS, 2).abs().clamp(max=1)
+    swelling[swollen] += subset.uniform(0.3, 2) * subset.wave(ACROSS, 2).abs().clamp(max=1)
     for tissue, odds, factor, focus in (
-        (Tissue.CHOROID, 0.25, chance.log_uniform(0.35, 1.5), 1),
+        (Tissue.CHOROID, 0.25, rand.log_uniform(0.35, 1.5), 1),
         (Tissue.RETINA, 1, swelling, 1),
-        (Tissue.GCC, 0.15, chance.uniform(0.5, 1), 1),
+        (Tissue.GCC, 0.15, rand.uniform(0.5, 1), 1),
         (
             Tissue.RNFL,
             0.5,
-            chance.log_uniform(0.1, 1.6) * (0.3 * chance.wave(ACROSS, 3)).exp(),
-            chance.log_uniform(1.5, 40),
+            rand.log_uniform(0.1, 1.6) * (0.3 * rand.wave(ACROSS, 3)).exp(),
+            rand.log_uniform(1.5, 40),
         ),
     ):
-        y = _resize(tissue, factor.where(chance.happens(odds), 1), focus, y, columns)
+        y = _resize(tissue, factor.where(rand.happens(odds), 1), focus, y, columns)
 
     images, allowed = bank.pixels(which, y, x), bank.allowed(which, y, x)
     outside = (y <= -0.5) | (y >= bank.depth[which] - 0.5)
     allowed = allowed.masked_fill(outside & ~is_background(allowed), ANY)
-    if rare.count:
-        images[swollen] *= _cysts(allowed[swollen] == bits(Tissue.RETINA), rare)
+    if subset.count:
+        images[swollen] *= _cysts(allowed[swollen] == bits(Tissue.RETINA), subset)
     return images, allowed, _readable(columns[READABLE], allowed), columns[MEMBRANE]
 
 
@@ -86,9 +86,9 @@ def _readable(known: torch.Tensor, allowed: torch.Tensor) -> torch.Tensor:
     return known.masked_fill((known == 1) & ~in_view, torch.nan).masked_fill(empty, 0)
 
 
-def _cysts(retina: torch.Tensor, chance: Chance) -> torch.Tensor:
+def _cysts(retina: torch.Tensor, rand: RandomParams) -> torch.Tensor:
     """The dimming by dark spaces within the retina, as in oedema and schisis."""
     share = retina.cumsum(dim=1) / retina.sum(dim=1, keepdim=True).clamp(min=1)
-    blobs = chance.texture(chance.uniform(4, 25), chance.uniform(0.6, 5))
-    room = 2.5 * (1 - (share - 0.45).abs() / 0.35).clamp(max=0.5) + chance.wave(ACROSS, 2)
-    return 1 - chance.uniform(0.6, 1) * running_mean(1.0 * (retina & (share < 0.85) & (blobs + room > 1)), 3, DOWN)
+    blobs = rand.texture(rand.uniform(4, 25), rand.uniform(0.6, 5))
+    room = 2.5 * (1 - (share - 0.45).abs() / 0.35).clamp(max=0.5) + rand.wave(ACROSS, 2)
+    return 1 - rand.uniform(0.6, 1) * running_mean(1.0 * (retina & (share < 0.85) & (blobs + room > 1)), 3, DOWN)

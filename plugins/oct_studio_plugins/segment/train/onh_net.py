@@ -11,7 +11,7 @@ from oct_studio.core.labels import LabelSet
 from oct_studio.core.progress import Progress, quiet, share_of
 from oct_studio.core.tissues import Tissue
 from oct_studio.learn.device import device_of
-from oct_studio.learn.loop import fit
+from oct_studio.learn.loop import BatchSize, fit
 from oct_studio.simulate import TRUTH, make_eye, scan_eye
 from oct_studio.simulate.looks import LookName
 from oct_studio_plugins.segment.network import TISSUES
@@ -39,14 +39,14 @@ def as_cube(scan: Scan, device: torch.device, labels: LabelSet | None = None, en
 def jaccard_distance(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     """Averaged over the tissues, on the voxels that are labelled."""
     truth = functional.one_hot(labels.long(), TISSUES + 1)[..., 1:].flatten(0, -2).float()
-    found = logits.movedim(1, -1).softmax(dim=-1).flatten(0, -2) * truth.sum(dim=1, keepdim=True)
-    both = (found * truth).sum(dim=0)
-    either = found.square().sum(dim=0) + truth.sum(dim=0) - both
+    predicted = logits.movedim(1, -1).softmax(dim=-1).flatten(0, -2) * truth.sum(dim=1, keepdim=True)
+    both = (predicted * truth).sum(dim=0)
+    either = predicted.square().sum(dim=0) + truth.sum(dim=0) - both
     return 1 - ((both + 100) / (either + 100)).mean()
 
 
 def _patch(cube: Cube, side: int, rows: int, rng: np.random.Generator) -> Cube:
-    """A box near the retina, mirrored, turned, tilted and relit."""
+    """A box near the retina, augmented with flips, tilt and gamma."""
     volume, labels = cube
     bscans, depth, ascans = volume.shape
     spread = 0.1 if rng.random() < 0.4 else 0.4
@@ -78,16 +78,17 @@ def train_stage(
     """Train the part `trained` of a network."""
     device = device_of(network)
     count, side, rows = _GPU_BATCH if device.type == "cuda" else _BATCH
+    batch = BatchSize(count)
 
     def loss_at(step: int, done: float) -> torch.Tensor:
         rng = np.random.default_rng([seed, step])
-        patches = (_patch(cubes[i], side, rows, rng) for i in rng.integers(len(cubes), size=count))
+        patches = (_patch(cubes[i], side, rows, rng) for i in rng.integers(len(cubes), size=batch.count))
         images, labels = zip(*patches, strict=True)
         logits = network.train()(as_input(np.stack(images), device))
         return jaccard_distance(logits, torch.from_numpy(np.stack(labels)).to(device))
 
     rates = (8e-3, 8e-3) if trained is network else (1e-3, 1e-3)
-    fit(trained, loss_at, steps, progress, checkpoint, rates, minutes)
+    fit(trained, loss_at, steps, progress, checkpoint, rates, minutes, batch)
     network.eval()
 
 

@@ -1,4 +1,4 @@
-"""Random crops of examples, changed to look like other eyes and other devices. Whole batches are made on the device."""
+"""Random crops, augmented with warps, intensity changes and artifacts. Whole batches are made on the device."""
 
 import math
 import random
@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import torch
 
-from oct_studio_plugins.segment.crops.bank import Bank
-from oct_studio_plugins.segment.crops.chance import Chance
-from oct_studio_plugins.segment.crops.looks import add_noise, relight, spoil
-from oct_studio_plugins.segment.crops.shapes import warp
-from oct_studio_plugins.segment.examples import Pool
 from oct_studio_plugins.segment.network import Design
+from oct_studio_plugins.segment.train.crops.bank import Bank
+from oct_studio_plugins.segment.train.crops.intensity import add_artifacts, add_noise, vary_brightness
+from oct_studio_plugins.segment.train.crops.random_params import RandomParams
+from oct_studio_plugins.segment.train.crops.warps import warp
+from oct_studio_plugins.segment.train.examples import Pool
 
 CROP = (256, 96)
 #: What the examples on the device may take: a share of a GPU's memory, and otherwise bytes.
@@ -21,12 +21,12 @@ _CROPS_EACH = 40
 
 
 class Cropper:
-    """A batch rests on its step alone, and follows the pools' odds evenly and in order."""
+    """Draws batches of `count` crops. A batch depends only on its step, and is stratified by the pools' weights."""
 
     def __init__(
         self, pools: Sequence[Pool], design: Design, device: torch.device, count: int, size: tuple[int, int] = CROP
     ) -> None:
-        self.pools, self._design, self._device, self._count, self._size = list(pools), design, device, count, size
+        self.pools, self._design, self._device, self.count, self._size = list(pools), design, device, count, size
         examples = [one for pool in pools for one in pool.examples]
         room = _GPU_SHARE * torch.cuda.mem_get_info()[1] if device.type == "cuda" else _MOST_BYTES
         self._share = room / sum(one.image.nbytes + one.allowed.nbytes for one in examples)
@@ -46,9 +46,9 @@ class Cropper:
 
     def __call__(self, step: int) -> list[torch.Tensor]:
         """The network's input `(n, 1, depth, ascan)`, the allowed tissues `(n, depth, ascan)`, and the flags."""
-        chance = Chance(self._count, self._size, torch.Generator(self._device).manual_seed(step))
-        images, allowed, readable, membrane = warp(self._bank(step), self._design, chance)
-        images = add_noise(relight(images, allowed, chance), chance)
-        images, allowed, readable = spoil(images, allowed, readable, chance)
+        rand = RandomParams(self.count, self._size, torch.Generator(self._device).manual_seed(step))
+        images, allowed, readable, membrane = warp(self._bank(step), self._design, rand)
+        images = add_noise(vary_brightness(images, allowed, rand), rand)
+        images, allowed, readable = add_artifacts(images, allowed, readable, rand)
         flags = torch.cat([readable, membrane.where(readable == 1, torch.nan)], dim=1)
         return [images.clamp(-0.15, 1.3)[:, None].contiguous(memory_format=torch.channels_last), allowed, flags]

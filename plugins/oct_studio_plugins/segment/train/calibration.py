@@ -1,4 +1,4 @@
-"""Put right what training leaves a little out: how sure the network is, and the RNFL's size."""
+"""Temperature scaling and RNFL bias correction, which follow training."""
 
 from collections.abc import Callable
 
@@ -8,18 +8,18 @@ from torch.nn import functional
 
 from oct_studio.core.tissues import Tissue
 from oct_studio.learn.device import device_of, inferring
-from oct_studio_plugins.segment.examples import Example, bits
-from oct_studio_plugins.segment.losses import members_of
 from oct_studio_plugins.segment.network import TISSUES, LayerNet
+from oct_studio_plugins.segment.train.examples import Example, bits
+from oct_studio_plugins.segment.train.losses import members_of
 
 _SCALES = np.geomspace(1, 0.3, 30).tolist()
 _BATCHES, _EVERY_ASCAN = 12, 8
 
 
-def temper(network: LayerNet, batch_at: Callable[[int], list[torch.Tensor]]) -> None:
-    """Scale the network's scores until, in the retina of these crops, it is as sure as it is right.
+def scale_temperature(network: LayerNet, batch_at: Callable[[int], list[torch.Tensor]]) -> None:
+    """Scale the logits until the mean confidence equals the accuracy, in the retina of these crops.
 
-    The Dice loss leaves it too sure. A-scans with only a few lines label mostly borders, and do not count.
+    The Dice loss leaves a network overconfident. A-scans with only a few lines label mostly borders, and do not count.
     """
     right, sure = 0.0, np.zeros(len(_SCALES))
     with torch.no_grad():
@@ -37,10 +37,10 @@ def temper(network: LayerNet, batch_at: Callable[[int], list[torch.Tensor]]) -> 
             weights.mul_(_SCALES[np.abs(sure - right).argmin()])
 
 
-def lean(network: LayerNet, examples: list[Example]) -> None:
-    """Lean the network's scores so that, on these examples as they really look, the RNFL has its labelled size.
+def correct_rnfl_bias(network: LayerNet, examples: list[Example]) -> None:
+    """Shift the RNFL's logit so that it has its labelled area in these examples, without augmentation.
 
-    The crops that it learned from are distorted and weighted, which leaves the RNFL's floor a little out.
+    Augmentation and the loss's weights bias the RNFL's floor a little.
     """
     design, device = network.design, device_of(network)
     margins, labelled = [], 0
@@ -55,6 +55,6 @@ def lean(network: LayerNet, examples: list[Example]) -> None:
         scored = (rnfl | gcc) & gcc.any(axis=0)
         margins.append(margin[0, 0].cpu().numpy()[scored])
         labelled += int(rnfl[scored].sum())
-    found = np.concatenate(margins)
+    pooled = np.concatenate(margins)
     with torch.no_grad():
-        network.tissue.bias.view(TISSUES, -1)[: Tissue.RNFL] -= float(np.quantile(found, 1 - labelled / len(found)))  # type: ignore[union-attr]
+        network.tissue.bias.view(TISSUES, -1)[: Tissue.RNFL] -= float(np.quantile(pooled, 1 - labelled / len(pooled)))  # type: ignore[union-attr]
