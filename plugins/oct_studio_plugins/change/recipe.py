@@ -39,8 +39,8 @@ _LEAST_HEALTHY, _LEAST_YEARS = 20, 1.0
 def train(training: Training, progress: Progress) -> Card:
     if training.data:
         raise UserError("No public set has follow-up. Give series of stable eyes, such as oct-studio simulate writes.")
-    if training.model or training.architecture or training.width:
-        raise UserError("The change model is always built anew: it takes no --model, --architecture or --width.")
+    if training.model:
+        raise UserError("The change model is always built anew: it takes no --model.")
     device = choose_device(training.device)
     stable, healthy, unused = _read(training, share_of(progress, 0, 2))
     stacks = {series: verdict.split(series.stack) for series in stable}

@@ -41,8 +41,8 @@ _PUBLIC_LIMITS = [
 
 
 def train(training: Training, progress: Progress) -> Card:
-    if training.minutes or training.architecture or training.width:
-        raise UserError("A field model takes no --minutes, --architecture or --width.")
+    if training.minutes:
+        raise UserError("A field model takes no --minutes.")
     if training.data and training.model:
         if training.model != GRAPE_MODEL or training.steps:
             raise UserError(f"With --data, the only --model is {GRAPE_MODEL}, which takes no --steps.")

@@ -45,8 +45,8 @@ def split_public(data: Path) -> tuple[list[PublicEye], list[PublicEye]]:
 
 
 def train(training: Training, progress: Progress) -> Card:
-    if training.architecture or training.width or (training.data and training.model):
-        raise UserError("This model takes no --architecture or --width, and no --model with --data.")
+    if training.data and training.model:
+        raise UserError("This model takes no --model with --data.")
     torch.manual_seed(0)
     network, card = _from_scratch(training, training.data, progress) if training.data else _adapt(training, progress)
     card = replace(card, name=f"RNFLTCorrect ({training.output.resolve().name})")
