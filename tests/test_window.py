@@ -152,7 +152,8 @@ def test_one_cursor_links_the_views(app, cube):
     assert (app.session.bscan, app.session.ascan) == pytest.approx((160, 20), abs=1)
     app.drag((77.5, 300), view=app.views.cross_section)
     assert app.session.bscan == pytest.approx(77, abs=1)
-    app.drag((90, -99), view=app.views.profile.plot)
+    plot = app.views.profile.plot
+    QTest.mouseClick(plot.viewport(), LEFT, PLAIN, plot.position_of(90, 99).toPoint())
     assert app.session.bscan < 55 and app.session.ascan == pytest.approx(100, abs=12)
     assert app.views.bscan.direction_marks(app.session.scan) == {0: "T", 1: "N"}
     assert app.views.cross_section.direction_marks(app.session.scan) == {0: "S", 1: "I"}

@@ -84,7 +84,8 @@ def _measure(
     is_on_circle = scan and workup.main.scan is scan and cursor.bscan in scan.geometry.circles
     if is_on_circle and workup.profile and workup.profile.bscan != cursor.bscan:
         at_cursor = prepare(exam, settings, bscan=cursor.bscan)
-    _ = at_cursor.rnfl and at_cursor.rnfl.quadrants.readings  # It is lazy, and the window's thread must not wait.
+    for ring in filter(None, (at_cursor.rnfl, at_cursor.mrw)):  # These are lazy, and the window must not wait.
+        _ = ring.mean, ring.quadrants, ring.sectors, ring.limits
     return Measured(plane, layer, workup, at_cursor)
 
 

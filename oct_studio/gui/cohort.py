@@ -3,6 +3,7 @@
 import html
 from collections import deque
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from oct_studio.commands import cohort
 from oct_studio.commands.cohort import Entry
 from oct_studio.gui import theme
 from oct_studio.gui.background import Background
-from oct_studio.gui.child import Child
+from oct_studio.pipeline.worker import Worker
 
 COLUMNS = {
     "patient": "Patient",
@@ -51,7 +52,7 @@ class Cohort(QAbstractTableModel):
         self._words: list[str] = []
         self._order = "patient", False
         self._reading = False
-        self._background, self._child = Background(self), Child()
+        self._background, self._worker = Background(self), Worker()
 
     @property
     def unread(self) -> int:
@@ -80,13 +81,13 @@ class Cohort(QAbstractTableModel):
     def _read_on(self) -> None:
         if self._waiting and not self._reading:
             chunk = [self._waiting.popleft() for _ in range(min(_CHUNK, len(self._waiting)))]
-            self._reading, future = True, self._child.submit(cohort.summarise, chunk)
-            self._background.run(future.result, lambda outcome: self._read(chunk, outcome))
+            self._reading = True
+            work = partial(self._worker.call, "Reading the worklist", cohort.summarise, chunk)
+            self._background.run(work, partial(self._read, chunk))
 
     def _read(self, chunk: list[Path], outcome: dict[str, list[Entry]] | Exception) -> None:
         self._reading = False
         if isinstance(outcome, Exception):
-            self._child.close()
             outcome = {str(path): [Entry(str(path), status="Unread", note=str(outcome))] for path in chunk}
         # An entry that is gone, or was filled in meanwhile from the open exam, stays as it is.
         fresh = [path for path in outcome if path in self.entries and not self.entries[path].status]
@@ -148,5 +149,5 @@ class Cohort(QAbstractTableModel):
     def close(self) -> None:
         self._waiting.clear()
         self.entries.clear()
-        self._child.close()
+        self._worker.close()
         self._background.join()

@@ -141,7 +141,7 @@ class Jobs(QObject):
             return
         name, cancel = self._running.pop(worker)
         if worker is self._apart:
-            worker.close()
+            worker.stop()
         message = ""
         if isinstance(outcome, Cancelled) or cancel.is_set():
             message = "Cancelled."

@@ -4,10 +4,9 @@ from pathlib import Path
 from string import Template
 
 import numpy as np
-from PySide6.QtGui import QColor, QPalette
+import qtawesome
+from PySide6.QtGui import QColor, QIcon, QPalette
 from PySide6.QtWidgets import QApplication
-
-from oct_studio.gui.icons import icon as icon
 
 CANVAS = "#07090c"
 WINDOW = "#12161c"
@@ -24,6 +23,11 @@ DANGER = "#f0594f"
 DOUBT = "#c9a7ff"
 DISPUTE = "#ff8a3d"
 HAND = "#58b7ff"
+
+
+def icon(name: str, colour: str = TEXT) -> QIcon:
+    """By its QtAwesome name, such as `mdi6.brush`."""
+    return qtawesome.icon(name, color=colour, color_disabled=DISABLED)
 
 
 def rgb(colour: str) -> np.ndarray:

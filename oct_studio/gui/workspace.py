@@ -10,7 +10,7 @@ from oct_studio.core.tissues import LAYERS, NAMES
 from oct_studio.gui.analysis import Analysis
 from oct_studio.gui.session import Session
 from oct_studio.gui.three_d.view import ThreeDView
-from oct_studio.gui.views.bscan import BScanView
+from oct_studio.gui.tools.editor import BScanEditor
 from oct_studio.gui.views.fundus import FundusView, MapView
 from oct_studio.gui.views.profile import ProfileView
 from oct_studio.gui.views.slices import CrossSection
@@ -40,7 +40,11 @@ class Workspace(QSplitter):
         super().__init__()
         self._session = session
         self.analysis = Analysis(session, self)
-        self.bscan, self.cross_section, self.three_d = (BScanView(session), CrossSection(session), ThreeDView(session))
+        self.bscan, self.cross_section, self.three_d = (
+            BScanEditor(session),
+            CrossSection(session),
+            ThreeDView(session),
+        )
         self.fundus, self.map = FundusView(session, self.analysis), MapView(session, self.analysis)
         self.profile = ProfileView(session, self.analysis)
 
@@ -68,7 +72,7 @@ class Workspace(QSplitter):
         self._three_d_pane = _pane(self.three_d, label("3D", "heading"), None, self.cut, self.volume, camera)
         self._fundus_pane = _pane(self.fundus, self._fundus_title, None)
         map_pane = _pane(self.map, label("THICKNESS", "heading"), None, self.map_tissue)
-        profile_pane = _pane(self.profile, label("RNFL PROFILE", "heading"), None, self.profile.caption)
+        profile_pane = _pane(self.profile, self.profile.measures, None, self.profile.caption)
         self._slices = _split(Qt.Orientation.Horizontal, {bscan_pane: 70, self._cross_pane: 28, self._three_d_pane: 66})
         below = _split(Qt.Orientation.Horizontal, {self._fundus_pane: 27, map_pane: 33, profile_pane: 40})
         _split(Qt.Orientation.Vertical, {self._slices: 61, below: 39}, self)

@@ -1,4 +1,7 @@
-"""One warm child process that runs plugins, so that the window neither freezes nor dies with them."""
+"""A child process that works for the window, which then neither freezes nor dies with it.
+
+The window has one for plugins, one for training and batches, one for the worklist and one for the 3D view.
+"""
 
 import multiprocessing
 import os
@@ -7,14 +10,16 @@ import queue
 import signal
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from multiprocessing.process import BaseProcess
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from oct_studio.core.errors import Cancelled, UserError
-from oct_studio.core.progress import Progress
+from oct_studio.core.progress import Progress, quiet
 from oct_studio.formats.store import error_log
 from oct_studio.plugin.host import Job
 from oct_studio.plugin.memory import keeping_memory
@@ -32,16 +37,19 @@ class _Report(NamedTuple):
 
 
 class Worker:
-    """`run` blocks, so call it from a thread; `close` may come from another."""
+    """It starts on first use, and again after it died. `run` and `call` block: use them from one thread at a time."""
 
     def __init__(self) -> None:
         self._process: BaseProcess | None = None
         self._pipe: Any = None
         self._starting = threading.Lock()
+        self._closed = False
 
     def warm(self, plugin: Plugin | None = None) -> tuple[BaseProcess, Any]:
         """Start the child, unless it is running, and have it import this plugin."""
         with self._starting:
+            if self._closed:
+                raise Cancelled
             if self._process is None or not self._process.is_alive():
                 context = multiprocessing.get_context("spawn")
                 self._pipe, theirs = context.Pipe()
@@ -80,12 +88,26 @@ class Worker:
             raise message
         return message
 
+    def call(self, title: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Run a function that reports no progress and cannot be cancelled."""
+        return self.run(title, partial(_without_progress, function, arguments), quiet, threading.Event())
+
     def close(self) -> None:
+        """Kill the child for good. Like `stop`, this may be called from any thread."""
+        self._closed = True
+        self.stop()
+
+    def stop(self) -> None:
+        """Kill the child, to free its memory. The next job starts another."""
         with self._starting:
             if self._process is not None:
                 self._process.kill()
                 self._process.join()
                 self._process = None
+
+
+def _without_progress(function: Callable[..., Any], arguments: tuple, progress: Progress) -> Any:
+    return function(*arguments)
 
 
 def _send(pipe: Any, message: Any) -> None:
@@ -107,7 +129,7 @@ def _receive(pipe: Any) -> Any:
     return pickle.loads(rest, buffers=arrays)
 
 
-def follow_parent() -> None:
+def _follow_parent() -> None:
     """Run first in a child, so that it ends when its parent does, however that ends."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
@@ -120,7 +142,7 @@ def follow_parent() -> None:
 
 
 def _serve(pipe: Any, first: Plugin | None) -> None:
-    follow_parent()
+    _follow_parent()
     jobs: queue.Queue[tuple[str, Job]] = queue.Queue()
     cancelled, told = threading.Event(), 0.0
 

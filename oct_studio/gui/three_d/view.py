@@ -1,6 +1,7 @@
 """The widget that shows the frames of the 3D process."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt, QTimer
@@ -11,12 +12,12 @@ from oct_studio.core.exam import Scan
 from oct_studio.core.tissues import COLOURS, LAYERS
 from oct_studio.gui import theme
 from oct_studio.gui.background import Background
-from oct_studio.gui.child import Child
 from oct_studio.gui.session import Session
 from oct_studio.gui.three_d.request import Camera, Request, Tissues, render
 from oct_studio.gui.views import marks
 from oct_studio.gui.views.slices import colour
 from oct_studio.measure.structure.meshes import Space
+from oct_studio.pipeline.worker import Worker
 
 _VOLUME_ROWS = 200
 _UNAVAILABLE = "The 3D view needs OpenGL, which did not work on this machine. Everything else works without it."
@@ -33,7 +34,7 @@ class ThreeDView(QWidget):
         self.frame: QImage | None = None
         self.problem = ""
         self.busy = False
-        self._child = Child()
+        self._worker = Worker()
         self._background = Background(self)
         self._wanted = self._tissues_stale = self._voxels_stale = True
         self._bscan = -1
@@ -74,7 +75,7 @@ class ThreeDView(QWidget):
         if self.busy or self.problem or not self._wanted or scan is None or not self.isVisible():
             return
         self.busy, self._wanted = True, False
-        self._background.run(self._child.submit(render, self._request(scan)).result, self._rendered)
+        self._background.run(partial(self._worker.call, "The 3D view", render, self._request(scan)), self._rendered)
 
     def _request(self, scan: Scan) -> Request:
         session = self._session
@@ -102,7 +103,7 @@ class ThreeDView(QWidget):
         self.busy = False
         if isinstance(outcome, Exception) or not outcome.any():  # A driver that fails quietly draws nothing.
             self.problem = _UNAVAILABLE
-            self.close_process()
+            self._worker.stop()
         else:
             height, width, _ = outcome.shape
             self.frame = QImage(outcome.data, width, height, 3 * width, QImage.Format.Format_RGB888).copy()
@@ -111,7 +112,7 @@ class ThreeDView(QWidget):
 
     def close_process(self) -> None:
         self._wanted = False
-        self._child.close()
+        self._worker.close()
         self._background.join()
 
     def paintEvent(self, event: QPaintEvent) -> None:

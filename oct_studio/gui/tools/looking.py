@@ -1,7 +1,6 @@
 """Tools that change no labels."""
 
 import math
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QLineF, QPointF, Qt
 from PySide6.QtGui import QPainter
@@ -9,9 +8,7 @@ from PySide6.QtGui import QPainter
 from oct_studio.gui import theme
 from oct_studio.gui.tools.tool import CLICK_PX, Tool
 from oct_studio.gui.views import marks
-
-if TYPE_CHECKING:
-    from oct_studio.gui.views.bscan import BScanView
+from oct_studio.gui.views.bscan import BScanView
 
 
 class Move(Tool):
@@ -45,7 +42,7 @@ class Contrast(Tool):
 class Ruler(Tool):
     title, icon, shortcut, hint = "Ruler", "mdi6.ruler", "R", "Drag to measure"
 
-    def __init__(self, view: "BScanView") -> None:
+    def __init__(self, view: BScanView) -> None:
         super().__init__(view)
         self._line = QLineF()
         self.session.moved.connect(self._clear)

@@ -2,7 +2,6 @@
 
 import importlib
 import threading
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QPointF, QRect, Qt
 from PySide6.QtGui import QPainter
@@ -12,9 +11,7 @@ from oct_studio.core.strokes import Box, Stroke
 from oct_studio.core.tissues import top_of
 from oct_studio.gui import theme
 from oct_studio.gui.views import marks
-
-if TYPE_CHECKING:
-    from oct_studio.gui.views.bscan import BScanView
+from oct_studio.gui.views.bscan import BScanView
 
 CLICK_PX = 4
 GRAB_PX = 14
@@ -28,7 +25,7 @@ class Tool:
     #: Modules that are too slow to import under the user's hand.
     imports: tuple[str, ...] = ()
 
-    def __init__(self, view: "BScanView") -> None:
+    def __init__(self, view: BScanView) -> None:
         self.view, self.session, self.display = view, view.session, view.session.display
         self.first = self.last = QPointF()
 
@@ -67,7 +64,7 @@ class Tool:
 class Shape(Tool):
     """A stroke that is built from handles, click by click. Enter or a double click ends it, and so does leaving."""
 
-    def __init__(self, view: "BScanView") -> None:
+    def __init__(self, view: BScanView) -> None:
         super().__init__(view)
         self.points: list[Point] = []
         self._stroke: Stroke | None = None

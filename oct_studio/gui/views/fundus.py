@@ -217,13 +217,18 @@ class MapView(PlaneView):
             self.draw_image(painter, self._doubt, self.bounds)
             marks.text(painter, self.width() - self.margins[2] - 2, self.height() - 12, "▨ unsure", 1)
         profile = self.analysis.measurements and self.analysis.measurements.profile
-        if profile and profile.bscan is None and self._tissue == Tissue.RNFL:
+        if profile and profile.bscan is None and self._tissue == Tissue.RNFL and self._is_measured_here:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             painter.strokePath(self.to_screen.map(marks.polyline(*profile.points.T)), marks.pen("#ffffff", dashed=True))
         self.draw_compass(painter)
         self._draw_colour_bar(painter)
         if self.session.exam and self.session.exam.details.simulated:
             marks.text(painter, self.width() - self.margins[2] - 2, 12, "SIMULATED", 1, theme.WARNING)
+
+    @property
+    def _is_measured_here(self) -> bool:
+        workup, scan = self.analysis.measurements, self.session.scan
+        return scan is None or bool(workup and workup.main.scan and workup.main.scan.pixels is scan.pixels)
 
     def _draw_colour_bar(self, painter: QPainter) -> None:
         left = self.width() - self.margins[2]

@@ -1,144 +1,190 @@
-"""The RNFL around the disc, with its mean and quadrants, against the reference limits."""
+"""The RNFL or the rim width round the disc against the reference limits, with its means and what they rest on."""
 
 import numpy as np
-from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QMouseEvent, QPainter, QWheelEvent
-from PySide6.QtWidgets import QGridLayout, QWidget
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QGridLayout, QTabBar, QWidget
 
 from oct_studio.figures.limits import BANDS, INKS, MARKS, SCREEN_FILLS
 from oct_studio.gui import theme
 from oct_studio.gui.analysis import Analysis
 from oct_studio.gui.session import Session
-from oct_studio.gui.views import marks
-from oct_studio.gui.views.canvas import Canvas
+from oct_studio.gui.views.plot import Plot
 from oct_studio.gui.widgets import column, label
-from oct_studio.measure.structure.profile import QUADRANTS_DEG, Profile
+from oct_studio.measure.structure.profile import QUADRANTS_DEG
 from oct_studio.measure.structure.sampling import nearest_ascan
 from oct_studio.measure.structure.sectors import LIMITS_DEG, Reading, Ring
+from oct_studio.measure.workup import Workup
 
-_TITLES = {"mean": "Mean", "T": "Temp.", "S": "Sup.", "N": "Nasal", "I": "Inf."}
-_GRID = QColor(255, 255, 255, 28)
+_SECTORS = {
+    "mean": "Mean",
+    "T": "Temporal",
+    "TS": "Temporal superior",
+    "S": "Superior",
+    "NS": "Nasal superior",
+    "N": "Nasal",
+    "NI": "Nasal inferior",
+    "I": "Inferior",
+    "TI": "Temporal inferior",
+}
+_MEASURES = {
+    "RNFL": "The thickness of the retinal nerve fibre layer on a circle round the disc",
+    "Rim width": "BMO-MRW: the shortest distance from the end of Bruch's membrane to the ILM",
+}
 _BAND_FILLS = {"green": SCREEN_FILLS["green"], "yellow": "#a8902a", "red": "#5e1c1a"}
+_BAND_NAMES = {"red": "below the 1st percentile", "yellow": "below the 5th percentile"}
 
 
-class ProfilePlot(Canvas):
-    """Angles run across, and thickness up. A click goes to that A-scan."""
-
-    margins = (34, 8, 12, 20)
+class ProfilePlot(Plot):
+    """Angles run across, and µm up. A click goes to that A-scan."""
 
     def __init__(self, session: Session) -> None:
-        super().__init__(session)
-        self.ring: Ring | None = None
-        self.setMinimumSize(200, 90)
-        session.moved.connect(self._moved)
-
-    def _moved(self) -> None:
-        self.update()
+        super().__init__()
+        self._session, self.describe = session, self._describe
+        self._edges: dict[str, np.ndarray] = {}
+        self.clicked.connect(self._go_to)
+        session.moved.connect(self._show_cursor)
+        self.show_ring(None)
 
     def show_ring(self, ring: Ring | None) -> None:
-        self.ring = ring
-        top = max(260, 1.05 * float(np.nan_to_num(ring.profile.thickness_um).max()) if ring else 0)
-        self.set_frame(QRectF(0, -top, 360, top), None)
+        self.ring, limits = ring, ring.limits if ring else None
+        least = 500 if ring and ring.name == "mrw" else 260
+        top = max(least, 1.05 * float(np.nan_to_num(ring.profile.thickness_um).max()) if ring else 0)
+        ticks = {0: "T", 90: "S", 180: "N", 270: "I", 360: "T"}
+        self.start(
+            (0, 360), (0, top), {deg: name if not ring or ring.is_named else f"{deg}°" for deg, name in ticks.items()}
+        )
+        self.getAxis("left").setTickSpacing(levels=[(100 * (1 + top // 400), 0)])
+        self._edges = {colour: limits.um_at(BANDS[colour][1]) for colour in reversed(BANDS)} if limits else {}
+        for colour, um in self._edges.items():  # Each band reaches down to zero, over the higher ones.
+            self.band(LIMITS_DEG, 0, np.nan_to_num(um).clip(0, top), _BAND_FILLS[colour])
+        if ring:
+            self.line(ring.profile.angles_deg, ring.profile.thickness_um)
+        self._rules = [self.rule(0, theme.CURSOR) for _ in range(2)]
+        self._show_cursor()
 
-    def draw_picture(self, painter: QPainter) -> None:
-        profile, limits = (self.ring.profile, self.ring.limits) if self.ring else (None, None)
-        area, place = self.to_screen.mapRect(self.bounds), self.to_screen.map
-        edges = {colour: limits.um_at(BANDS[colour][1]) for colour in reversed(BANDS)} if limits else {}
-        for colour, um in edges.items():  # Each band reaches down to zero, over the higher ones.
-            edge = np.nan_to_num(um).clip(0, self.bounds.height())
-            band = marks.polyline(np.r_[LIMITS_DEG[0], LIMITS_DEG, LIMITS_DEG[-1]], -np.r_[0, edge, 0])
-            painter.fillPath(place(band), QColor(_BAND_FILLS[colour]))
-        named = profile is None or (profile.knows_superior and profile.knows_temporal)
-        for name, angle in (*QUADRANTS_DEG.items(), ("T", 360)):
-            x = place(QPointF(angle, 0)).x()
-            painter.fillRect(QRectF(x, area.top(), 1, area.height()), _GRID)
-            marks.text(painter, x, area.bottom() + 11, name if named else f"{angle}°", 0.5, theme.MUTED)
-        for tick in range(0, int(self.bounds.height()), 100 * (1 + int(self.bounds.height()) // 600)):
-            y = place(QPointF(0, -tick)).y()
-            painter.fillRect(QRectF(area.left(), y, area.width(), 1), _GRID)
-            marks.text(painter, area.left() - 1, y, str(tick) * (tick > 0), 1, theme.MUTED)
-        if profile:
-            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            painter.strokePath(place(marks.polyline(profile.angles_deg, -profile.thickness_um)), marks.pen(theme.TEXT))
+    def _cursor_angles(self) -> list[float]:
+        """Where the B-scan on screen lies on the profile: at the cursor on a circle, and at both ends of a radial."""
+        session, scan, ring = self._session, self._session.scan, self.ring
+        if scan is None or ring is None or not _is_of(ring, session):
+            return []
+        points, profile = scan.geometry.points[session.bscan], ring.profile
+        if profile.bscan == session.bscan:
+            places = [points[session.ascan]]
+        elif scan.geometry.pattern == "radial" and session.bscan in scan.geometry.lines:
+            radius = np.linalg.norm(profile.points - points.mean(axis=0), axis=1).mean()
+            along = (points[-1] - points[0]) / np.linalg.norm(points[-1] - points[0])
+            places = [points.mean(axis=0) + side * radius * along for side in (-1, 1)]
+        else:
+            return []
+        return [profile.angles_deg[np.linalg.norm(profile.points - place, axis=1).argmin()] for place in places]
 
-    def draw_marks(self, painter: QPainter) -> None:
-        """Only on a circle scan is the cursor's A-scan a point of the profile."""
-        session, profile = self.session, self.ring.profile if self.ring else None
-        if session.scan and profile and profile.bscan == session.bscan:
-            point = session.scan.geometry.points[session.bscan, session.ascan]
-            angle = profile.angles_deg[np.linalg.norm(profile.points - point, axis=1).argmin()]
-            painter.setPen(marks.pen(theme.CURSOR))
-            painter.drawLine(self.to_screen.map(QLineF(angle, 0, angle, self.bounds.top())))
+    def _show_cursor(self) -> None:
+        angles = self._cursor_angles()
+        for number, rule in enumerate(self._rules):
+            rule.setVisible(number < len(angles))
+            if number < len(angles):
+                rule.setValue(angles[number])
 
-    def mousePressEvent(self, event: QMouseEvent) -> None:
-        if self.session.scan and self.ring:
-            profile = self.ring.profile
-            x, y = profile.points[np.abs(profile.angles_deg - self.at(event.position())[0]).argmin()]
-            self.session.go_to(*nearest_ascan(self.session.scan.geometry, (x, y), profile.bscan or 0))
+    def _describe(self, angle_deg: float) -> str:
+        if self.ring is None:
+            return ""
+        um = self.ring.profile.thickness_um[self.ring.profile.nearest(angle_deg)]
+        edges = {colour: np.interp(angle_deg, LIMITS_DEG, edge, period=360) for colour, edge in self._edges.items()}
+        band = [name for colour, name in _BAND_NAMES.items() if um < edges.get(colour, 0)][:1]
+        return ", ".join([f"{angle_deg:.0f}°", "no value" if np.isnan(um) else f"{um:.0f} µm", *band])
 
-    def wheelEvent(self, event: QWheelEvent) -> None:
-        event.ignore()
+    def _go_to(self, angle_deg: float) -> None:
+        session, ring = self._session, self.ring
+        if session.exam and ring and (scan := ring.survey.scan):
+            if not _is_of(ring, session):
+                session.show_scan([one.geometry for one in session.exam.scans].index(scan.geometry))
+            x, y = ring.profile.points[ring.profile.nearest(angle_deg)]
+            session.go_to(*nearest_ascan(scan.geometry, (x, y), ring.profile.bscan or 0))
+
+
+def _is_of(ring: Ring, session: Session) -> bool:
+    """Whether it was measured on the scan that is shown."""
+    return bool(ring.survey.scan and session.scan and ring.survey.scan.pixels is session.scan.pixels)
 
 
 class ProfileView(QWidget):
+    """`measures` chooses between the RNFL and the rim. It and the `caption` go in the strip above this."""
+
     def __init__(self, session: Session, analysis: Analysis) -> None:
         super().__init__()
         self._session, self._analysis = session, analysis
-        self.caption = label(style="muted")
-        self.note = label(style="warning", wrap=True)
+        self.measures, self.caption = (
+            QTabBar(drawBase=False, expanding=False, usesScrollButtons=False),
+            label(style="muted"),
+        )
+        self.measures.setObjectName("strip")
+        self.measures.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        for title, tip in _MEASURES.items():
+            self.measures.setTabToolTip(self.measures.addTab(title), tip)
         self.plot = ProfilePlot(session)
-        self.numbers = {name: label("–", "number") for name in _TITLES}
-        self._titles = {name: label(title, "muted") for name, title in _TITLES.items()}
-        table = QGridLayout()
-        table.setContentsMargins(4, 2, 4, 4)
-        table.setSpacing(0)
-        for place, name in enumerate(_TITLES):
-            table.addWidget(self._titles[name], 0, place, Qt.AlignmentFlag.AlignCenter)
-            table.addWidget(self.numbers[name], 1, place, Qt.AlignmentFlag.AlignCenter)
-        self.source = label(style="muted", wrap=True)
-        self.source.setStyleSheet("font-size: 10px")
+        self.numbers = {name: label("–", "number") for name in _SECTORS}
+        self._titles = {name: label(style="muted") for name in _SECTORS}
+        self._table = QGridLayout()
+        self._table.setContentsMargins(4, 2, 4, 4)
+        self._table.setSpacing(0)
+        for place, name in enumerate(_SECTORS):
+            self._table.addWidget(self._titles[name], 0, place, Qt.AlignmentFlag.AlignCenter)
+            self._table.addWidget(self.numbers[name], 1, place, Qt.AlignmentFlag.AlignCenter)
+        self.source, self.note = label(style="fine", wrap=True), label(style="caution", wrap=True)
         for words in (self.source, self.note):
             words.setContentsMargins(8, 0, 8, 2)
-        layout = column(self.plot, table, self.source, self.note, spacing=0)
+        layout = column(self.plot, self._table, self.note, self.source, spacing=0)
         layout.setStretch(0, 1)
         self.setLayout(layout)
         analysis.updated.connect(self._refresh)
+        self.measures.currentChanged.connect(self._refresh)
+        session.display.events.tool.connect(self._tool_chosen)
+        self._refresh()
 
-    @property
-    def _profile(self) -> Profile | None:
-        return self._ring.profile if self._ring else None
-
-    @property
-    def _ring(self) -> Ring | None:
-        return self._analysis.measurements.rnfl if self._analysis.measurements else None
-
-    def _show_number(self, name: str, reading: Reading | None) -> None:
-        colour, number = reading and reading.colour, self.numbers[name]
-        number.setText("–" if reading is None or reading.um is None else f"{reading.um:.0f}")
-        number.setToolTip(reading.as_text() if reading else "")
-        self._titles[name].setText(_TITLES[name] + MARKS.get(colour or "", ""))
-        tint = f"background: {SCREEN_FILLS[colour]}; color: {INKS.get(colour, theme.TEXT)};" if colour else ""
-        if (look := f"QLabel {{ border-radius: 4px; padding: 0 5px; {tint} }}") != number.styleSheet():
-            number.setStyleSheet(look)
-
-    def _show_limits(self) -> None:
-        found, limits = self._analysis.measurements, self._ring.limits if self._ring else None
-        judged = [self._ring.mean.limits, self._ring.quadrants.limits, limits] if self._ring else []
-        sources = dict.fromkeys(found.cite(one.source) for one in judged if one and found)
-        said = f"Limits: {'; '.join(sources)}" if sources else found.reference_note if found and self._ring else ""
-        self.source.setText(said or "")
-        self.source.setVisible(bool(said))
+    def _tool_chosen(self, tool: str) -> None:
+        if tool == "bmo" and self.measures.isTabVisible(1):
+            self.measures.setCurrentIndex(1)
 
     def _refresh(self) -> None:
-        found, profile = self._analysis.measurements, self._profile
-        ring = self._ring
-        readings = {"mean": ring.mean.readings["G"], **ring.quadrants.readings} if ring else {}
-        for name in _TITLES:
-            self._show_number(name, readings.get(name))
-        self._show_limits()
-        exam = self._session.exam
-        notes = ["Simulated." if exam and exam.details.simulated else None, found.note if found else None]
-        self.note.setText(" ".join(filter(None, notes)))
-        self.note.setVisible(bool(self.note.text()))
-        self.caption.setText(f"µm, {profile.diameter_mm:.2f} mm circle" if profile and profile.diameter_mm else "µm")
+        result, exam = self._analysis.result, self._session.exam
+        workup = result.at_cursor
+        rim = workup.mrw if workup else None
+        self.measures.setTabVisible(1, rim is not None)
+        ring = rim if rim and self.measures.currentIndex() == 1 else workup.rnfl if workup else None
+        readings: dict[str, Reading | None] = dict.fromkeys(["mean", *QUADRANTS_DEG])
+        if ring:
+            readings = {"mean": ring.mean.readings["G"], **(ring.sectors if ring is rim else ring.quadrants).readings}
+        for place, name in enumerate(_SECTORS):
+            self._table.setColumnStretch(place, name in readings)
+            self._show_number(name, readings)
+        notes = ["Simulated eye." if exam and exam.details.simulated else None]
+        notes += [workup.note, *getattr(workup, "assumptions", ())] if workup else []
+        for words, text in ((self.note, " ".join(filter(None, notes))), (self.source, _limits(workup, ring))):
+            words.setText(text)
+            words.setVisible(bool(text))
+        diameter_mm = ring.profile.diameter_mm if ring else None
+        self.caption.setText(f"µm, {diameter_mm:.2f} mm circle" if diameter_mm else "µm")
+        self.plot.notice = result.problem
         self.plot.show_ring(ring)
+
+    def _show_number(self, name: str, readings: dict[str, Reading | None]) -> None:
+        reading, number, title = readings.get(name), self.numbers[name], self._titles[name]
+        colour = reading.colour if reading else None
+        number.setText("–" if reading is None or reading.um is None else f"{reading.um:.0f}")
+        title.setText((_SECTORS[name] if name == "mean" or "S" in readings else name) + MARKS.get(colour or "", ""))
+        for part in (title, number):
+            part.setVisible(name in readings)
+            part.setToolTip(f"{_SECTORS[name]}: {reading.as_text()}" if reading else "")
+        tint = f"background: {SCREEN_FILLS[colour]}; color: {INKS.get(colour, theme.TEXT)};" if colour else ""
+        if (look := f"QLabel {{ border-radius: 4px; padding: 0 4px; {tint} }}") != number.styleSheet():
+            number.setStyleSheet(look)
+
+
+def _limits(workup: Workup | None, ring: Ring | None) -> str:
+    """Whose limits the colours and marks show, or why there are none."""
+    if workup is None or ring is None:
+        return ""
+    limits = ring.mean.limits, (ring.sectors if ring.name == "mrw" else ring.quadrants).limits, ring.limits
+    if sources := dict.fromkeys(workup.cite(one.source) for one in limits if one):
+        return f"* below 5%, ** below 1% of healthy eyes. Limits: {'; '.join(sources)}"
+    return workup.reference_note or ""
