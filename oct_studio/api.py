@@ -14,7 +14,7 @@ from oct_studio.core.errors import UserError, plain
 from oct_studio.core.exam import WORKING_SET, Details, Exam
 from oct_studio.core.facts import Facts, complete, facts_of, origins_of
 from oct_studio.core.labels import LabelSet
-from oct_studio.core.progress import Progress, quiet
+from oct_studio.core.progress import Progress, quiet, share_of
 from oct_studio.core.tissues import Tissue
 from oct_studio.formats import label_files
 from oct_studio.formats.store import document
@@ -23,6 +23,7 @@ from oct_studio.learn.cards import CARD, Card
 from oct_studio.measure.settings import Settings
 from oct_studio.pipeline.jobs import run_plugin, split_options
 from oct_studio.pipeline.prepare import prepare
+from oct_studio.pipeline.study import Study
 from oct_studio.plugin import registry
 from oct_studio.plugin.contract import Result, Training
 
@@ -53,6 +54,7 @@ __all__ = [
     "measure",
     "report",
     "run",
+    "run_series",
     "save",
     "segment",
     "spread",
@@ -67,10 +69,16 @@ def __getattr__(name: str) -> Any:
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-def load(path: str | PathLike[str], facts: Facts | None = None) -> Exam:
-    """Read an exam, scan, map or folder of B-scans, with its unsaved edits. `facts` add what it does not say."""
+def load(path: str | PathLike[str], facts: Facts | None = None, override: bool = False) -> Exam:
+    """Read an exam file, a scan, a map or a folder of B-scans, with any unsaved edits from the window.
+
+    Args:
+        path: Of a file with several exams, `FILE#2` is the second.
+        facts: What the file does not say, such as its scale in µm or its eye.
+        override: Whether `facts` win over what the file does say.
+    """
     facts = facts or Facts()
-    return complete(document.load(Path(path), facts), facts)
+    return complete(document.load(Path(path), facts), facts, override)
 
 
 def save(exam: Exam, path: str | PathLike[str], force: bool = False) -> None:
@@ -82,10 +90,28 @@ def save(exam: Exam, path: str | PathLike[str], force: bool = False) -> None:
 
 
 def export(
-    exam: Exam, what: exports.What, path: str | PathLike[str], label_set: str | None = None, force: bool = False
+    exam: Exam,
+    what: exports.What,
+    path: str | PathLike[str],
+    label_set: str | None = None,
+    force: bool = False,
+    layer: str | None = None,
 ) -> Path:
-    """Write the first scan's pixels, labels or enhanced picture, or the RNFL map, in the format of the suffix."""
-    return exports.export(exam, what, _free(path, force), label_set)
+    """Write a part of an exam in the format of the path's suffix.
+
+    Args:
+        what: The first scan's `pixels`, `labels` or `enhanced` picture, or a thickness `map` in µm.
+        label_set: The labels to write or to map, unless they are the usual ones.
+        force: Whether an existing file may be replaced.
+        layer: Of a map: `rnfl` by default.
+
+    Returns:
+        The path written. PNGs of several B-scans go into a folder.
+    """
+    target = _free(path, force)
+    if what == "map":
+        return exports.write_layer_map(measure(exam, label_set), layer, target)
+    return exports.export(exam, what, target, label_set)
 
 
 def _free(path: str | PathLike[str], force: bool) -> Path:
@@ -136,6 +162,25 @@ def run(plugin_id: str, exam: Exam, progress: Progress = quiet, **options: Any) 
     return result
 
 
+def run_series(plugin_id: str, exams: Sequence[Exam], progress: Progress = quiet, **options: Any) -> list[Result]:
+    """Run a plugin whose scope is an eye or a cohort, in this process.
+
+    Args:
+        exams: Of any patients, in any order.
+        options: The plugin's parameters and the measurement settings, named as the command's flags are.
+
+    Returns:
+        A result for each eye, in the order in which they first appear, or one for the cohort.
+    """
+    plugin = registry.find(plugin_id)
+    if plugin.scope == "exam":
+        raise UserError(f"{plugin.title} works on one exam at a time.")
+    settings, own = split_options(plugin, options)
+    study = Study.of_exams(exams, settings)
+    subjects: list[Any] = study.eyes() if plugin.scope == "eye" else [study]
+    return [plugin.run(one, own, share_of(progress, number, len(subjects))) for number, one in enumerate(subjects)]
+
+
 def segment(exam: Exam, model: str | PathLike[str] = "", device: str = "auto", progress: Progress = quiet) -> LabelSet:
     """Label every scan of the exam, keeping hand edits. Returns the first one's own labels, not a copy."""
     run("segment", exam, progress, model=str(model), device=device)
@@ -161,7 +206,7 @@ def measure(
 
     `choices` are `circle_mm`, `axis`, `reference` and `magnify`, as for the command.
     """
-    settings = Settings(**{"label_set": label_set or "", "segment_model": str(model), "device": device, **choices})
+    settings = Settings(label_set=label_set or "", device=device, **choices)
     if exam.scans and model and not label_set:
         segment(exam, model, device, progress)
     return prepare(exam, settings, progress)

@@ -1,7 +1,7 @@
 """Write one part of an exam in a format that other programs read. No export holds a patient's code or a date."""
 
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import TYPE_CHECKING, BinaryIO, Literal
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from oct_studio.core.tissues import COLOURS
 from oct_studio.formats import label_files, tables
 from oct_studio.formats.scans import volumes
 from oct_studio.formats.store.atomic import new_folder, replacing
+
+if TYPE_CHECKING:
+    from oct_studio.measure.workup import Workup
 
 What = Literal["pixels", "labels", "enhanced", "map"]
 _VOLUMES = ("npy", "nii.gz", "nii", "nrrd", "tif", "png")
@@ -30,23 +33,25 @@ def format_of(path: Path) -> str | None:
     return next((known for known in ALL_FORMATS if name.endswith(f".{known}")), None)
 
 
-def export(exam: Exam, what: What, path: Path, label_set: str | None = None, scan_index: int = 0) -> Path:
-    """Returns where it went: PNGs of several B-scans go into a new folder, named as `path` without its suffix."""
-    is_map = what == "map" or (what == "pixels" and not exam.scans)
-    form, allowed = format_of(path), FORMATS["map" if is_map else what]
-    if form not in allowed:
-        raise UserError(f"{'A map' if is_map else what.capitalize()} can be written as: {', '.join(allowed)}.")
-    if is_map:
-        from oct_studio.measure.summary import measure_exam
+def export_only_scan(exam: Exam, what: What, path: Path, label_set: str | None = None) -> Path:
+    """As `export`, but an exam of several scans is refused, so that none is dropped unsaid."""
+    if len(exam.scans) > 1:
+        raise UserError(f"It has {len(exam.scans)} scans, which only an .h5 can hold. Convert one with --scan N.")
+    return export(exam, what, path, label_set)
 
-        if exam.scans and not (exam.maps or any(scan.default_set for scan in exam.scans)):
-            raise UserError("It has no labels to make a map from. Segment it first.")
-        array = measure_exam(exam, label_set).rnfl_map_um if what == "map" else exam.maps[0].values
-        if array is None:
-            raise UserError("There is no RNFL map in µm. A scan needs its axial scale for that.")
-        return write_map(array, path)
+
+def export(exam: Exam, what: What, path: Path, label_set: str | None = None) -> Path:
+    """Write the first scan's pixels, labels or enhanced picture. The pixels of an exam without scans are its map.
+
+    Returns:
+        Where it went: PNGs of several B-scans go into a new folder, named as `path` without its suffix.
+    """
+    if what == "pixels" and not exam.scans:
+        return write_map(exam.maps[0].values, path)
+    if (form := format_of(path)) not in FORMATS[what]:
+        raise UserError(f"{what.capitalize()} can be written as: {', '.join(FORMATS[what])}.")
     exam.check_has_scans()
-    scan = exam.scans[scan_index]
+    scan = exam.scans[0]
     if what == "labels":
         if (labels := scan.label_sets.get(label_set or scan.default_set or "")) is None:
             raise UserError("It has no such labels. Segment it first.")
@@ -61,6 +66,14 @@ def export(exam: Exam, what: What, path: Path, label_set: str | None = None, sca
     else:
         array = scan.grey(np.s_[:]) if form == "png" and scan.pixels.dtype != np.uint16 else scan.pixels
     return _write_array(array, _facts(exam, scan), path, form)
+
+
+def write_layer_map(workup: "Workup", layer: str | None, path: Path) -> Path:
+    """Write a layer's thickness in µm. By default that is the RNFL or, of an exam of maps alone, its first map's."""
+    layer = layer or ("rnfl" if workup.exam.scans else workup.exam.maps[0].layer)
+    if (array := workup.rnfl_map_um if layer == "rnfl" else None) is None:
+        raise UserError(f"There is no map of the {layer} in µm. A scan needs its axial scale for that.")
+    return write_map(array, path)
 
 
 def write_map(array: np.ndarray, path: Path) -> Path:

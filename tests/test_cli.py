@@ -31,6 +31,18 @@ def test_what_a_file_says_stands(command, data, caplog):
     assert "eye is OS" in caplog.text
 
 
+def test_what_was_typed_stands_unless_it_is_overridden(command, tmp_path, data, caplog):
+    source, saved = next((data / "maps/cirrus").glob("*.npy")), tmp_path / "os.h5"
+    _, (first,), _ = command("measure", source, "--eye", "OS", "--size-mm", 6, 6, "-o", saved)
+    assert not caplog.text
+    _, (again,), _ = command("measure", saved, "--eye", "OD", "--size-mm", 12, 9)
+    assert (again["eye"], again["rnfl_quadrants_um"]) == ("OS", first["rnfl_quadrants_um"])
+    assert "os.h5 says that its eye is OS" in caplog.text
+    assert "size_mm is (6.0, 6.0)" in caplog.text
+    _, (forced,), _ = command("info", data / "vol/line_2.vol", "--eye", "OD", "--override")
+    assert (forced["eye"], forced["origins"]["eye"]) == ("OD", "typed")
+
+
 def test_a_bad_input_gets_one_line_and_the_others_run(command, cube, tmp_path):
     (tmp_path / "bad.vol").write_text("no")
     code, records, err = command("convert", tmp_path / "bad.vol", cube, "-o", tmp_path / "out", "--format", "npy")

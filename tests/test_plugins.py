@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 import time
+from dataclasses import replace
 from functools import partial
 
 import psutil
@@ -12,6 +13,7 @@ import pytest
 from makers import small_exam
 from oct_studio import api
 from oct_studio.core.errors import Cancelled, UserError
+from oct_studio.core.exam import Details
 from oct_studio.core.progress import quiet
 from oct_studio.pipeline.worker import Worker
 from oct_studio.plugin import registry
@@ -19,6 +21,8 @@ from oct_studio.plugin import registry
 CODE = """
 import os, time
 from dataclasses import dataclass
+from oct_studio.core.errors import UserError
+from oct_studio.core.finding import Finding
 from oct_studio.plugin.contract import Result
 
 @dataclass
@@ -39,6 +43,12 @@ def run(exam, parameters, progress):
     if parameters.mode in ("pair", "unpicklable"):
         return 0.5, "pair" if parameters.mode == "pair" else lambda: None
     return Result(values={"bscans": parameters.times * len(exam.scans[0].pixels), "pid": os.getpid()})
+
+def visits(series, parameters, progress):
+    if len(series.inputs) < 2:
+        raise UserError("One visit is too few.")
+    values = {"n": len(series.inputs)}
+    return Result(values=values, findings={"count": Finding(values)})
 """
 MANIFEST = 'id = "count"\ntitle = "Count"\nsummary = "Count."\nfunction = "job:run"\nparameters = "job:Parameters"\n'
 
@@ -79,7 +89,25 @@ def run(plugin):
 def test_a_plugin_becomes_a_command(plugin, command, tmp_path):
     api.save(small_exam(), tmp_path / "a.h5")
     code, (record,), _ = command("count", tmp_path / "a.h5", "--times", 3)
-    assert code == 0 and record["bscans"] == 15
+    assert code == 0
+    assert record["bscans"] == 15
+    assert {"patient", "eye", "date"} <= record.keys()
+    assert command("count", tmp_path / "a.h5", "--mode", "raise")[1][0]["error"].startswith("Count failed: 'oops'")
+
+
+def test_a_plugin_of_eyes_gets_each_patients_exams_together(plugin, command, tmp_path, monkeypatch):
+    monkeypatch.setitem(registry.plugins(), "count", replace(plugin, scope="eye", function="job:visits", keys=["n"]))
+    for name, patient, eye in (("a", "p1", "OD"), ("b", "P1 ", "OD"), ("c", "P1", "OS")):
+        api.save(replace(small_exam(), details=Details(eye, patient)), tmp_path / f"exams/{name}.h5")
+    code, records, _ = command("count", tmp_path / "exams", "-o", tmp_path / "out", "--csv", tmp_path / "r.csv")
+    assert code == 1
+    assert [(record["eye"], record["n"], record["error"]) for record in records] == [
+        ("OD", 2, None),
+        ("OS", None, "One visit is too few."),
+    ]
+    assert api.load(records[0]["output"]).findings["count"].values == {"n": 2}
+    exams = [api.load(tmp_path / f"exams/{name}.h5") for name in "ab"]
+    assert [result.values for result in api.run_series("count", exams)] == [{"n": 2}]
 
 
 def test_the_worker_stays_warm_through_a_failure_and_a_cancel(run):

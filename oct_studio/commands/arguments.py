@@ -1,12 +1,12 @@
 """Flags that several commands share, plugins' own commands among them."""
 
 import argparse
-import sys
 from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from oct_studio.commands.console import print_skipped
 from oct_studio.core.errors import UserError
 from oct_studio.core.facts import CHOICES, Facts
 from oct_studio.core.parsing import parse_fact
@@ -25,7 +25,7 @@ _FACT_HELP = {
     "lateral_um": "µm between A-scans (of the first B-scan)",
     "bscan_um": "µm between the B-scans of a raster",
     "size_mm": "the extent on the fundus; it makes a 2D .npy a thickness map",
-    "layer": "what a map shows (default rnfl)",
+    "layer": "what a map shows, or the layer to map (default rnfl)",
     "pattern": "how the B-scans lie",
     "first_bscan": "where a raster starts",
     "circle_order": "the quadrants that a circle passes, from its first A-scan",
@@ -45,6 +45,8 @@ def add_inputs(
     parser.add_argument("inputs", nargs="*", metavar="INPUT", help=about)
     parser.add_argument("--manifest", type=Path, metavar="CSV", help="inputs and their facts, a row each")
     add_facts(parser)
+    about = "read those from the folders' names, as in {patient}/{date}/{eye}"
+    parser.add_argument("--path-pattern", default="", metavar="PATTERN", help=about)
     parser.add_argument("--override", action="store_true", help="let those flags and a manifest win over the files")
 
 
@@ -86,8 +88,10 @@ def add_facts(parser: argparse.ArgumentParser) -> None:
 
 
 def add_parameters(parser: argparse.ArgumentParser, plugin_id: str) -> list[str]:
-    """A flag for each of a plugin's parameters. Returns their names."""
-    return add_flags(parser, parameters_of(registry.find(plugin_id)))
+    """A flag for each of a plugin's parameters, unless a fact of that name has one. Returns their names."""
+    parameters = parameters_of(registry.find(plugin_id))
+    add_flags(parser, [parameter for parameter in parameters if parameter.name not in _FACT_HELP])
+    return [parameter.name for parameter in parameters]
 
 
 def add_settings(parser: argparse.ArgumentParser, but: Collection[str] = ()) -> list[str]:
@@ -104,7 +108,7 @@ def add_flags(parser: Any, parameters: list[Parameter]) -> list[str]:
         if isinstance(parameter.default, bool):
             add(action=argparse.BooleanOptionalAction)
         elif isinstance(parameter.default, tuple):
-            add(action="append", default=list(parameter.default))
+            add(action="extend", nargs="+" if parameter.is_path else 1, default=list(parameter.default))
         else:
             add(type=type(parameter.default), choices=parameter.choices or None)
     return [parameter.name for parameter in parameters]
@@ -116,9 +120,10 @@ def settings_from(arguments: argparse.Namespace) -> Settings:
 
 def study_from(arguments: argparse.Namespace) -> Study:
     """Of the flags of `add_inputs` and, if it was called, `add_settings`. Files that it skips are named on stderr."""
-    study = Study(rows_from(arguments), facts_from(arguments), settings_from(arguments), arguments.override)
+    given = rows_from(arguments), facts_from(arguments), settings_from(arguments)
+    study = Study(*given, arguments.override, arguments.path_pattern)
     for path, reason in study.skipped.items():
-        print(f"{path}: skipped. {reason}", file=sys.stderr)
+        print_skipped(path, reason)
     return study
 
 

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from oct_studio.commands.jobs import Record
+from oct_studio.pipeline.tasks import Record
 
 _WIDTH, _BAR = 79, 20
 
@@ -28,14 +28,21 @@ class Meter:
             print(" " * _WIDTH, end="\r", file=sys.stderr)
 
 
-def print_record(record: Record, as_json: bool) -> None:
+def print_record(record: Record, as_json: bool, text: str = "") -> None:
+    """A failure goes to stderr. For people to read, `text` stands in for the values."""
     if record["error"]:
         print(f"{record['input']}: {record['error']}", file=sys.stderr)
     if as_json:
         print(json.dumps(record), flush=True)
+    elif text:
+        print(text, flush=True)
     elif not record["error"]:
         values = {key: _text(value) for key, value in record.items() if key != "input"}
         print(record["input"], *(f"  {key}: {text}" for key, text in values.items() if text), sep="\n", flush=True)
+
+
+def print_skipped(path: Path, reason: str) -> None:
+    print(f"{path}: skipped. {reason}", file=sys.stderr)
 
 
 def print_tally(records: list[Record], table: Path) -> None:

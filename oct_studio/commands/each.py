@@ -1,4 +1,4 @@
-"""The flags of the commands that do one job to each input."""
+"""The flags of the commands that do one job to each exam or eye."""
 
 import argparse
 from functools import partial
@@ -16,12 +16,17 @@ from oct_studio.commands.arguments import (
     check_format,
     facts_from,
     rows_from,
+    settings_from,
 )
-from oct_studio.commands.batch import Batch, run_batch
-from oct_studio.commands.console import Meter, print_record, print_tally
-from oct_studio.commands.jobs import Record
+from oct_studio.commands.console import Meter, print_record, print_skipped, print_tally
+from oct_studio.commands.jobs import job_of
 from oct_studio.exports import ALL_FORMATS, FORMATS
+from oct_studio.pipeline.cohort_table import Columns
+from oct_studio.pipeline.runner import Batch, run_batch
+from oct_studio.pipeline.tasks import Record
 from oct_studio.plugin import registry
+
+_BATCH_FLAGS = ("output", "format", "columns", "force", "override", "path_pattern", "scheduler", "manifest")
 
 
 def configure_info(parser: argparse.ArgumentParser) -> Run:
@@ -32,21 +37,21 @@ def configure_info(parser: argparse.ArgumentParser) -> Run:
 def configure_convert(parser: argparse.ArgumentParser) -> Run:
     _add_shared(parser, "h5", must_write=True)
     parser.add_argument("--what", choices=FORMATS, help="the part that another format holds (default pixels)")
-    parser.add_argument("--label-set", metavar="NAME", help="the label set to write")
+    parser.add_argument("--label-set", default="", metavar="NAME", help="the label set to write")
     parser.add_argument("--scan", type=int, metavar="N", help="the scan to write, of an exam that has several")
     parser.add_argument("--labels", type=Path, metavar="FILE", help="import this mask or boundary table, as reviewed")
     parser.add_argument("--tissues", type=Path, metavar="CSV", help="the tissue of each value in that mask")
-    return partial(_run, "convert", ["what", "label_set", "scan", "labels", "tissues"])
+    return partial(_run, "convert", ["what", "scan", "labels", "tissues", "layer"])
 
 
 def configure_measure(parser: argparse.ArgumentParser) -> Run:
     from oct_studio.measure.structure.profile import Order
 
     _add_shared(parser, "h5")
-    options = [*add_settings(parser), "model", "profile"]
+    add_settings(parser)
     parser.add_argument("--model", default="", help="segment anew with this model: a name, or a model's folder")
     parser.add_argument("--profile", choices=get_args(Order), help="also give the thickness every 2°, in this order")
-    return partial(_run, "measure", options)
+    return partial(_run, "measure", ["model", "profile", "layer"])
 
 
 def configure_compare(parser: argparse.ArgumentParser) -> Run:
@@ -55,22 +60,28 @@ def configure_compare(parser: argparse.ArgumentParser) -> Run:
     parser.add_argument("--label-sets", nargs=2, required=True, metavar=("FIRST", "SECOND"), help=about)
     parser.add_argument("--scan", type=int, metavar="N", help="the scan to compare, of an exam that has several")
     add_device(parser)
-    return partial(_run, "compare", ["label_sets", "scan", "device"])
+    return partial(_run, "compare", ["label_sets", "scan"])
 
 
 def configure_plugin(parser: argparse.ArgumentParser, plugin_id: str) -> Run:
     plugin = registry.find(plugin_id)
-    _add_shared(parser, plugin.format)
+    _add_shared(parser, plugin.format, each="input" if plugin.scope == "exam" else plugin.scope)
     own = add_parameters(parser, plugin_id)
-    return partial(_run, plugin_id, own + (add_settings(parser, but=own) if plugin.measures else []))
+    if plugin.measures:
+        add_settings(parser, but=own)
+    return partial(_run, plugin_id, own)
 
 
-def _add_shared(parser: argparse.ArgumentParser, usual_format: str | None = None, must_write: bool = False) -> None:
+def _add_shared(
+    parser: argparse.ArgumentParser, usual_format: str | None = None, must_write: bool = False, each: str = "input"
+) -> None:
     """A command without a `usual_format` writes nothing but its table."""
-    parser.usage = f"%(prog)s INPUT ...{' -o PATH' * must_write} [options]"
+    parser.usage = f"%(prog)s INPUT ...{' -o PATH' if must_write else ''} [options]"
     add_inputs(parser)
-    parser.add_argument("--json", action="store_true", help="print one JSON line per input")
-    add_csv(parser, "input")
+    parser.add_argument("--json", action="store_true", help=f"print one JSON line per {each}")
+    add_csv(parser, each)
+    about = "of the table: the main ones, all, or a row for each value"
+    parser.add_argument("--columns", choices=get_args(Columns), default="short", help=about)
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     if usual_format:
         add_output(parser, must_write)
@@ -83,15 +94,18 @@ def _add_shared(parser: argparse.ArgumentParser, usual_format: str | None = None
 def _run(command: str, option_names: list[str], arguments: argparse.Namespace) -> bool:
     check_format(arguments)
     rows, facts, meter = rows_from(arguments), facts_from(arguments), Meter()
-    options = {name: getattr(arguments, name) for name in option_names}
-    where = {name: getattr(arguments, name) for name in ("output", "format", "force", "scheduler", "manifest")}
+    # An option that is also a fact, such as the layer, has the fact's flag.
+    values = {name: getattr(facts if hasattr(facts, name) else arguments, name) for name in option_names}
+    options = {name: tuple(v) if isinstance(v, list) else v for name, v in values.items() if v is not None}
+    flags = {name: getattr(arguments, name) for name in _BATCH_FLAGS}
+    batch = Batch(job_of(command), rows, facts, settings_from(arguments), options, table=arguments.csv, **flags)
 
-    def report(record: Record) -> None:
+    def report(record: Record, text: str) -> None:
         if arguments.json or record["error"] or not arguments.csv:
             meter.clear()
-            print_record(record, arguments.json)
+            print_record(record, arguments.json, text)
 
-    records = run_batch(Batch(command, rows, facts, options, table=arguments.csv, **where), meter, report)
+    records = run_batch(batch, meter, report, print_skipped)
     meter.clear()
     if arguments.csv and not arguments.json:
         print_tally(records, arguments.csv)

@@ -1,136 +1,86 @@
-"""What a command does to one input."""
+"""The jobs of our own commands on one exam: `info`, `convert`, `measure` and `compare`."""
 
-import math
-from dataclasses import asdict, dataclass, replace
-from pathlib import Path
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import numpy as np
-
 from oct_studio import api, exports
-from oct_studio.core.errors import Cancelled, UserError, plain
+from oct_studio.core.errors import UserError
 from oct_studio.core.exam import WORKING_SET, Exam
-from oct_studio.core.facts import Facts
-from oct_studio.core.progress import Progress, quiet
-from oct_studio.exports import What
-from oct_studio.formats.store import document, error_log
-from oct_studio.plugin.contract import Result, lacks_labels
+from oct_studio.core.progress import Progress
+from oct_studio.measure.settings import Settings
+from oct_studio.pipeline.prepare import ensure_labels, prepare
+from oct_studio.pipeline.tasks import Job, Outcome, identity_of
+from oct_studio.plugin import registry
 
-#: What `--json` prints for an input.
-Record = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Task:
-    """One input of one command. It holds only plain data, so that it can run on another machine."""
-
-    command: str
-    name: str
-    path: Path
-    facts: Facts
-    options: dict[str, Any]
-    target: Path | None
+#: The keys of `measure` that a short table leaves out.
+_DETAILED_KEYS = (
+    *("percentiles", "colours", "reference_sources", "corrected_share", "missing_share", "etdrs_um", "gcc_circle_um"),
+    *("circles", "standard_circles", "cup_plane", "lamina_plane", "axis_origin"),
+)
 
 
-def process(task: Task, progress: Progress = quiet) -> Record:
-    """A failure is a record too."""
-    try:
-        exam = api.load(task.path, task.facts)
-        values, what = _run(task.command, exam, dict(task.options), progress)
-        record = {"input": task.name, "error": None}
-        record |= _plain_data(values) | record
-        return record | {"output": task.target and str(_write(task, task.target, exam, what))}
-    except Cancelled:
-        raise
-    except Exception as error:
-        return failure(task.name, error)
+def job_of(command: str) -> Job:
+    """One of our own jobs, or a plugin's."""
+    return _OWN.get(command) or Job.of(registry.find(command))
 
 
-def _plain_data(value: Any) -> Any:
-    """A plugin's values may be NumPy's, and NaN, which JSON lacks."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: _plain_data(part) for key, part in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain_data(part) for part in value]
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    return value if value is None or isinstance(value, int | str) else str(value)
+def _info(exam: Exam, settings: Settings, options: dict[str, Any], progress: Progress) -> Outcome:
+    return Outcome(api.info(exam))
 
 
-def failure(name: str, error: BaseException) -> Record:
-    return {
-        "input": name,
-        "error": plain(error) if isinstance(error, UserError) else f"Unexpected failure: {error_log.note(error)}",
-    }
-
-
-def _run(command: str, exam: Exam, options: dict[str, Any], progress: Progress) -> tuple[Record, What | Result]:
-    """The values to print, and the part of the exam that an output other than an exam file holds."""
-    if command == "info":
-        return api.info(exam), "pixels"
-    if command == "convert":
-        what: What = options.get("what") or "pixels"
-        _label(exam, what, options, progress)
-        return api.info(exam), what
-    if command == "compare":
-        return _compare(exam, progress, **options), "labels"
-    if command == "measure":
-        from oct_studio.measure.record import values_of
-
-        order = options.pop("profile", None)
-        return values_of(api.measure(exam, progress=progress, **options), order), "map"
-    result = api.run(command, exam, progress, **options)
-    values = {**result.values, "simulated": exam.details.simulated}
-    if result.findings or result.map is not None or result.draw_pdf:
-        return values, result
-    return values, "labels" if result.label_sets or result.corrections else "enhanced" if result.enhanced else result
-
-
-def _label(exam: Exam, what: What, options: dict[str, Any], progress: Progress) -> None:
-    """Import labels, or make them if the part that is to be written needs some."""
+def _convert(exam: Exam, settings: Settings, options: dict[str, Any], progress: Progress) -> Outcome:
+    what = options.get("what") or "pixels"
     if options.get("labels"):
         api.import_labels(exam, options["labels"], options.get("tissues"))
     elif options.get("tissues"):
         raise UserError("--tissues explains a mask. Give that with --labels.")
-    elif not options.get("label_set") and any(
-        (what == "map" and lacks_labels(scan)) or (what == "labels" and not scan.default_set) for scan in exam.scans
-    ):
-        api.segment(exam, progress=progress)
+    elif what == "labels" and not all(scan.default_set for scan in exam.scans):
+        ensure_labels(exam, settings, progress)
+    if what == "map":
+        export = partial(exports.write_layer_map, prepare(exam, settings, progress), options.get("layer"))
+    else:
+        chosen = exam if options.get("scan") is None else _only_scan(exam, options["scan"])
+        export = partial(exports.export_only_scan, chosen, what, label_set=settings.label_set)
+    return Outcome(api.info(exam), lambda: exam, export)
 
 
-def _compare(exam: Exam, progress: Progress, label_sets: list[str], scan: int | None, device: str) -> Record:
+def _measure(exam: Exam, settings: Settings, options: dict[str, Any], progress: Progress) -> Outcome:
+    from oct_studio.measure.record import values_of
+
+    workup = api.measure(exam, model=options.get("model", ""), progress=progress, **vars(settings))
+    export = partial(exports.write_layer_map, workup, options.get("layer"))
+    return Outcome(identity_of(exam) | values_of(workup, options.get("profile")), lambda: exam, export)
+
+
+def _compare(exam: Exam, settings: Settings, options: dict[str, Any], progress: Progress) -> Outcome:
     exam.check_has_scans()
-    if len(exam.scans) > 1 and scan is None:
+    if len(exam.scans) > 1 and options.get("scan") is None:
         raise UserError(f"It has {len(exam.scans)} scans. Choose one with --scan N.")
-    exam = replace(exam, scans=[exam.scans[_index(exam, scan)]])
-    if set(label_sets) - exam.scans[0].label_sets.keys() == {WORKING_SET}:
-        api.segment(exam, device=device, progress=progress)
-    return {
-        **{name: getattr(exam.details, name) for name in ("patient", "eye", "date", "simulated")},
-        **dict(zip(("first", "second"), label_sets, strict=True)),
-        "unit": "um" if exam.scans[0].geometry.axial_um else "px",
-        **{tissue.name.lower(): asdict(found) for tissue, found in api.compare(exam, *label_sets).items()},
-    }
+    exam, names = _only_scan(exam, 1 if options.get("scan") is None else options["scan"]), options["label_sets"]
+    if set(names) - exam.scans[0].label_sets.keys() == {WORKING_SET}:
+        ensure_labels(exam, replace(settings, label_set=WORKING_SET), progress)
+    return Outcome(
+        {
+            **identity_of(exam),
+            **dict(zip(("first", "second"), names, strict=True)),
+            "unit": "um" if exam.scans[0].geometry.axial_um else "px",
+            **{tissue.name.lower(): agreement for tissue, agreement in api.compare(exam, *names).items()},
+        }
+    )
 
 
-def _index(exam: Exam, scan: int | None) -> int:
-    if scan is not None and not 1 <= scan <= max(len(exam.scans), 1):
-        raise UserError(f"It has no scan {scan}. They count from 1, and it has {len(exam.scans)}.")
-    return (scan or 1) - 1
+def _only_scan(exam: Exam, number: int) -> Exam:
+    if not 1 <= number <= max(len(exam.scans), 1):
+        raise UserError(f"It has no scan {number}. They count from 1, and it has {len(exam.scans)}.")
+    return replace(exam, scans=exam.scans[number - 1 : number])
 
 
-def _write(task: Task, target: Path, exam: Exam, what: What | Result) -> Path:
-    if exports.format_of(target) == "h5":
-        document.write_exam(exam, target)
-        return target
-    if isinstance(what, Result):
-        if exports.format_of(target) == "pdf" and what.pdf:
-            return exports.write_pdf(what.pdf, target)
-        if what.map is None:
-            raise UserError(f"This result can be written as: {'pdf, ' * bool(what.draw_pdf)}h5.")
-        return exports.write_map(what.map, target)
-    if len(exam.scans) > 1 and what != "map" and task.options.get("scan") is None:
-        raise UserError(f"It has {len(exam.scans)} scans, which only an .h5 can hold. Convert one with --scan N.")
-    return exports.export(exam, what, target, task.options.get("label_set"), _index(exam, task.options.get("scan")))
+_OWN = {
+    "info": Job("Info", _info),
+    "convert": Job("Convert", _convert, files=("labels", "tissues"), single=("labels",), chooses_layer=True),
+    "measure": Job(
+        "Measure", _measure, measures=True, files=("model",), long_columns=_DETAILED_KEYS, chooses_layer=True
+    ),
+    "compare": Job("Compare", _compare, measures=True),
+}

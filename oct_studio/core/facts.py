@@ -11,6 +11,8 @@ from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam, Eye, Layer
 from oct_studio.core.geometry import SPACING_UM, Geometry, Origin, Pattern, lay_out
 from oct_studio.core.limits import check_range
+from oct_studio.core.patient import patient_key
+from oct_studio.core.recode import recode
 
 CHOICES = {
     "eye": ("OD", "OS"),
@@ -82,18 +84,42 @@ def origins_of(exam: Exam) -> dict[str, Origin]:
 
 
 def complete(exam: Exam, given: Facts, override: bool = False) -> Exam:
-    """The exam with these facts added. What it holds stands, with a warning if they differ, unless they `override`."""
+    """The exam with these facts added, as typed.
+
+    Args:
+        exam: What it holds, read or typed, stands, with a warning if a given fact differs. What it assumed gives way.
+        given: `layer` says what a bare map shows, and so is of no use to an exam that has scans or that layer's map.
+        override: Whether the given facts win. A patient's code is then replaced wherever the exam holds it.
+    """
     now, origins, wanted = facts_of(exam).known, origins_of(exam), given.known
     if exam.scans and (size_mm := wanted.pop("size_mm", None)):
         bscans, _, ascans = exam.scans[0].shape
         wanted = {"lateral_um": 1000 * size_mm[0] / ascans, "bscan_um": 1000 * size_mm[1] / bscans, **wanted}
-    fixed = {name for name, origin in origins.items() if origin == "read" and not override}
-    for name in sorted(fixed & wanted.keys()):
-        said, typed = now[name], wanted[name]
-        if not (math.isclose(said, typed, rel_tol=0.01) if isinstance(said, float) else said == typed):
-            logging.getLogger(__name__).warning("The file says that %s is %s, so %s is not used.", name, said, typed)
-    added = {name: value for name, value in wanted.items() if name not in fixed}
-    return revise(exam, replace(facts_of(exam), **added), dict.fromkeys(added, "typed")) if added else exam
+    if exam.scans or given.layer in [thickness_map.layer for thickness_map in exam.maps]:
+        wanted.pop("layer", None)
+    held = {name for name in wanted if origins.get(name, "assumed") != "assumed" and not override}
+    added = {name: value for name, value in wanted.items() if name not in held}
+    if "patient" in added and exam.details.patient:
+        exam = recode(exam, exam.details.patient, added["patient"])
+    if added:
+        exam = revise(exam, replace(facts_of(exam), **added), dict.fromkeys(added, "typed"))
+    for name, value in facts_of(exam).known.items():
+        if name in wanted and name in now and not _is_same(name, value, wanted[name]):
+            logging.getLogger(__name__).warning(
+                "%s says that its %s is %s, so %s is not used.%s",
+                exam.path.name if exam.path else "The exam",
+                name,
+                value,
+                wanted[name],
+                "" if override else " --override would use it.",
+            )
+    return exam
+
+
+def _is_same(name: str, held: Any, given: Any) -> bool:
+    if name == "patient":
+        return patient_key(held) == patient_key(given)
+    return held == given if isinstance(held, str) else bool(np.allclose(held, given, rtol=0.01))
 
 
 def revise(exam: Exam, facts: Facts, origins: dict[str, Origin] | None = None) -> Exam:

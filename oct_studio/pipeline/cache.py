@@ -3,8 +3,11 @@
 import hashlib
 import sqlite3
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Self
 
+import oct_studio
 from oct_studio.formats.store.home import data_folder
 
 
@@ -13,8 +16,17 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode(errors="backslashreplace")).hexdigest()[:32]
 
 
+@cache
+def _program() -> str:
+    """Changes with any update, also one that keeps the version's number."""
+    sources = sorted(Path(oct_studio.__file__).parent.rglob("*.py"))
+    return digest(oct_studio.__version__, [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, sources)])
+
+
 class Cache:
-    """Bytes by key, each valid for one `stamp`. Where the folder cannot be written, it only never has anything.
+    """Bytes by key, each valid for one `stamp` and one state of the program's code.
+
+    Where the folder cannot be written, it only never has anything.
 
     Args:
         name: Of its file, which holds one kind of thing.
@@ -33,12 +45,12 @@ class Cache:
             )
 
     def get(self, key: str, stamp: str) -> bytes | None:
-        rows = self._execute("SELECT value FROM items WHERE key = ? AND stamp = ?", key, stamp)
+        rows = self._execute("SELECT value FROM items WHERE key = ? AND stamp = ?", key, stamp + _program())
         return rows[0][0] if rows else None
 
     def put(self, key: str, stamp: str, value: bytes) -> None:
         """It replaces what the key held under any other stamp."""
-        self._execute("REPLACE INTO items VALUES (?, ?, ?)", key, stamp, value)
+        self._execute("REPLACE INTO items VALUES (?, ?, ?)", key, stamp + _program(), value)
 
     def _execute(self, statement: str, *values: str | bytes) -> list[tuple[bytes]]:
         with suppress(sqlite3.Error):

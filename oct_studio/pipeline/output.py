@@ -1,7 +1,8 @@
 """Where each input's result goes."""
 
+import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from oct_studio.core.errors import UserError
@@ -25,7 +26,8 @@ def check_free(path: Path, force: bool, sources: Iterable[str | Path | None] = (
     if path.is_dir():
         raise UserError(f"{path} is a folder. Name a file.")
     if path.exists() and not force:
-        raise UserError(f"{path} exists. Use --force to replace it.")
+        kept = " Hand work in it is kept." if path.suffix == ".h5" else ""
+        raise UserError(f"{path} exists. Use --force to replace it.{kept}")
     _check_folder(path.parent)
 
 
@@ -65,40 +67,53 @@ class Destination:
         usual: str = "h5",
         also_read: Iterable[str | Path | None] = (),
     ) -> None:
-        self._path, self._force = Path(output), force
+        self.path, self._force = Path(output), force
         self._inputs, self._also_read = _files_of(inputs), _files_of(also_read)
         self._taken: set[str] = set()
-        plainly_folder = self._path.is_dir() or output.endswith(("/", os.sep))
-        own_format = None if plainly_folder else format_of(self._path)
-        self.is_folder, self._format = own_format is None, own_format or format_name or usual
-        if self._path.suffix and not (plainly_folder or own_format or format_name):
-            raise UserError(f"Cannot write {self._path.suffix} files. The formats are: {', '.join(ALL_FORMATS)}.")
+        plainly_folder = self.path.is_dir() or output.endswith(("/", os.sep))
+        own_format = None if plainly_folder else format_of(self.path)
+        self.is_folder, self.format = own_format is None, own_format or format_name or usual
+        if self.path.suffix and not (plainly_folder or own_format or format_name):
+            raise UserError(f"Cannot write {self.path.suffix} files. The formats are: {', '.join(ALL_FORMATS)}.")
         if own_format and len(inputs) > 1:
             raise UserError(f"{len(inputs)} exams cannot go to one file. Use -o FOLDER --format {own_format}.")
-        if format_name not in (None, self._format):
-            raise UserError(f"{self._path.name} does not match --format {format_name}.")
-        _check_folder(self._path if self.is_folder else self._path.parent)
+        if format_name not in (None, self.format):
+            raise UserError(f"{self.path.name} does not match --format {format_name}.")
+        _check_folder(self.path if self.is_folder else self.path.parent)
 
     def name_for(self, source: Path) -> Path:
-        """The file for this input. A name that an earlier input took gets a number."""
+        """The file for this input, where no ledger keeps the names. One that an earlier input took gets a number."""
         if not self.is_folder:
-            return self._path
-        whole, item = reading.split_item(source)
-        stem = whole.resolve().name if whole.is_dir() else Path(whole.name.removesuffix(".gz")).stem
-        stem = name = f"{stem}-{item}" if item else stem
-        number = 1
-        while name.casefold() in self._taken:
-            number += 1
-            name = f"{stem}-{number}"
+            return self.path
+        name = next(name for name in numbered(stem_of(source), f".{self.format}") if name.casefold() not in self._taken)
         self._taken.add(name.casefold())
-        return self._path / f"{name}.{self._format}"
+        return self.path / name
 
-    def check(self, source: Path, target: Path) -> None:
-        """Refuse to replace a source, unless it is an exam file that updates itself, and any file without `force`."""
-        if target.parent.resolve() in self._inputs and self._format in ("png", "tif"):
+    def holds(self, source: Path) -> bool:
+        """Whether the input is an exam file in this very folder, whose output is then itself."""
+        return self.format == "h5" and source.suffix == ".h5" and source.parent.resolve() == self.path.resolve()
+
+    def check(self, source: Path, target: Path, is_own: bool = False) -> None:
+        """Refuse to replace a source, unless it is an exam file that updates itself.
+
+        Any other file is replaced only with `force`, or if it `is_own`: what this job wrote for this input.
+        """
+        if target.parent.resolve() in self._inputs and self.format in ("png", "tif"):
             raise UserError(f"{target} would become a B-scan of the input folder. Write it elsewhere.")
         if target.exists():
             _check_not_read(target, self._also_read)
-            if not (self._format == "h5" and reading.is_hdf5(source) and target.samefile(source)):
+            if not (self.format == "h5" and reading.is_hdf5(source) and target.samefile(source)):
                 _check_not_read(target, self._inputs)
-            check_free(target, self._force)
+            check_free(target, self._force or is_own)
+
+
+def stem_of(source: Path) -> str:
+    """An input's name without its suffix, and with its number if it is one of a file's several exams."""
+    whole, item = reading.split_item(source)
+    stem = whole.resolve().name if whole.is_dir() else Path(whole.name.removesuffix(".gz")).stem
+    return f"{stem}-{item}" if item else stem
+
+
+def numbered(stem: str, suffix: str) -> Iterator[str]:
+    """`a.h5`, `a-2.h5`, `a-3.h5` and so on."""
+    return (f"{stem}-{number}{suffix}" if number > 1 else f"{stem}{suffix}" for number in itertools.count(1))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +15,7 @@ from oct_studio.formats import discovery, reading
 from oct_studio.formats.store import document, error_log
 from oct_studio.formats.tables.manifest import Row
 from oct_studio.measure.settings import DEFAULT_SETTINGS, Settings
+from oct_studio.pipeline.path_pattern import PathPattern
 from oct_studio.pipeline.prepare import prepare
 
 if TYPE_CHECKING:
@@ -31,12 +31,14 @@ class Input:
         flags: Facts for what neither the file nor the cells say.
         override: Whether the cells and the flags win over the file.
         exam: The exam itself, if it is in memory already.
+        problem: Why it cannot be used, if that is known without reading it.
     """
 
     row: Row
     flags: Facts = field(default_factory=Facts)
     override: bool = False
     exam: Exam | None = None
+    problem: str = ""
 
     @property
     def name(self) -> str:
@@ -46,12 +48,18 @@ class Input:
     def path(self) -> Path:
         return self.row.path
 
+    @property
+    def facts(self) -> Facts:
+        """What its cells, and failing those the flags, say of it."""
+        return self.row.facts(self.flags)
+
     def load(self) -> Exam:
         """The exam with its unsaved edits and its stated facts. Each call reads it anew."""
         if self.exam is not None:
             return self.exam
-        facts = self.row.facts(self.flags)
-        exam = complete(document.load(self.path, facts), facts, self.override)
+        if self.problem:
+            raise UserError(self.problem)
+        exam = complete(document.load(self.path, self.facts), self.facts, self.override)
         device = self.row.cells.get("device", "")
         if device.lower() not in UNKNOWN and (self.override or exam.details.device is None):
             exam.details = replace(exam.details, device=device)
@@ -99,6 +107,7 @@ class Study(Sequence[Exam]):
         flags: Facts for what neither a file nor its row says.
         settings: How its exams are measured.
         override: Whether the rows and the flags win over the files.
+        path_pattern: Gives each exam cells from its path, as `PathPattern` says. A row's own cells stand.
 
     Attributes:
         inputs: One for each exam.
@@ -111,10 +120,13 @@ class Study(Sequence[Exam]):
         flags: Facts | None = None,
         settings: Settings = DEFAULT_SETTINGS,
         override: bool = False,
+        path_pattern: str = "",
     ) -> None:
         self.settings = settings
         self.skipped: dict[Path, str] = {}
         self.inputs = [Input(each, flags or Facts(), override) for row in rows for each in self._expand(row)]
+        if path_pattern:
+            self.inputs = _with_path_cells(self.inputs, PathPattern(path_pattern))
 
     @classmethod
     def of_exams(cls, exams: Sequence[Exam], settings: Settings = DEFAULT_SETTINGS) -> "Study":
@@ -126,22 +138,28 @@ class Study(Sequence[Exam]):
     def _expand(self, row: Row) -> list[Row]:
         if not row.name:
             return [row]
+        row = replace(row, path=row.path.absolute())
         sources = [row.path]
         if row.path.is_dir() and not discovery.is_one_scan(row.path):
             listing = discovery.list_folder(row.path)
             sources, self.skipped = listing.exams or sources, self.skipped | listing.skipped
-        start = str(row.path.absolute())
+        start = str(row.path)
         return [
-            replace(row, name=row.name.rstrip("/\\") + str(path.absolute()).removeprefix(start), path=path)
+            replace(row, name=row.name.rstrip("/\\") + str(path).removeprefix(start), path=path)
             if path != row.path
             else row
             for source in sources
             for path in reading.expand(source)
         ]
 
-    @cached_property
+    @property
     def rows(self) -> list[Row]:
         return [one.row for one in self.inputs]
+
+    @property
+    def first(self) -> Row:
+        """The row that names the study in messages and outputs."""
+        return self.inputs[0].row
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -186,3 +204,13 @@ class Study(Sequence[Exam]):
             elif one.name:
                 series.inputs.append(one)
         return list(eyes.values())
+
+
+def _with_path_cells(inputs: list[Input], pattern: PathPattern) -> list[Input]:
+    def completed(one: Input) -> Input:
+        if (cells := pattern.cells_of(one.path)) is None:
+            return replace(one, problem=f"Its path does not fit the pattern {pattern.text}.")
+        own = {name: cell for name, cell in one.row.cells.items() if cell or name not in cells}
+        return replace(one, row=replace(one.row, cells=cells | own))
+
+    return [completed(one) if one.name else one for one in inputs]

@@ -20,7 +20,8 @@ class ModelChoice:
 class Parameter:
     """A `bool`, `int`, `float`, `str` or `tuple[str, ...]` with a default. A `Literal` gives `choices`.
 
-    A field's metadata may hold its `help`, `model` or `path` if it names one, and `window` false to hide it there.
+    A field's metadata may hold its `help`, `model` or `path` if it names one, `window` false to hide it there, and
+    `private` if it is about one patient, and so is refused for several inputs.
     """
 
     name: str
@@ -30,6 +31,7 @@ class Parameter:
     is_model: bool
     in_window: bool
     is_path: bool
+    is_private: bool
 
 
 def parameters_of(plugin: Plugin) -> list[Parameter]:
@@ -48,6 +50,7 @@ def parameters_in(record: Any) -> list[Parameter]:
             entry.metadata.get("model", False),
             entry.metadata.get("window", True),
             entry.metadata.get("path", False) or entry.metadata.get("model", False),
+            entry.metadata.get("private", False),
         )
         for entry in dataclasses.fields(record)
     ]

@@ -19,6 +19,7 @@ from oct_studio.plugin.memory import keeping_memory
 if TYPE_CHECKING:
     from oct_studio.plugin.contract import Result, Training
 
+Scope = Literal["exam", "eye", "cohort"]
 SCAN_PAGE = "Scan"
 ENTRY_POINT = "oct_studio.plugins"
 _SHIPPED = "oct_studio_plugins"
@@ -48,7 +49,7 @@ class Plugin:
     trainer: str = ""
     training_options: str = ""
     panel: str = ""
-    scope: Literal["exam", "eye", "cohort"] = "exam"
+    scope: Scope = "exam"
     needs_labels: bool = False
     needs_workup: bool = False
     keys: Sequence[str] = ()
@@ -65,6 +66,9 @@ class Plugin:
         module, _, name = reference.partition(":")
         with loading():
             return getattr(importlib.import_module(f"{self.package}.{module}"), name)
+
+    def source_files(self) -> list[Path]:
+        return sorted(_folder(self.package).glob("*.py"))
 
     def call(self, reference: str, *arguments: Any, **named: Any) -> Any:
         """The last argument is the function's `progress`, so a `partial` of this is a job for the worker.

@@ -32,6 +32,6 @@ def note(error: BaseException) -> str:
     return plain(error)
 
 
-def explain(error: BaseException) -> str:
-    """One line for the user. An error that was not expected is logged too."""
-    return plain(error) if isinstance(error, UserError) else f"Unexpected failure: {note(error)}"
+def explain(error: BaseException, heading: str = "Unexpected failure") -> str:
+    """One line for the user. An error that was not expected is logged too, and told under the `heading`."""
+    return plain(error) if isinstance(error, UserError) else f"{heading}: {note(error)}"

@@ -1,7 +1,6 @@
 """The worklist of an opened folder: sort, filter, go to the next unreviewed exam, or run them all."""
 
 from collections.abc import Callable
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
@@ -9,8 +8,7 @@ from PySide6.QtCore import QModelIndex, Qt
 from PySide6.QtWidgets import QFileDialog, QHeaderView, QLineEdit, QMenu, QProgressBar, QTableView, QWidget
 
 from oct_studio.commands import cohort
-from oct_studio.commands.batch import Batch, run_batch
-from oct_studio.commands.jobs import Record
+from oct_studio.commands.jobs import job_of
 from oct_studio.formats.tables.manifest import Row
 from oct_studio.gui.analysis import Analysis
 from oct_studio.gui.cohort import COLUMNS, Cohort
@@ -18,6 +16,8 @@ from oct_studio.gui.files import Files
 from oct_studio.gui.jobs import BATCH, Jobs
 from oct_studio.gui.session import Session
 from oct_studio.gui.widgets import button, column, holding, icon_button, label, row
+from oct_studio.pipeline.runner import Batch, run_batch
+from oct_studio.pipeline.tasks import Record
 from oct_studio.plugin.registry import plugins
 
 _WIDTHS = (0, 32, 82, 74, 58, 48)
@@ -143,11 +143,8 @@ class CohortPanel(QWidget):
         """Write an exam file for each exam that is shown, and a table of them all."""
         rows = [Row(path, Path(path)) for path in sorted(entry.path for entry in self.model.shown)]
         table = folder / f"{command}.csv"
-        if table.exists():
-            self._session.failed.emit(f"{folder} holds the results of an earlier run. Choose another folder.")
-            return
-        options = (asdict(self._session.settings) if command != "convert" else {}) | self._options_of(command)
-        batch = Batch(command, rows, options=options, output=f"{folder}/", table=table)
+        settings, options = self._session.settings, self._options_of(command)
+        batch = Batch(job_of(command), rows, settings=settings, options=options, output=f"{folder}/", table=table)
 
         def describe(records: list[Record]) -> str:
             failed = sum(bool(record["error"]) for record in records)

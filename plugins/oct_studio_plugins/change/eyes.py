@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from oct_studio import api
-from oct_studio.commands.jobs import failure
 from oct_studio.commands.sources import Sources
 from oct_studio.core.errors import Cancelled, UserError
 from oct_studio.core.exam import Exam, Layer
@@ -18,6 +17,7 @@ from oct_studio.formats.store.document import stamp
 from oct_studio.formats.tables import manifest
 from oct_studio.formats.tables.manifest import Row
 from oct_studio.learn.cards import model_folder
+from oct_studio.pipeline.tasks import failure
 from oct_studio.plugin.contract import lacks_labels
 from oct_studio_plugins.change.choices import Note
 from oct_studio_plugins.change.series import Visit

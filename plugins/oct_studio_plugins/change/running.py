@@ -10,11 +10,11 @@ from pathlib import Path
 from oct_studio import api, exports
 from oct_studio.commands.arguments import check_format, facts_from, rows_from
 from oct_studio.commands.console import Meter, print_record, print_tally
-from oct_studio.commands.jobs import Record, failure
 from oct_studio.core.errors import UserError
 from oct_studio.core.parsing import parse_fact
 from oct_studio.formats import tables
 from oct_studio.pipeline.output import Destination, check_table_free
+from oct_studio.pipeline.tasks import Record, failure
 from oct_studio_plugins.change import cohort, report
 from oct_studio_plugins.change.analysis import Model, load_model
 from oct_studio_plugins.change.choices import Choices

@@ -9,7 +9,6 @@ from typing import Any
 from oct_studio import api
 from oct_studio.commands import arguments as flags
 from oct_studio.commands.console import print_record
-from oct_studio.commands.jobs import Record, failure
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Details
 from oct_studio.core.field import VisualField
@@ -20,6 +19,7 @@ from oct_studio.formats.store import document
 from oct_studio.formats.tables.sector_table import read_rows
 from oct_studio.measure.perimetry import RELIABLE_UP_TO, analyse, is_reliable
 from oct_studio.pipeline.output import Destination
+from oct_studio.pipeline.tasks import Record, failure
 from oct_studio_plugins.field import study_commands
 from oct_studio_plugins.field.parameters import TASK
 from oct_studio_plugins.field.progression import dated_fields, progression_of
