@@ -17,15 +17,20 @@ from oct_studio.core.errors import UserError
 from oct_studio.core.startup import loading
 from oct_studio.plugin import registry
 
-#: Each one's summary, and the function under `oct_studio.commands` that sets it up.
+#: Each one's summary, and the function under `oct_studio` that sets it up.
 _OWN_COMMANDS = {
-    "info": ("Show what is known of each input.", "each:configure_info"),
-    "convert": ("Write each input as an exam file, or a part of it in another format.", "each:configure_convert"),
-    "measure": ("Measure the RNFL, rim and macula, segmenting first where needed.", "each:configure_measure"),
-    "compare": ("Compare two label sets of each input, tissue by tissue.", "each:configure_compare"),
-    "simulate": ("Write exam files of simulated eyes with known truth.", "simulate:configure"),
-    "train": ("Train a model on your own exams, or remake a shipped one.", "models:configure_train"),
-    "models": ("List, import, export and adopt models.", "models:configure_models"),
+    "info": ("Show what is known of each input.", "commands.each:configure_info"),
+    "convert": (
+        "Write each input as an exam file, or a part of it in another format.",
+        "commands.each:configure_convert",
+    ),
+    "measure": ("Measure the RNFL, rim and macula, segmenting first where needed.", "commands.each:configure_measure"),
+    "compare": ("Compare two label sets of each input, tissue by tissue.", "commands.each:configure_compare"),
+    "simulate": ("Write exam files of simulated eyes with known truth.", "commands.simulate:configure"),
+    "train": ("Train a model on your own exams, or remake a shipped one.", "commands.models:configure_train"),
+    "models": ("List, import, export and adopt models.", "commands.models:configure_models"),
+    "doctor": ("Check the models, the GPU, OpenGL and the data folder on this computer.", "doctor:configure"),
+    "shortcut": ("Add OCT Studio to the desktop's applications.", "gui.launcher:configure"),
 }
 _ABOUT = "Review, segment and measure OCT scans. With no command, the window opens. For research use only."
 
@@ -72,19 +77,19 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _load(reference: str, **given: Any) -> Any:
     module, _, name = reference.partition(":")
-    return partial(getattr(importlib.import_module(f"oct_studio.commands.{module}"), name), **given)
+    return partial(getattr(importlib.import_module(f"oct_studio.{module}"), name), **given)
 
 
 def _commands() -> dict[str, _Command]:
     """Ours, then the plugins'. The first to claim a name keeps it."""
-    found = {name: _Command(summary, partial(_load, where)) for name, (summary, where) in _OWN_COMMANDS.items()}
+    commands = {name: _Command(summary, partial(_load, where)) for name, (summary, where) in _OWN_COMMANDS.items()}
     for plugin in registry.plugins().values():
         if plugin.id not in plugin.commands:
-            load = partial(_load, "each:configure_plugin", plugin_id=plugin.id)
-            found.setdefault(plugin.id, _Command(plugin.summary, load))
+            load = partial(_load, "commands.each:configure_plugin", plugin_id=plugin.id)
+            commands.setdefault(plugin.id, _Command(plugin.summary, load))
         for name, about in plugin.commands.items():
-            found.setdefault(name, _Command(about["summary"], partial(plugin.load, about["function"])))
-    return found
+            commands.setdefault(name, _Command(about["summary"], partial(plugin.load, about["function"])))
+    return commands
 
 
 def _overview(commands: dict[str, _Command]) -> argparse.ArgumentParser:
@@ -111,14 +116,15 @@ def _run(name: str, command: _Command, words: list[str]) -> bool:
 
 def _open_window(words: list[str]) -> bool:
     with loading():
-        from oct_studio.commands.arguments import add_facts, facts_from
+        from oct_studio.commands.arguments import add_facts, expand_wildcards, facts_from
         from oct_studio.formats.reading import split_item
 
     parser = _Parser("oct-studio", description="Open the window.")
-    parser.add_argument("paths", nargs="*", type=Path, metavar="PATH")
+    parser.add_argument("paths", nargs="*", metavar="PATH")
     add_facts(parser)
     # A mistyped command is named before its flags are.
-    if missing := [path for path in parser.parse_known_args(words)[0].paths if not split_item(path)[0].exists()]:
+    named = expand_wildcards(parser.parse_known_args(words)[0].paths)
+    if missing := [name for name in named if not split_item(Path(name))[0].exists()]:
         raise UserError(f"{missing[0]} is neither a command nor a file. See oct-studio --help.")
     arguments = parser.parse_intermixed_args(words)
     facts = facts_from(arguments)
@@ -126,4 +132,4 @@ def _open_window(words: list[str]) -> bool:
         raise UserError("There is no display to open the window on. The commands need none: see oct-studio --help.")
     from oct_studio.gui.app import run_window
 
-    return run_window(arguments.paths, facts) == 0
+    return run_window([Path(name) for name in expand_wildcards(arguments.paths)], facts) == 0

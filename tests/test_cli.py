@@ -125,6 +125,19 @@ def test_a_folder_of_exams_stands_for_each_of_them(command, tmp_path, monkeypatc
     assert code == 0 and [Path(record["input"]).as_posix() for record in records] == ["clinic/b.h5", "clinic/more/a.h5"]
 
 
+def test_wildcards_are_expanded_where_the_shell_has_not(command, tmp_path):
+    for name in ("[2021]/b.h5", "[2021]/a.h5", "[2021]/c.txt.h5x"):
+        api.save(small_exam(), tmp_path / "one.h5", force=True)
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / "one.h5").rename(tmp_path / name)
+    _, records, _ = command("info", tmp_path / "[2021]/*.h5", tmp_path / "*.vol")
+    assert [(Path(record["input"]).name, bool(record["error"])) for record in records] == [
+        ("a.h5", False),
+        ("b.h5", False),
+        ("*.vol", True),
+    ]
+
+
 def test_a_stray_picture_hides_no_exams_and_a_saved_exam_no_bscans(command, tmp_path):
     for name in ("clinic/a.h5", "clinic/b.h5", "cube/saved.h5"):
         api.save(small_exam(), tmp_path / name)

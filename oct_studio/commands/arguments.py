@@ -1,7 +1,9 @@
 """Flags that several commands share, plugins' own commands among them."""
 
 import argparse
-from collections.abc import Callable, Collection
+import glob
+import os
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -55,10 +57,22 @@ def check_format(arguments: argparse.Namespace) -> None:
         raise UserError("--format needs -o FOLDER.")
 
 
+def expand_wildcards(names: Iterable[str]) -> list[str]:
+    """Windows leaves `*` and `?` to the program. A name that exists, or that matches nothing, stays as it is."""
+
+    def matches(name: str) -> list[str]:
+        if not {"*", "?"} & set(name) or os.path.lexists(name):
+            return []
+        return sorted(glob.glob(name.replace("[", "[[]"), recursive=True))  # noqa: PTH207
+
+    return [match for name in names for match in matches(name) or [name]]
+
+
 def rows_from(arguments: argparse.Namespace) -> list[manifest.Row]:
     if bool(arguments.inputs) == bool(arguments.manifest):
         raise UserError("Give either inputs or a --manifest.")
-    rows = [manifest.Row(name, Path(name)) for name in arguments.inputs] or manifest.read(arguments.manifest)
+    rows = [manifest.Row(name, Path(name)) for name in expand_wildcards(arguments.inputs)]
+    rows = rows or manifest.read(arguments.manifest)
     if not rows:
         raise UserError(f"{arguments.manifest} lists no inputs.")
     return rows

@@ -25,6 +25,12 @@ def _has(name: str) -> bool:
     )
 
 
+def present_devices() -> dict[str, str]:
+    """The GPUs that torch lists, whether or not they work: each one's device and its maker's name for it."""
+    names = {"cuda": torch.cuda.get_device_name, "mps": lambda: "Apple GPU"}
+    return {device: name() for device, name in names.items() if _has(device)}
+
+
 @cache
 def device_problem(name: str) -> str:
     """Why a GPU that is present cannot run models, or an empty string if it can.

@@ -32,7 +32,8 @@ class Plugin:
 
     The function's first argument is what its `scope` names: an `Exam`, an `EyeSeries` or a `Study`. An exam is
     segmented first if it `needs_labels`; one that `needs_workup` gets the exam's `Workup` in its place. `keys` are
-    those of `--json` that are there, as null, even when it fails.
+    those of `--json` that are there, as null, even when it fails. `other_models` has the parameter that names a model
+    of each task besides its own.
     `training_options` names a dataclass, whose fields become flags of `oct-studio train` for this plugin's trainer.
     `batch` says whether the worklist offers to run it on all exams.
     `format` is that of the files that it writes to a folder, unless another is asked for.
@@ -53,6 +54,7 @@ class Plugin:
     needs_labels: bool = False
     needs_workup: bool = False
     keys: Sequence[str] = ()
+    other_models: dict[str, str] = field(default_factory=dict)
     icon: str = "mdi6.puzzle-outline"
     shortcut: str = ""
     order: int = 100
