@@ -13,6 +13,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+#: The release that the tests and the published figures use.
+TORCH = "torch==2.13.0"
 QT_PACKAGES = """
     fonts-dejavu-core libdbus-1-3 libegl1 libfontconfig1 libgl1 libgl1-mesa-dri libglib2.0-0 libglx-mesa0
     libxcb-cursor0 libxcb-icccm4 libxcb-image0 libxcb-keysyms1 libxcb-render-util0 libxcb-shape0
@@ -42,7 +44,7 @@ def install_project(extras: str) -> None:
     print(f"Installing OCT Studio into {VENV}. This takes a few minutes, once.", file=sys.stderr)
     if not PYTHON.exists():
         subprocess.run([sys.executable, "-m", "venv", VENV], check=True)
-    subprocess.run([PYTHON, "-m", "pip", "install", "-q", "-e", f".{extras}"], cwd=ROOT, check=True)
+    subprocess.run([PYTHON, "-m", "pip", "install", "-q", TORCH, "-e", f".{extras}"], cwd=ROOT, check=True)
     subprocess.run([PYTHON, "-m", "compileall", "-q", "oct_studio", "plugins"], cwd=ROOT, check=True)  # As a wheel's.
     stamp.write_bytes(requirements)
 
@@ -61,7 +63,8 @@ def main(arguments: list[str]) -> int:
     if not testing:
         return subprocess.call([PYTHON, ROOT / "main.py", *arguments])
     screen = ["xvfb-run", "-a", "-s", "-screen 0 1600x1000x24 -noreset"] if shutil.which("xvfb-run") else []
-    return subprocess.call([*screen, PYTHON, "-m", "pytest", *arguments[1:]], cwd=ROOT)
+    parallel = ["-n", str(min(os.cpu_count() or 1, 4)), "--dist", "worksteal"]
+    return subprocess.call([*screen, PYTHON, "-m", "pytest", *parallel, *arguments[1:]], cwd=ROOT)
 
 
 if __name__ == "__main__":

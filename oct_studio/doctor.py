@@ -22,6 +22,7 @@ from oct_studio import __version__, api
 from oct_studio.commands.arguments import Run
 from oct_studio.core.errors import UserError, plain
 from oct_studio.core.exam import Exam, Scan
+from oct_studio.core.facts import Facts, complete
 from oct_studio.formats.store.home import data_folder
 from oct_studio.gui.three_d.probe import check_opengl
 from oct_studio.learn import cards
@@ -151,7 +152,9 @@ def _series() -> list[Exam]:
 
 @cache
 def _cube() -> Exam:
-    return Exam([scan_eye(make_eye(0), "disc", size=(48, 128))])
+    """A small patch of retina, since a 3D network takes long over a whole cube on a CPU."""
+    pixels = scan_eye(make_eye(0), "macula", "spectralis", size=(16, 128)).pixels[..., :24]
+    return complete(Exam([Scan.bare(pixels)]), Facts(axial_um=3.87, lateral_um=40, bscan_um=40))
 
 
 def _numbers_of(result: Result) -> np.ndarray:
