@@ -1,10 +1,11 @@
-"""Recognise a file, by its content wherever that tells, and read it."""
+"""Read the exam at a path: a file, a folder that is a scan, or `PATH#n` for one of several in either."""
 
+import os
 import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -12,20 +13,12 @@ import numpy as np
 from oct_studio.core.errors import UserError, plain
 from oct_studio.core.exam import Exam
 from oct_studio.core.facts import Facts
-from oct_studio.formats import tables
-from oct_studio.formats.scans import arrays, cirrus, folder, heyex_xml, images, optovue, vendors, vol, volumes
-from oct_studio.formats.scans.common import Items, OwnFile
+from oct_studio.formats.scans import arrays, folder, heyex_xml, images, readers
+from oct_studio.formats.scans.common import Item, first_bytes
 
-#: Of files that hold a whole exam, scan or map.
-OWN_SUFFIXES = (
-    *(".h5", ".vol", ".img", ".dcm", ".oct", ".e2e", ".fda", ".fds"),
-    *(".nii", ".gz", ".nrrd", ".nhdr", ".mha", ".mhd", ".npy", ".npz", ".mat"),
-)
-SUFFIXES = (*OWN_SUFFIXES, ".xml", ".csv", *images.SUFFIXES)
+SUFFIXES = (".h5", *(suffix for reader in readers.READERS for suffix in reader.suffixes))
 _HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
-_ARRAYS = {arrays.NPY_MAGIC: arrays.read_npy, arrays.NPZ_MAGIC: arrays.read_npz, arrays.MAT_MAGIC: arrays.read_mat}
-_BY_SUFFIX = {".img": cirrus.read, ".oct": optovue.read}
-_TABLES = (".csv", ".tsv", ".txt")
+_NO_FACTS = Facts()
 
 
 class SeveralExams(UserError):
@@ -39,8 +32,11 @@ class SeveralExams(UserError):
         return f"It holds {len(self.paths)} exams. Open one of them, such as {self.paths[0].name}."
 
 
-def _paths(path: Path, found: Items) -> list[Path]:
-    return [item.path if isinstance(item, OwnFile) else Path(f"{path}#{n}") for n, item in enumerate(found, 1)]
+def item_paths(source: Path, items: list[Item]) -> list[Path]:
+    """The path by which each of a file's or folder's exams opens."""
+    if len(items) == 1:
+        return [source]
+    return [item.own_path or Path(f"{source}#{number}") for number, item in enumerate(items, 1)]
 
 
 def split_item(path: Path) -> tuple[Path, int | None]:
@@ -50,21 +46,17 @@ def split_item(path: Path) -> tuple[Path, int | None]:
     return path, None
 
 
-def _first_bytes(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(132)
-
-
 def is_hdf5(path: Path) -> bool:
-    return path.is_file() and _first_bytes(path).startswith(_HDF5_MAGIC)
+    return path.is_file() and first_bytes(path).startswith(_HDF5_MAGIC)
 
 
 def is_dicom(path: Path) -> bool:
-    return path.is_file() and path.name != "DICOMDIR" and _first_bytes(path)[128:] == b"DICM"
+    return path.is_file() and readers.DICOM.recognises(path, first_bytes(path))
 
 
 @contextmanager
-def _plain_errors() -> Iterator[None]:
+def plain_errors() -> Iterator[None]:
+    """Turn whatever a decoder raises into one line for the user."""
     try:
         yield
     except UserError:
@@ -79,94 +71,76 @@ def _plain_errors() -> Iterator[None]:
 
 def read(path: Path, facts: Facts) -> tuple[Exam, str | None]:
     """The exam as it is on disk, and its revision if it is an exam file. `facts` only tell a map from a scan."""
-    with _plain_errors():
-        source, number = split_item(path)
+    with plain_errors():
         if is_hdf5(path):
             from oct_studio.formats.store import exam_file
 
             return exam_file.read(path)
-        found = _folder_items(source) if source.is_dir() else _file_items(source, facts)
-        if len(found) > 1 and number is None:
-            raise SeveralExams(_paths(path, found))
-        if len(found) < (number or 1):
-            raise UserError(f"It holds {len(found)} exams with OCT scans.")
-        return found[(number or 1) - 1](), None
+        source, number = split_item(path)
+        items = _remembered_items(source, facts, _stamp(source)) if number else items_in(source, facts)
+        if len(items) > 1 and number is None:
+            raise SeveralExams(item_paths(source, items))
+        if not items:
+            raise UserError("This folder holds no B-scans." if source.is_dir() else "It holds no OCT scan.")
+        if len(items) < (number or 1):
+            raise UserError(f"It holds only {len(items)} exams.")
+        return items[(number or 1) - 1].read(), None
 
 
-def expand(path: Path) -> list[Path]:
-    """The path of each exam in a file or folder. Only formats that can hold several are looked into."""
-    with suppress(UserError), _plain_errors():
-        found = _folder_items(path) if path.is_dir() else _file_items(path, Facts())
-        if len(found) > 1:
-            return _paths(path, found)
+def expand(path: Path, facts: Facts = _NO_FACTS) -> list[Path]:
+    """The path of each exam in a file or folder, or the path itself if they cannot be listed. None is decoded."""
+    with suppress(UserError), plain_errors():
+        return item_paths(path, items_in(path, facts)) or [path]
     return [path]
 
 
-def _dicom_items(files: list[Path]) -> Items:
-    from oct_studio.formats.scans import dicom
-
-    return dicom.items(files)
-
-
-def _folder_items(path: Path) -> Items:
-    files = folder.files(path)
-    if exports := [file for file in files if file.suffix.lower() == ".xml" and heyex_xml.is_export(file)]:
-        return [item for file in exports for item in heyex_xml.items(file)]
-    if instances := [file for file in files if file.suffix.lower() not in images.SUFFIXES and is_dicom(file)]:
-        return _dicom_items(instances)
-    return [partial(folder.read, path)]
-
-
-def _file_items(path: Path, facts: Facts) -> Items:
-    if not path.is_file():
+def items_in(source: Path, facts: Facts) -> list[Item]:
+    """The exams in a file, or those that a folder's HEYEX export, DICOM files and pictures make."""
+    if source.is_dir():
+        return _folder_items(source, facts)
+    if not source.is_file():
         raise UserError("There is no such file or folder.")
-    start, suffix = _first_bytes(path), path.suffix.lower()
-    if not start:
+    if not source.stat().st_size:
         raise UserError("The file is empty.")
-    if is_dicom(path):
-        return _dicom_items([path])
-    if start.startswith(vendors.MAGIC):
-        return vendors.items(path)
-    for magic, read_array in _ARRAYS.items():
-        if start.startswith(magic):
-            return [lambda: arrays.as_exam(read_array(path, facts), facts)]  # noqa: B023
-    if start.startswith(vol.MAGIC):
-        return [partial(vol.read, path)]
-    if start.startswith(b"NRRD"):
-        return [partial(volumes.read_nrrd, path)]
-    if start.startswith((b"ObjectType", b"NDims")):
-        return [partial(volumes.read_metaimage, path)]
-    if start.startswith(images.MAGIC) and not (suffix in _BY_SUFFIX and start.startswith(b"BM")):
-        return [partial(images.read, path, facts)]
-    if suffix in _BY_SUFFIX:
-        return [partial(_BY_SUFFIX[suffix], path)]
-    if volumes.is_nifti(path):
-        return [partial(volumes.read_nifti, path)]
-    if heyex_xml.is_export(path):
-        return heyex_xml.items(path)
-    if suffix in _TABLES:
-        return [partial(_read_table, path, facts)]
-    raise UserError("This is not a file that OCT Studio reads.")
+    if (reader := readers.reader_of(source)) is None:
+        raise UserError("This is not a file that OCT Studio reads.")
+    return reader.items(source, facts)
 
 
-def _read_table(path: Path, facts: Facts) -> Exam:
-    grid = tables.read_grid(path)
-    if facts.size_mm is None:
-        raise UserError("A table is a thickness map, and needs its size: give --size-mm WIDTH HEIGHT.")
-    return arrays.as_exam(grid, facts)
+@lru_cache(maxsize=2)
+def _remembered_items(source: Path, facts: Facts, stamp: object) -> list[Item]:
+    """The exams of one source are read one after another, so its index is kept for as long as its `stamp` holds."""
+    return items_in(source, facts)
+
+
+def _stamp(source: Path) -> object:
+    paths = sorted(source.iterdir()) if source.is_dir() else [source]
+    return os.getcwd(), *((path.name, path.lstat().st_size, path.lstat().st_mtime_ns) for path in paths)
+
+
+def _folder_items(path: Path, facts: Facts) -> list[Item]:
+    files = [file for file in folder.files(path) if file.is_file() and os.access(file, os.R_OK)]
+    exports = [file for file in files if file.suffix.lower() == ".xml" and heyex_xml.is_export(file)]
+    items = [item for file in exports for item in heyex_xml.items(file)]
+    if instances := [file for file in files if file.suffix.lower() not in images.SUFFIXES and is_dicom(file)]:
+        from oct_studio.formats.scans import dicom
+
+        items += dicom.items(instances)
+    # Pictures beside a device's own export are its previews and photographs.
+    return items or folder.items(files, facts)
 
 
 def could_be_map(path: Path) -> bool:
     """Whether a file is a flat array of numbers, which is a map if its size is given."""
-    with suppress(UserError), _plain_errors():
-        start = _first_bytes(path)
+    with suppress(UserError), plain_errors():
+        start, reader = first_bytes(path), readers.reader_of(path)
         if start.startswith(images.TIFF_MAGIC):
-            return images.is_flat_float(path)
-        if start.startswith(arrays.NPY_MAGIC) or path.stat().st_size < 2**24:
-            for magic, read_array in _ARRAYS.items():
-                if start.startswith(magic):
-                    return read_array(path, Facts(size_mm=(1, 1))).ndim == 2
-        return path.suffix.lower() in _TABLES
+            return images.tiff_kind(path) == (False, True)
+        if start.startswith(arrays.NPY_MAGIC):
+            return arrays.read_npy(path, _NO_FACTS).ndim == 2
+        if reader and reader.suffixes in ((".npz",), (".mat",)) and path.stat().st_size < 2**24:
+            return bool(reader.items(path, Facts(size_mm=(1, 1)))[0].read().maps)
+        return reader is readers.TABLE
     return False
 
 

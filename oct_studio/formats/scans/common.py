@@ -14,19 +14,20 @@ from oct_studio.core.facts import Facts, facts_of, revise
 from oct_studio.core.geometry import Origin
 from oct_studio.core.labels import LabelSet, Source
 
-#: The exams in a file, each read only when it is called for.
-Items = list[Callable[[], Exam]]
-
 
 @dataclass(frozen=True)
-class OwnFile:
-    """One of a folder's exams that is also a file by itself, and is known by that file's name."""
+class Item:
+    """One of the exams in a file or folder, listed without decoding it.
 
-    path: Path
+    Attributes:
+        read: Decodes it.
+        files: In a folder, every file that it is made from.
+        own_path: The file that opens this exam by itself, if there is one.
+    """
+
     read: Callable[[], Exam]
-
-    def __call__(self) -> Exam:
-        return self.read()
+    files: tuple[Path, ...] = ()
+    own_path: Path | None = None
 
 
 #: `Geometry.origins` of a scan whose file gives its scale and its paths.
@@ -39,6 +40,7 @@ def details(
     patient: str | None = None,
     examined: datetime.date | None = None,
     born: datetime.date | None = None,
+    age: int | None = None,
 ) -> Details:
     """What a file says of its patient. The birth date gives an age and is then dropped."""
     facts: dict[str, Any] = {
@@ -48,9 +50,15 @@ def details(
     }
     if examined and born:
         age = examined.year - born.year - ((examined.month, examined.day) < (born.month, born.day))
-        facts["age"] = age if 0 <= age <= 125 else None
+    facts["age"] = age if age is not None and 0 <= age <= 125 else None
     known = {name: value for name, value in facts.items() if value is not None}
     return Details(**known, device=device, origins=dict.fromkeys(known, "read"))
+
+
+def first_bytes(path: Path) -> bytes:
+    """Enough of a file to hold any format's signature."""
+    with path.open("rb") as file:
+        return file.read(132)
 
 
 def described(scan: Scan, about: Details | None = None, assumed: tuple[str, ...] = (), **facts: Any) -> Exam:
@@ -69,12 +77,6 @@ def add_device_lines(scan: Scan, lines: np.ndarray, maker: str) -> None:
         labels = LabelSet.of(volume, Source.DEVICE, maker, "The lines that the device drew.")
         labels.source[np.isnan(lines).all(axis=1)] = Source.NONE
         scan.label_sets["Device"] = labels
-
-
-def to_grey(colour: np.ndarray) -> np.ndarray:
-    """The mean of red, green and blue along the last axis, without any alpha."""
-    mean = colour[..., : 3 if colour.shape[-1] > 2 else 1].mean(axis=-1, dtype=np.float32)
-    return (mean if colour.dtype.kind == "f" else mean.round()).astype(colour.dtype)
 
 
 def depth_axis(volume: np.ndarray, usual: int) -> int:

@@ -1,9 +1,9 @@
 """A folder of B-scan images, in natural order, perhaps with a localizer and a JSON list of positions."""
 
-import itertools
 import json
 import math
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,14 @@ import numpy as np
 
 from oct_studio.core.errors import UserError, plain
 from oct_studio.core.exam import Exam, Scan
+from oct_studio.core.facts import Facts
 from oct_studio.core.geometry import Circle, Geometry, Line, Point, ScanPath
 from oct_studio.core.limits import MAX_TEXT_BYTES, check_size
-from oct_studio.formats.scans import images
+from oct_studio.formats.scans import images, picture_stacks
+from oct_studio.formats.scans.common import Item
 from oct_studio.formats.scans.picture_export import bscan_panel
 
-_LOCALIZER = re.compile(r"(?<![a-z])(slo|locali[sz]er|fundus)(?![a-z])", re.IGNORECASE)
-_COPY = r" \(\d+\)|[ _-]+copy.*"
+_LOCALIZER = re.compile(r"(?<![a-z])(slo|locali[sz]er|fundus|en[ _-]?face)(?![a-z])", re.IGNORECASE)
 _POSITIONS = ("locations.json", "positions.json")
 
 
@@ -29,21 +30,38 @@ def files(folder: Path) -> list[Path]:
 
 
 def pictures(folder: Path) -> list[Path]:
-    found = [path for path in files(folder) if path.suffix.lower() in images.SUFFIXES]
-    if not found:
+    paths = [path for path in files(folder) if path.suffix.lower() in images.SUFFIXES]
+    if not paths:
         raise UserError("This folder holds no B-scan images (PNG, JPEG, BMP or TIFF).")
-    return found
+    return paths
 
 
-def read(folder: Path) -> Exam:
-    found = pictures(folder)
-    bscans = [path for path in found if not _LOCALIZER.search(path.stem)] or found
-    localizers = [path for path in found if path not in bscans]
-    positions = next((path for path in folder.iterdir() if path.name.lower() in _POSITIONS), None)
-    if positions is None:
-        _check_numbering(bscans)
-        return Exam([Scan.bare(bscan_panel(images.stack(bscans)))])
+def items(paths: list[Path], facts: Facts) -> list[Item]:
+    """The scans that the pictures among a folder's files make: one of them all, if a file lists their positions."""
+    candidates = [path for path in paths if path.suffix.lower() in images.SUFFIXES]
+    bscans = [path for path in candidates if not is_localizer(path)]
+    positions = next((path for path in paths if path.name.lower() in _POSITIONS), None)
+    if positions and bscans:
+        localizers = [path for path in candidates if is_localizer(path)][:1]
+        return [Item(partial(_read_placed, bscans, positions, localizers), (*bscans, positions, *localizers))]
+    return [
+        Item(partial(_read_stack, stack), tuple(stack))
+        if len(stack) > 1
+        else Item(partial(images.read, stack[0], facts), tuple(stack), stack[0])
+        for stack in picture_stacks.group(bscans, facts)
+    ]
 
+
+def is_localizer(picture: Path) -> bool:
+    return bool(_LOCALIZER.search(picture.stem))
+
+
+def _read_stack(bscans: list[Path]) -> Exam:
+    picture_stacks.check_numbering(bscans)
+    return Exam([Scan.bare(bscan_panel(images.stack(bscans)))])
+
+
+def _read_placed(bscans: list[Path], positions: Path, localizers: list[Path]) -> Exam:
     paths = _read_positions(positions)
     if len(paths) != len(bscans):
         raise UserError(f"{positions.name} lists {len(paths)} positions, but there are {len(bscans)} B-scans.")
@@ -57,19 +75,6 @@ def read(folder: Path) -> Exam:
         geometry = Geometry(tuple(path for _, path in members), ascans, placed=True, origins={"pattern": "read"})
         scans.append(Scan(np.stack([bscan for bscan, _ in members]), geometry))
     return Exam(scans, localizer=images.read_localizer(localizers[0]) if localizers else None)
-
-
-def _check_numbering(bscans: list[Path]) -> None:
-    """A lost or doubled B-scan would shift all that follow it. Numbers that are mostly irregular say nothing."""
-    for before, after in itertools.pairwise(bscans):
-        if after.stem == before.stem or re.fullmatch(re.escape(before.stem) + _COPY, after.stem, re.IGNORECASE):
-            raise UserError(f"{before.name} and {after.name} seem to be the same B-scan. Remove one.")
-    numbers = [[int(digits) for digits in re.findall(r"\d{1,9}", path.stem)] for path in bscans]
-    if len({len(found) for found in numbers}) > 1:
-        return
-    for steps in np.diff(numbers, axis=0).T:
-        if (steps == 1).sum() >= max(0.8 * len(steps), 5) and (steps > 1).any():
-            raise UserError(f"A B-scan is missing after {bscans[int(np.argmax(steps > 1))].name}.")
 
 
 def _read_positions(path: Path) -> list[ScanPath]:

@@ -16,7 +16,7 @@ from oct_studio.core.geometry import Circle, Geometry, Line, Point, ScanPath
 from oct_studio.core.limits import check_size
 from oct_studio.core.tissues import SURFACES, Tissue, top_of
 from oct_studio.formats.scans import images
-from oct_studio.formats.scans.common import ALL_READ, Items, add_device_lines, details
+from oct_studio.formats.scans.common import ALL_READ, Item, add_device_lines, details
 
 _MAX_BYTES = 256 * 2**20
 #: The tissue that begins at each named line.
@@ -29,14 +29,18 @@ def is_export(path: Path) -> bool:
     return b"<HEDX" in start or b"<BODY>" in start[:200]
 
 
-def items(path: Path) -> Items:
+def items(path: Path) -> list[Item]:
     if path.stat().st_size > _MAX_BYTES:
         raise UserError("This XML file is too large to be a HEYEX export.")
     root = ElementTree.parse(path).getroot()
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]
+    files = {file.name.lower(): file for file in path.parent.iterdir()}
     return [
-        partial(_exam, path.parent, patient, study, series)
+        Item(
+            partial(_exam, files, patient, study, series),
+            (path, *filter(None, (_picture(image, files) for image in series.iter("Image")))),
+        )
         for patient in root.iter("Patient")
         for study in patient.iter("Study")
         for series in study.iter("Series")
@@ -82,12 +86,11 @@ def _path(image: Element, unit_mm: Point) -> ScanPath:
     return Line(point("Start"), point("End"))
 
 
-def _exam(folder: Path, patient: Element, study: Element, series: Element) -> Exam:
-    files = {path.name.lower(): path for path in folder.iterdir()}
+def _exam(files: dict[str, Path], patient: Element, study: Element, series: Element) -> Exam:
     bscans = [image for image in series.iter("Image") if _is_bscan(image)]
     fundus = next((image for image in series.iter("Image") if not _is_bscan(image)), None)
     unit_mm = (1.0, 1.0) if fundus is None else (_context(fundus, "ScaleX"), _context(fundus, "ScaleY"))
-    pictures = [found for image in bscans if (found := _picture(image, files))]
+    pictures = [picture for image in bscans if (picture := _picture(image, files))]
     if len(pictures) < len(bscans):
         raise UserError(f"{len(bscans) - len(pictures)} of this HEYEX export's {len(bscans)} B-scans are missing.")
     depth, ascans = int(_context(bscans[0], "Height")), int(_context(bscans[0], "Width"))

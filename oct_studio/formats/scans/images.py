@@ -1,6 +1,7 @@
 """Pictures of B-scans: PNG, JPEG, BMP, and TIFF with one or many pages."""
 
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from oct_studio.core.exam import Exam, Scan
 from oct_studio.core.facts import Facts
 from oct_studio.core.limits import check_size
 from oct_studio.formats.scans.arrays import as_exam
-from oct_studio.formats.scans.common import to_grey
+from oct_studio.formats.scans.colour import bscan_grey, to_grey
 from oct_studio.formats.scans.picture_export import bscan_panel
 
 if TYPE_CHECKING:
@@ -20,34 +21,40 @@ if TYPE_CHECKING:
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
 TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 MAGIC = (b"\x89PNG", b"\xff\xd8\xff", b"BM", *TIFF_MAGIC)
+ToGrey = Callable[[np.ndarray], np.ndarray]
 
 
 def read(path: Path, facts: Facts) -> Exam:
     """A picture is a scan. One page of floating-point numbers, or one whose layer is given, may be a map."""
-    pages = read_pages(path)
+    pages = read_pages(path, grey=bscan_grey)
     if len(pages) == 1 and (pages.dtype.kind == "f" or facts.layer):
         return as_exam(pages[0], facts)
     return Exam([Scan.bare(bscan_panel(pages))])
 
 
-def is_flat_float(path: Path) -> bool:
+def tiff_kind(path: Path) -> tuple[bool, bool]:
+    """Whether a TIFF has several pages, and whether it holds floating-point numbers. No pixels are read."""
     import tifffile
 
     with tifffile.TiffFile(path) as file:
-        return len(file.pages) == 1 and file.series[0].ndim == 2 and file.series[0].dtype.kind == "f"
+        series = [s for s in file.series if not s.keyframe.is_reduced]
+        return len(series) > 1 or series[0].size > series[0].keyframe.size, series[0].dtype.kind == "f"
 
 
-def read_pages(path: Path, indices: bool = False) -> np.ndarray:
-    """Grey values `(page, row, column)`, in the file's own number type. `indices` leaves a palette unapplied."""
+def read_pages(path: Path, indices: bool = False, grey: ToGrey = to_grey) -> np.ndarray:
+    """Grey values `(page, row, column)`, in the file's own number type.
+
+    `indices` leaves a palette unapplied, and `grey` converts colour.
+    """
     with path.open("rb") as file:
         is_tiff = file.read(4) in TIFF_MAGIC
-    return _read_tiff(path, indices) if is_tiff else _read_picture(path, indices)[None]
+    return _read_tiff(path, indices, grey) if is_tiff else _read_picture(path, indices, grey)[None]
 
 
-def read_one(path: Path) -> np.ndarray:
+def read_one(path: Path, grey: ToGrey = bscan_grey) -> np.ndarray:
     """One of several pictures, which is named if it is bad."""
     try:
-        pages = read_pages(path)
+        pages = read_pages(path, grey=grey)
     except Exception as error:
         raise UserError(f"{path.name} cannot be read: {plain(error)}") from error
     if len(pages) > 1:
@@ -56,7 +63,7 @@ def read_one(path: Path) -> np.ndarray:
 
 
 def read_localizer(path: Path) -> np.ndarray:
-    return Scan.bare(read_one(path)[None]).grey(0)
+    return Scan.bare(read_one(path, to_grey)[None]).grey(0)
 
 
 def stack(pictures: list[Path]) -> np.ndarray:
@@ -77,7 +84,7 @@ def stack(pictures: list[Path]) -> np.ndarray:
     return pixels
 
 
-def _read_picture(path: Path, indices: bool) -> np.ndarray:
+def _read_picture(path: Path, indices: bool, grey: ToGrey) -> np.ndarray:
     from PIL import Image
 
     with (
@@ -85,10 +92,12 @@ def _read_picture(path: Path, indices: bool) -> np.ndarray:
         Image.open(path, formats=("PNG", "JPEG", "BMP")) as image,
     ):
         check_size((image.height, image.width))
-        return np.array(image if image.mode in ("L", "I", "I;16", "F", "P" * indices) else image.convert("L"))
+        if image.mode in ("L", "I", "I;16", "F") or (indices and image.mode == "P"):
+            return np.array(image)
+        return np.array(image.convert("L")) if indices else grey(np.array(image.convert("RGB")))
 
 
-def _read_tiff(path: Path, indices: bool) -> np.ndarray:
+def _read_tiff(path: Path, indices: bool, grey: ToGrey) -> np.ndarray:
     import tifffile
 
     with tifffile.TiffFile(path) as file:
@@ -101,7 +110,7 @@ def _read_tiff(path: Path, indices: bool) -> np.ndarray:
             raise UserError("The pages of this TIFF differ in size, so they are not one scan.")
         for one in series:
             check_size((len(series), *one.shape), one.dtype.itemsize)
-        return np.concatenate([_tiff_grey(s.asarray(), s.axes, s.keyframe, indices) for s in series])
+        return np.concatenate([_tiff_grey(s.asarray(), s.axes, s.keyframe, indices, grey) for s in series])
 
 
 def _check_complete(file: "tifffile.TiffFile") -> None:
@@ -112,12 +121,12 @@ def _check_complete(file: "tifffile.TiffFile") -> None:
     chain_goes_on = any(handle.read(file.tiff.offsetsize))
     ends = (start + size for page in pages for start, size in zip(page.dataoffsets, page.databytecounts, strict=True))
     promised = (file.imagej_metadata or {}).get("images", 0)
-    found = sum(series.size for series in file.series) // pages[0].size
-    if chain_goes_on or max(ends, default=0) > handle.size or found < promised:
+    present = sum(series.size for series in file.series) // pages[0].size
+    if chain_goes_on or max(ends, default=0) > handle.size or present < promised:
         raise UserError("This TIFF is cut short or damaged.")
 
 
-def _tiff_grey(array: np.ndarray, axes: str, page: "tifffile.TiffPage", indices: bool) -> np.ndarray:
+def _tiff_grey(array: np.ndarray, axes: str, page: "tifffile.TiffPage", indices: bool, grey: ToGrey) -> np.ndarray:
     from tifffile import PHOTOMETRIC
 
     if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None and not indices:
@@ -126,7 +135,7 @@ def _tiff_grey(array: np.ndarray, axes: str, page: "tifffile.TiffPage", indices:
         array = ~array
     # A stack of three or four B-scans is often stored as the separate planes of one colour picture.
     if axes.endswith("S"):
-        array = to_grey(array)
+        array = grey(array)
     if sum(n > 1 for n in array.shape[:-2]) > 1:
         raise UserError(f"This TIFF has the axes {axes}; save one channel and one time point.")
     return array.reshape(-1, *array.shape[-2:])

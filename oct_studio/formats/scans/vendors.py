@@ -18,19 +18,19 @@ import numpy as np
 
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam, Scan
-from oct_studio.formats.scans.common import Items, described, details
+from oct_studio.formats.scans.common import Item, described, details
 
 MAGIC = (b"CMDb", b"E2EMulti", b"FOCT")
 _TIMEOUT_S = 600
 _E2E_ENTRY, _E2E_CHUNK, _E2E_IMAGE = struct.Struct("<2I36x"), struct.Struct("<32x3I4xH2xI"), 2**30
 
 
-def items(path: Path) -> Items:
+def items(path: Path) -> list[Item]:
     if importlib.util.find_spec("oct_converter") is None:
         raise UserError("Reading .e2e, .fda and .fds files needs OCT Studio's vendors extra: pip install '.[vendors]'.")
     about = path.stat()
     decoded = partial(_decoded, path.resolve(), about.st_size, about.st_mtime_ns)
-    return [partial(lambda number: decoded()[number](), number) for number in range(_count(path))]
+    return [Item(partial(lambda number: decoded()[number](), number)) for number in range(_count(path))]
 
 
 def _count(path: Path) -> int:
@@ -61,7 +61,7 @@ def _count(path: Path) -> int:
 
 
 @lru_cache(maxsize=1)
-def _decoded(path: Path, size: int, modified: int) -> Items:
+def _decoded(path: Path, size: int, modified: int) -> list[Any]:
     """The last file is remembered, since its exams are read one after another."""
     with tempfile.TemporaryDirectory() as folder:
         words = [sys.executable, "-P", str(Path(__file__).with_name("vendors_child.py")), str(path), folder]

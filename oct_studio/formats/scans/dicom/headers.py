@@ -1,0 +1,118 @@
+"""DICOM headers: their frames' attributes, whose eye they are of, and the files near them that they refer to."""
+
+import datetime
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import pydicom
+from pydicom.dataset import Dataset
+
+from oct_studio.core.exam import Details
+from oct_studio.formats.scans.common import details, first_bytes
+
+#: How many files near a scan are looked at for its localizer and its lines.
+_MAX_NEIGHBOURS = 5000
+
+
+@dataclass(frozen=True)
+class Instance:
+    """One file, without its pixels."""
+
+    path: Path
+    header: Dataset
+
+    @classmethod
+    def read(cls, path: Path) -> "Instance":
+        with warnings.catch_warnings(action="ignore"):
+            return cls(path, pydicom.dcmread(path, stop_before_pixels=True))
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return int(self.header.get("NumberOfFrames") or 1), self.header.Rows, self.header.Columns
+
+    def frame(self, index: int = 0) -> "Frame":
+        own = self.header.get("PerFrameFunctionalGroupsSequence") or []
+        shared = self.header.get("SharedFunctionalGroupsSequence") or []
+        return Frame(self.header, own[index] if index < len(own) else Dataset(), shared[0] if shared else Dataset())
+
+
+@dataclass(frozen=True)
+class Frame:
+    header: Dataset
+    own: Dataset
+    shared: Dataset = field(repr=False)
+
+    def group(self, name: str) -> list[Dataset]:
+        """The items of a functional group: this frame's own, or else the shared ones."""
+        return list(self.own.get(name) or self.shared.get(name) or [])
+
+    def get(self, group: str, name: str) -> Any:
+        """An attribute of this frame's own functional group, else of the shared one, else of the file."""
+        for groups in (self.own, self.shared):
+            for item in groups.get(group) or []:
+                if (value := item.get(name)) not in (None, ""):
+                    return value
+        return self.header.get(name)
+
+
+def eye_of(frame: Frame) -> str | None:
+    """R or L, unless the attributes that may say so disagree."""
+    said = {frame.get("FrameAnatomySequence", "FrameLaterality")}
+    eyes = (said | {frame.header.get(name) for name in ("ImageLaterality", "Laterality")}) & {"R", "L"}
+    return eyes.pop() if len(eyes) == 1 else None
+
+
+def details_of(frame: Frame) -> Details:
+    header = frame.header
+
+    def date(*names: str) -> datetime.date | None:
+        for name in names:
+            with suppress(ValueError):
+                return datetime.date.fromisoformat(str(header.get(name) or "")[:8])
+        return None
+
+    # The content date of a derived file is the day on which it was converted.
+    content = () if "DERIVED" in (header.get("ImageType") or ()) else ("ContentDate",)
+    examined = date("AcquisitionDateTime", "AcquisitionDate", "StudyDate", *content)
+    device = " ".join(str(header.get(name) or "") for name in ("Manufacturer", "ManufacturerModelName")).strip()
+    years = str(header.get("PatientAge") or "")
+    age = int(years[:3]) if years[:3].isdigit() and years[3:] == "Y" else None
+    return details(device or None, eye_of(frame), header.get("PatientID"), examined, date("PatientBirthDate"), age)
+
+
+def neighbours(folder: Path) -> Iterator[tuple[Path, str, str]]:
+    """DICOM files in a folder and then in its siblings, nearest first, each with its SOP class and instance UID."""
+    left = _MAX_NEIGHBOURS
+    for one in _with_siblings(folder):
+        with suppress(OSError):
+            for path in sorted(one.iterdir()):
+                if (left := left - 1) < 0:
+                    return
+                with suppress(Exception):  # A neighbour that cannot be read is no fault of the scan's.
+                    if path.is_file() and (uids := _uids(path.absolute(), path.stat().st_mtime_ns)):
+                        yield path, *uids
+
+
+def _with_siblings(folder: Path) -> Iterator[Path]:
+    yield folder
+    here = folder.resolve()
+    with suppress(OSError):
+        names = sorted(path.name for path in here.parent.iterdir())
+        place = names.index(here.name) if here.name in names else 0
+        parent = folder.parent if folder.name not in ("", "..") else here.parent
+        for _, name in sorted(enumerate(names), key=lambda named: abs(named[0] - place))[1:50]:
+            yield parent / name
+
+
+@lru_cache(maxsize=4 * _MAX_NEIGHBOURS)
+def _uids(path: Path, modified: int) -> tuple[str, str] | None:
+    if first_bytes(path)[128:] != b"DICM":
+        return None
+    with warnings.catch_warnings(action="ignore"):
+        meta = pydicom.filereader.read_file_meta_info(path)
+    return str(meta.MediaStorageSOPClassUID), str(meta.MediaStorageSOPInstanceUID)
