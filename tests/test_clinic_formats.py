@@ -45,7 +45,7 @@ def check(exam, pixels=PIXELS, spacing=None, eye=None):
             "2019-03-25",
         ),
         ("OS1_MacularCube512x128_3-4-2019_9-5-2_OD_sn1_cube_raw.IMG", (128, 512), (46.875, 11.719), "OD", "OS1", None),
-        ("renamed.img", (5, 1024), (None, None), None, None, None),
+        ("HD 5 Line Raster.img", (5, 1024), (None, None), None, None, None),
     ],
 )
 def test_cirrus(tmp_path, name, shape, spacing, eye, patient, date):
@@ -79,7 +79,7 @@ def test_optovue_keeps_its_extra_lines_out_of_the_cube(tmp_path):
 @pytest.mark.parametrize("bits", [8, 16])
 def test_multi_frame_dicom_without_a_suffix(tmp_path, syntax, bits):
     pixels = PIXELS if bits == 8 else PIXELS * np.uint16(250)
-    write_dicom(tmp_path / "IM1", pixels, [at_height(0.05 * i) for i in range(7)], syntax)
+    write_dicom(tmp_path / "IM1", pixels, [at_height(0.05 * i - 3) for i in range(7)], syntax)
     exam = api.load(tmp_path / "IM1")
     check(exam, pixels, [50, 4, 12], "OS")
     assert exam.scans[0].geometry.direction == "inferior" and (exam.details.age, exam.details.patient) == (69, "P-9")

@@ -115,7 +115,7 @@ def _remembered_items(source: Path, facts: Facts, stamp: object) -> list[Item]:
 
 def _stamp(source: Path) -> object:
     paths = sorted(source.iterdir()) if source.is_dir() else [source]
-    return os.getcwd(), *((path.name, path.lstat().st_size, path.lstat().st_mtime_ns) for path in paths)
+    return Path.cwd(), *((path.name, path.lstat().st_size, path.lstat().st_mtime_ns) for path in paths)
 
 
 def _folder_items(path: Path, facts: Facts) -> list[Item]:

@@ -18,6 +18,7 @@ _COPY = re.compile(r" \(\d+\)$|[ _-]+copy.*", re.IGNORECASE)
 _COUNTS_EXAMS = re.compile(
     r"(?<![a-z])(p|pt|pat|patient|id|mrn|subj|subject|case|person|eye|visit|exam|circle|rnfl)[ _#-]*$", re.IGNORECASE
 )
+_EYE = re.compile(r"[ _-]*(od|os|left|right)([ _-].*)?")
 #: The least correlation between thumbnails of neighbouring B-scans. Real scans have 0.93 or more, sparse ones too,
 #: and different people's line scans 0.55 or less. Different people's circles are more alike than that.
 _ALIKE, _ALIKE_CIRCLES = 0.75, 0.98
@@ -68,7 +69,8 @@ def _numbered_runs(paths: list[Path]) -> list[list[Path]]:
     before = "".join(parts[0][:running])
     is_date = len(parts[0][running]) >= 6 or re.search(r"(?<!\d)(19|20)\d\d[-_.](\d\d?[-_.])?$", before)
     steps = np.diff([int(name[running][-15:]) for name in parts])
-    if _COUNTS_EXAMS.search(before) or (is_date and (steps == 1).mean() < 0.8):
+    names_eye = _EYE.fullmatch(parts[0][running + 1])  # As in 17_OD: the number is the patient's.
+    if _COUNTS_EXAMS.search(before) or names_eye or (is_date and (steps == 1).mean() < 0.8):
         return [[path] for path in paths]
     # A number that differs in every name, such as a time or a serial number, does not tell scans apart.
     keys = [i for i in varying[:-1] if len({name[i] for name in parts}) < len(parts) or (steps != 1).any()]
