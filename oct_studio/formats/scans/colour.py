@@ -22,25 +22,32 @@ def to_grey(colour: np.ndarray) -> np.ndarray:
 
 
 def bscan_grey(colour: np.ndarray) -> np.ndarray:
-    """The signal in B-scans `(..., channel)`. Brightness does not rise along most colour maps, so one is inverted.
-
-    Lines and marks in colour on a grey picture do not make it false colour.
-    """
-    if colour.shape[-1] < 3 or colour.dtype.kind != "u":
-        return to_grey(colour)
-    rgb = colour[..., :3] if colour.itemsize == 1 else (colour[..., :3] >> (8 * colour.itemsize - 8)).astype(np.uint8)
-    flat = rgb.reshape(-1, 3)
-    sample = flat[np.linspace(0, len(flat) - 1, 4099).astype(int)]
-    lit = sample[sample.max(axis=1) > _TINT]
-    if not len(lit) or (np.ptp(lit, axis=1) > _TINT).mean() < 0.3:
-        return to_grey(colour)
-    return _invert_colour_map(rgb, lit[np.ptp(lit, axis=1) > _TINT])
+    """The signal in B-scans `(..., channel)`. Brightness does not rise along most colour maps, so one is inverted."""
+    return _invert_colour_map(colour) if is_false_colour(colour) else to_grey(colour)
 
 
-def _invert_colour_map(rgb: np.ndarray, sample: np.ndarray) -> np.ndarray:
+def is_false_colour(colour: np.ndarray) -> bool:
+    """Whether much of a picture is coloured. Lines and marks on a grey B-scan are too few."""
+    return colour.shape[-1] > 2 and colour.dtype.kind == "u" and _coloured_sample(colour)[1] > 0.3
+
+
+def _bytes(colour: np.ndarray) -> np.ndarray:
+    return (colour[..., :3] >> (8 * colour.itemsize - 8)).astype(np.uint8)
+
+
+def _coloured_sample(colour: np.ndarray) -> tuple[np.ndarray, float]:
+    """Some of the coloured pixels, and their share of those that are not black."""
+    flat = colour.reshape(-1, colour.shape[-1])
+    sample = _bytes(flat[np.linspace(0, len(flat) - 1, 4099).astype(int)])
+    coloured = sample[np.ptp(sample, axis=1) > _TINT]
+    return coloured, len(coloured) / max(int((sample.max(axis=1) > _TINT).sum()), len(sample) // 20)
+
+
+def _invert_colour_map(colour: np.ndarray) -> np.ndarray:
     from matplotlib import colormaps
     from scipy.spatial import KDTree
 
+    rgb, sample = _bytes(colour), _coloured_sample(colour)[0]
     trees = [KDTree(colormaps[name](np.arange(256), bytes=True)[:, :3]) for name in _COLOUR_MAPS]
     errors = [tree.query(sample)[0] for tree in trees]
     best = int(np.argmin([error.mean() for error in errors]))

@@ -12,7 +12,7 @@ from oct_studio.core.exam import Exam, Scan
 from oct_studio.core.facts import Facts
 from oct_studio.core.limits import check_size
 from oct_studio.formats.scans.arrays import as_exam
-from oct_studio.formats.scans.colour import bscan_grey, to_grey
+from oct_studio.formats.scans.colour import bscan_grey, is_false_colour, to_grey
 from oct_studio.formats.scans.picture_export import bscan_panel
 
 if TYPE_CHECKING:
@@ -94,7 +94,9 @@ def _read_picture(path: Path, indices: bool, grey: ToGrey) -> np.ndarray:
         check_size((image.height, image.width))
         if image.mode in ("L", "I", "I;16", "F") or (indices and image.mode == "P"):
             return np.array(image)
-        return np.array(image.convert("L")) if indices else grey(np.array(image.convert("RGB")))
+        if grey is bscan_grey and is_false_colour(colour := np.array(image.convert("RGB"))):
+            return bscan_grey(colour)
+        return np.array(image.convert("L"))
 
 
 def _read_tiff(path: Path, indices: bool, grey: ToGrey) -> np.ndarray:
