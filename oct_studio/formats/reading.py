@@ -77,6 +77,8 @@ def read(path: Path, facts: Facts) -> tuple[Exam, str | None]:
 
             return exam_file.read(path)
         source, number = split_item(path)
+        if number is None and (source / "DICOMDIR").is_file() and not items_in(source, facts):
+            source /= "DICOMDIR"
         items = _remembered_items(source, facts, _stamp(source)) if number else items_in(source, facts)
         if len(items) > 1 and number is None:
             raise SeveralExams(item_paths(source, items))
@@ -125,7 +127,7 @@ def _folder_items(path: Path, facts: Facts) -> list[Item]:
     if instances := [file for file in files if file.suffix.lower() not in images.SUFFIXES and is_dicom(file)]:
         from oct_studio.formats.scans import dicom
 
-        items += dicom.items(instances)
+        items += dicom.items(instances, facts)
     # Pictures beside a device's own export are its previews and photographs.
     return items or folder.items(files, facts)
 

@@ -13,6 +13,7 @@ from oct_studio.core.exam import Details, Exam, Scan
 from oct_studio.core.facts import Facts, facts_of, revise
 from oct_studio.core.geometry import Origin
 from oct_studio.core.labels import LabelSet, Source
+from oct_studio.core.tissues import SURFACES
 
 
 @dataclass(frozen=True)
@@ -68,15 +69,32 @@ def described(scan: Scan, about: Details | None = None, assumed: tuple[str, ...]
     return revise(exam, replace(facts_of(exam), **known), origins)
 
 
-def add_device_lines(scan: Scan, lines: np.ndarray, maker: str) -> None:
-    """Surfaces `(bscan, 7, ascan)` as the label set Device. A line outside the picture is unknown."""
+def with_quality(about: Details, score: float | None, scale: str) -> Details:
+    """With the device's own quality score, if it gave one."""
+    return about if score is None else replace(about, device_quality=round(float(score), 1), device_quality_scale=scale)
+
+
+def text_of(field: bytes) -> str:
+    """A string of fixed length that is padded with zeros."""
+    return field.partition(b"\0")[0].decode("latin-1")
+
+
+def no_lines(bscans: int, ascans: int) -> np.ndarray:
+    """Surfaces `(bscan, 7, ascan)` that are all unknown, for a reader to fill in."""
+    return np.full((bscans, len(SURFACES), ascans), np.nan, np.float32)
+
+
+def add_device_lines(scan: Scan, lines: np.ndarray, maker: str, source: Source = Source.DEVICE) -> None:
+    """Surfaces `(bscan, 7, ascan)` as a label set, Device or Imported. A line outside the picture is unknown."""
     depth = scan.shape[1]
-    lines = np.where((lines > 0) & (lines < depth), lines, np.nan)
-    if np.isfinite(lines).any():
-        volume = np.stack([surfaces.fill_partial(known, depth) for known in lines])
-        labels = LabelSet.of(volume, Source.DEVICE, maker, "The lines that the device drew.")
-        labels.source[np.isnan(lines).all(axis=1)] = Source.NONE
-        scan.label_sets["Device"] = labels
+    is_known = (lines > 0) & (lines < depth)
+    if is_known.any():
+        note = "The lines that the device drew." if source == Source.DEVICE else "Lines from a DICOM height map."
+        labels = LabelSet.of(surfaces.fill_partial(np.where(is_known, lines, np.nan), depth), source, maker, note)
+        labels.source[~is_known.any(axis=1)] = Source.NONE
+        name = "Device" if source == Source.DEVICE else "Imported"
+        earlier = sum(other.startswith(name) for other in scan.label_sets)
+        scan.label_sets[f"{name} {earlier + 1}" if earlier else name] = labels
 
 
 def depth_axis(volume: np.ndarray, usual: int) -> int:

@@ -14,13 +14,10 @@ from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam, Scan
 from oct_studio.core.geometry import Circle, Geometry, Line, Point, ScanPath
 from oct_studio.core.limits import check_size
-from oct_studio.core.tissues import SURFACES, Tissue, top_of
-from oct_studio.formats.scans import images
-from oct_studio.formats.scans.common import ALL_READ, Item, add_device_lines, details
+from oct_studio.formats.scans import heidelberg, images
+from oct_studio.formats.scans.common import ALL_READ, Item, details, no_lines
 
 _MAX_BYTES = 256 * 2**20
-#: The tissue that begins at each named line.
-_LINES = {"ILM": Tissue.RNFL, "RNFL": Tissue.GCC, "NFL": Tissue.GCC, "IPL": Tissue.RETINA, "BM": Tissue.CHOROID}
 
 
 def is_export(path: Path) -> bool:
@@ -103,14 +100,18 @@ def _exam(files: dict[str, Path], patient: Element, study: Element, series: Elem
     axial_um = 1000 * _context(bscans[0], "ScaleY")
     scan = Scan(pixels, Geometry(paths, ascans, axial_um, unit_um, placed=True, origins=ALL_READ))
 
-    lines = np.full((len(bscans), len(SURFACES), ascans), np.nan)
+    lines = no_lines(len(bscans), ascans)
     for index, image in enumerate(bscans):
         for line in image.iter("SegLine"):
-            if tissue := _LINES.get((line.findtext("Name") or "").strip().upper()):
-                lines[index, top_of(tissue)] = np.array((line.findtext("Array") or "").replace(",", ".").split(), float)
-    add_device_lines(scan, lines, "Heidelberg")
+            surface = heidelberg.SURFACE_BY_NAME.get((line.findtext("Name") or "").strip().upper())
+            if surface is not None:
+                rows = np.array((line.findtext("Array") or "").replace(",", ".").split(), float)
+                lines[index, surface] = rows.clip(-1, depth)
     eye = series.findtext("Laterality") or bscans[0].findtext("Laterality")
     dates = _date(study, "StudyDate"), _date(patient, "Birthdate")
-    about = details("Heidelberg Spectralis", eye, patient.findtext("PatientID"), *dates)
+    about = details(heidelberg.DEVICE, eye, patient.findtext("PatientID"), *dates)
     localizer = None if fundus is None else _picture(fundus, files)
-    return Exam([scan], about, images.read_localizer(localizer) if localizer else None)
+    quality_db = [float((score.text or "0").replace(",", ".")) for score in series.iter("ImageQuality")]
+    return heidelberg.exam_of(
+        [(scan, lines)], about, images.read_localizer(localizer) if localizer else None, quality_db
+    )

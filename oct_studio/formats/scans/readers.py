@@ -12,7 +12,19 @@ from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam
 from oct_studio.core.facts import Facts
 from oct_studio.formats import tables
-from oct_studio.formats.scans import arrays, cirrus, heyex_xml, images, optovue, vendors, vol, volumes
+from oct_studio.formats.scans import (
+    arrays,
+    cirrus,
+    e2e,
+    e2e_index,
+    heyex_xml,
+    images,
+    optovue,
+    topcon,
+    topcon_chunks,
+    vol,
+    volumes,
+)
 from oct_studio.formats.scans.common import Item, first_bytes
 
 Recognises = Callable[[Path, bytes], bool]
@@ -55,7 +67,7 @@ def _scan_or_map(read: Callable[[Path, Facts], np.ndarray]) -> Lists:
 def _dicom_items(path: Path, facts: Facts) -> list[Item]:
     from oct_studio.formats.scans import dicom
 
-    return dicom.file_items(path)
+    return dicom.file_items(path, facts)
 
 
 def _is_npz(path: Path, start: bytes) -> bool:
@@ -89,8 +101,9 @@ TABLE = Reader(_TABLE_SUFFIXES, _named(*_TABLE_SUFFIXES), _scan_or_map(_read_map
 #: The first that recognises a file reads it, so those with a signature come before those known by their suffix.
 READERS = (
     DICOM,
-    Reader((".vol",), _starts(vol.MAGIC), _one(vol.read), from_device=True),
-    Reader((".e2e", ".fda", ".fds"), _starts(*vendors.MAGIC), lambda path, _: vendors.items(path), from_device=True),
+    Reader((".vol",), _starts(*vol.MAGIC), _one(vol.read), from_device=True),
+    Reader((".e2e",), _starts(*e2e_index.MAGIC), lambda path, _: e2e.items(path), from_device=True),
+    Reader((".fda", ".fds"), _starts(topcon_chunks.MAGIC), _one(topcon.read), from_device=True),
     Reader((".npy",), _starts(arrays.NPY_MAGIC), _scan_or_map(arrays.read_npy)),
     Reader((".npz",), _is_npz, _scan_or_map(arrays.read_npz)),
     Reader((".mat",), _starts(arrays.MAT_MAGIC), _scan_or_map(arrays.read_mat)),

@@ -1,9 +1,8 @@
-"""Heidelberg raw exports (`.vol`): line, circle, raster and radial scans."""
+"""Heidelberg raw exports (`.vol`): lines, circles, rasters, radials, and radials with circles."""
 
 import datetime
 import math
 import struct
-from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,18 +10,19 @@ import numpy as np
 
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Details, Exam, Scan
-from oct_studio.core.geometry import Circle, Geometry, Line, Origin, ScanPath
+from oct_studio.core.geometry import Circle, Geometry, Line
 from oct_studio.core.limits import check_size
-from oct_studio.core.tissues import SURFACES, Tissue, top_of
-from oct_studio.formats.scans.common import ALL_READ, add_device_lines, details
+from oct_studio.formats.scans import heidelberg
+from oct_studio.formats.scans.common import ALL_READ, details, no_lines, text_of
 
-MAGIC = b"HSF-OCT-"
+#: HEYEX's own signature, and the one that eyepy writes.
+MAGIC = (b"HSF-OCT-", b"ep-v")
 _HEADER_BYTES = 2048
-_BSCAN_FIELDS = struct.Struct("<16x4d2i")
-_CIRCLE = 2
+#: Start x and y, end x and y, the number of lines, their offset, and the quality.
+_BSCAN_FIELDS = struct.Struct("<16x4d2if")
+#: How many circles end each pattern. The others have none.
+_CIRCLES = {2: math.inf, 6: 3}
 _INVALID = 1e30
-#: The file's first three lines: the ILM, Bruch's membrane and the floor of the RNFL.
-_LINES = (top_of(Tissue.RNFL), top_of(Tissue.CHOROID), top_of(Tissue.GCC))
 
 
 def read(path: Path) -> Exam:
@@ -40,54 +40,48 @@ def read(path: Path) -> Exam:
         if (size := path.stat().st_size) < expected:
             raise UserError(f"This Heidelberg file is cut short: it has {size:,} of {expected:,} bytes.")
 
-        localizer = _read_array(file, (height, width), "u1")
-        pixels = np.empty((bscans, depth, ascans), np.float32)
-        lines = np.empty((bscans, len(SURFACES), ascans), np.float32)
-        paths = []
-        for i in range(bscans):
+        localizer = np.frombuffer(file.read(height * width), np.uint8).reshape(height, width)
+        pixels, lines = np.empty((bscans, depth, ascans), "<f4"), no_lines(bscans, ascans)
+        paths, quality_db = [], []
+        for index in range(bscans):
             bscan_header = file.read(bscan_header_bytes)
-            paths.append(_path(bscan_header, scale_mm, pattern == _CIRCLE))
-            lines[i] = _lines(bscan_header, ascans)
-            raw = _read_array(file, (depth, ascans), "<f4")
-            pixels[i] = np.sqrt(np.sqrt(np.where((raw > 0) & (raw < _INVALID), raw, 0)))
+            x0, y0, x1, y1, count, offset, quality = _BSCAN_FIELDS.unpack_from(bscan_header)
+            start, end = (x0 / scale_mm[0], y0 / scale_mm[1]), (x1 / scale_mm[0], y1 / scale_mm[1])
+            is_circle = bscans - index <= _CIRCLES.get(pattern, 0)
+            paths.append(Circle.from_start(end, start) if is_circle else Line(start, end))
+            quality_db.append(quality)
+            _read_lines(bscan_header, count, offset, lines[index])
+            _read_bscan(file, pixels[index])
 
-    about = _details(header)
-    origins: dict[str, Origin] = ALL_READ | {
-        "direction": "assumed" if pattern == _CIRCLE and about.eye != "OD" else "read"
-    }
     unit_um = (1000 * scale_mm[0], 1000 * scale_mm[1])
-    scan = Scan(pixels, Geometry(tuple(paths), ascans, 1000 * axial_mm, unit_um, placed=True, origins=origins))
-    add_device_lines(scan, lines, "Heidelberg")
-    return Exam([scan], about, localizer)
+    scan = Scan(pixels, Geometry(tuple(paths), ascans, 1000 * axial_mm, unit_um, placed=True, origins=ALL_READ))
+    return heidelberg.exam_of([(scan, lines)], _details(header), localizer, quality_db)
 
 
-def _read_array(file: BinaryIO, shape: tuple[int, int], dtype: str) -> np.ndarray:
-    return np.frombuffer(file.read(math.prod(shape) * np.dtype(dtype).itemsize), dtype).reshape(shape)
+def _read_bscan(file: BinaryIO, bscan: np.ndarray) -> None:
+    """Read into `bscan`, as HEYEX displays it: the fourth root, with 0 for invalid pixels."""
+    file.readinto(bscan.data)  # type: ignore[attr-defined]
+    # As unsigned integers, negative numbers and NaN are larger than any valid value too.
+    bits = bscan.view("<u4")
+    bits *= bits < np.float32(_INVALID).view(np.uint32)
+    np.sqrt(np.sqrt(bscan, out=bscan), out=bscan)
 
 
-def _path(bscan_header: bytes, scale_mm: list[float], circle: bool) -> ScanPath:
-    x0, y0, x1, y1, _, _ = _BSCAN_FIELDS.unpack_from(bscan_header)
-    start, end = (x0 / scale_mm[0], y0 / scale_mm[1]), (x1 / scale_mm[0], y1 / scale_mm[1])
-    return Circle.from_start(end, start) if circle else Line(start, end)
-
-
-def _lines(bscan_header: bytes, ascans: int) -> np.ndarray:
-    *_, count, offset = _BSCAN_FIELDS.unpack_from(bscan_header)
-    count = min(count, len(_LINES))
-    lines = np.full((len(SURFACES), ascans), np.nan, np.float32)
-    if count > 0:
-        if not _BSCAN_FIELDS.size <= offset <= len(bscan_header) - 4 * count * ascans:
-            raise UserError("This Heidelberg file's segmentation lines are damaged.")
-        stored = np.frombuffer(bscan_header, "<f4", count * ascans, offset).reshape(count, ascans)
-        lines[list(_LINES[:count])] = stored
-    return lines
+def _read_lines(bscan_header: bytes, count: int, offset: int, lines: np.ndarray) -> None:
+    ascans = lines.shape[1]
+    if count <= 0:
+        return
+    room = (len(bscan_header) - offset) // (4 * ascans)
+    if offset < _BSCAN_FIELDS.size or room < min(count, 3):
+        raise UserError("This Heidelberg file's segmentation lines are damaged.")
+    for number, surface in heidelberg.SURFACE_BY_NUMBER.items():
+        if number < min(count, room):
+            lines[surface] = np.frombuffer(bscan_header, "<f4", ascans, offset + 4 * number * ascans)
 
 
 def _details(header: bytes) -> Details:
-    (ticks,), (born_days,) = struct.unpack_from("<q", header, 88), struct.unpack_from("<d", header, 164)
-    examined = born = None
-    with suppress(OverflowError, ValueError):
-        examined = datetime.datetime(1601, 1, 1) + datetime.timedelta(microseconds=ticks // 10) if ticks > 0 else None
-        born = datetime.datetime(1899, 12, 30) + datetime.timedelta(days=born_days) if born_days else None
-    eye, patient = (text.split(b"\0")[0].decode("latin-1") for text in (header[84:88], header[140:161]))
-    return details("Heidelberg Spectralis", eye, patient, examined, born)
+    examined = heidelberg.from_filetime(*struct.unpack_from("<q", header, 88))
+    born, visit = map(heidelberg.from_ole_date, struct.unpack_from("<d28xd", header, 164))
+    if examined and visit and abs(visit - examined) <= datetime.timedelta(days=1):
+        examined = visit  # The visit's date is local.
+    return details(heidelberg.DEVICE, text_of(header[84:88]), text_of(header[140:161]), examined, born)

@@ -12,9 +12,10 @@ from oct_studio.formats.scans.dicom.headers import Frame
 
 LOCATION = "OphthalmicFrameLocationSequence"
 Spacing = tuple[float | None, float | None, float | None]
-#: The (axial, lateral, between B-scans) µm that OCT-Converter writes where it read none: from .e2e, .img, Bioptigen
-#: and Optovue. None stands for a value that it did read.
-_CONVERTER_PLACEHOLDERS: tuple[Spacing, ...] = ((None, 10, 50), (2, 2, 4), (20, 20, 200), (15, 15, 20))
+#: The scan patterns of CID 4272 whose paths follow from the pattern alone. Crosses and mixed ones are bare lines.
+_PATTERNS = {"128279": "raster", "128280": "raster", "128282": "radial", "128284": "circle"} | dict.fromkeys(
+    ("128281", "128283", "128285", "128286", "128287", "128288"), "line"
+)
 #: No localizer's pixels are this many times as tall as wide, or as wide as tall.
 _MAX_ASPECT = 2
 
@@ -70,17 +71,27 @@ def unplaced(frames: list[Frame], ascans: int) -> tuple[Geometry, dict[str, Any]
         between_um = None if between_um == 1000 and only_counts_frames(frames) else between_um
         facts["first_bscan"] = _first_bscan(frames, distances[-1])
     spacing: Spacing = (*_pixel_um(frames[0]), between_um)
-    if is_converted(frames):
-        spacing = _without_placeholders(spacing, _stated_gap_um(frames[0]))
+    if only_counts_frames(frames):
+        spacing = _without_placeholders(spacing, frames)
     facts |= dict(zip(("axial_um", "lateral_um", "bscan_um"), spacing, strict=True))
+    stated = frames[0].header.get("ScanPatternTypeCodeSequence")
+    facts["pattern"] = _PATTERNS.get(stated[0].get("CodeValue")) if stated else None
+    if facts["pattern"] not in (None, "raster"):
+        facts |= {"bscan_um": None, "first_bscan": None}
     return Geometry(lay_out("raster", count, ascans, rows=rows), ascans, origins={"pattern": "assumed"}), facts
 
 
-def _without_placeholders(spacing: Spacing, gap_um: float | None) -> Spacing:
-    for placeholder in _CONVERTER_PLACEHOLDERS:
-        pairs = zip((*spacing[:2], gap_um), placeholder, strict=True)
-        if all(made_up is None or (um and abs(um - made_up) < 1e-3) for um, made_up in pairs):
-            return (None if placeholder[0] else spacing[0]), None, None
+def _without_placeholders(spacing: Spacing, frames: list[Frame]) -> Spacing:
+    """Drop what OCT-Converter writes where it has read no spacing."""
+    axial, lateral, gap = (round(um or 0, 3) for um in (*spacing[:2], _stated_gap_um(frames[0])))
+    maker = str(frames[0].header.get("Manufacturer")).lower()
+    if (axial, lateral, gap) in ((2, 2, 4), (20, 20, 200)) or (gap == 20 and "optovue" in maker):
+        return None, None, None  # From Cirrus, Bioptigen and Optovue files.
+    if is_converted(frames) or "heidelberg" in maker:
+        if (lateral, gap) == (10, 50):
+            return spacing[0], None, None
+        if gap == 50 and "heidelberg" in maker:  # Its user can give the lateral spacing alone.
+            return spacing[0], spacing[1], None
     return spacing
 
 

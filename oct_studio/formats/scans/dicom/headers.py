@@ -1,11 +1,9 @@
-"""DICOM headers: their frames' attributes, whose eye they are of, and the files near them that they refer to."""
+"""DICOM headers: their frames' attributes, and whose eye they are of."""
 
 import datetime
 import warnings
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +11,7 @@ import pydicom
 from pydicom.dataset import Dataset
 
 from oct_studio.core.exam import Details
-from oct_studio.formats.scans.common import details, first_bytes
-
-#: How many files near a scan are looked at for its localizer and its lines.
-_MAX_NEIGHBOURS = 5000
+from oct_studio.formats.scans.common import details
 
 
 @dataclass(frozen=True)
@@ -30,6 +25,10 @@ class Instance:
     def read(cls, path: Path) -> "Instance":
         with warnings.catch_warnings(action="ignore"):
             return cls(path, pydicom.dcmread(path, stop_before_pixels=True))
+
+    @property
+    def uid(self) -> str:
+        return str(self.header.get("SOPInstanceUID") or "")
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -83,36 +82,3 @@ def details_of(frame: Frame) -> Details:
     years = str(header.get("PatientAge") or "")
     age = int(years[:3]) if years[:3].isdigit() and years[3:] == "Y" else None
     return details(device or None, eye_of(frame), header.get("PatientID"), examined, date("PatientBirthDate"), age)
-
-
-def neighbours(folder: Path) -> Iterator[tuple[Path, str, str]]:
-    """DICOM files in a folder and then in its siblings, nearest first, each with its SOP class and instance UID."""
-    left = _MAX_NEIGHBOURS
-    for one in _with_siblings(folder):
-        with suppress(OSError):
-            for path in sorted(one.iterdir()):
-                if (left := left - 1) < 0:
-                    return
-                with suppress(Exception):  # A neighbour that cannot be read is no fault of the scan's.
-                    if path.is_file() and (uids := _uids(path.absolute(), path.stat().st_mtime_ns)):
-                        yield path, *uids
-
-
-def _with_siblings(folder: Path) -> Iterator[Path]:
-    yield folder
-    here = folder.resolve()
-    with suppress(OSError):
-        names = sorted(path.name for path in here.parent.iterdir())
-        place = names.index(here.name) if here.name in names else 0
-        parent = folder.parent if folder.name not in ("", "..") else here.parent
-        for _, name in sorted(enumerate(names), key=lambda named: abs(named[0] - place))[1:50]:
-            yield parent / name
-
-
-@lru_cache(maxsize=4 * _MAX_NEIGHBOURS)
-def _uids(path: Path, modified: int) -> tuple[str, str] | None:
-    if first_bytes(path)[128:] != b"DICM":
-        return None
-    with warnings.catch_warnings(action="ignore"):
-        meta = pydicom.filereader.read_file_meta_info(path)
-    return str(meta.MediaStorageSOPClassUID), str(meta.MediaStorageSOPInstanceUID)

@@ -57,4 +57,10 @@ def _decode(instance: Instance) -> np.ndarray:
         return np.fromfile(instance.path, f"<u{bits // 8}", int(np.prod(shape)), offset=element.value_tell).reshape(
             shape
         )
+    if (
+        not syntax.is_compressed
+        and not syntax.is_deflated
+        and instance.path.stat().st_size < np.prod(shape) * bits // 8
+    ):
+        raise ValueError("the file is cut short")
     return whole.pixel_array.reshape(shape)
