@@ -110,8 +110,9 @@ def _exam(files: dict[str, Path], patient: Element, study: Element, series: Elem
     eye = series.findtext("Laterality") or bscans[0].findtext("Laterality")
     dates = _date(study, "StudyDate"), _date(patient, "Birthdate")
     about = details(heidelberg.DEVICE, eye, patient.findtext("PatientID"), *dates)
-    localizer = None if fundus is None else _picture(fundus, files)
+    picture = None if fundus is None else _picture(fundus, files)
+    localizer = images.read_localizer(picture) if picture else None
     quality_db = [float((score.text or "0").replace(",", ".")) for score in series.iter("ImageQuality")]
     return heidelberg.exam_of(
-        [(scan, lines)], about, images.read_localizer(localizer) if localizer else None, quality_db
+        [(scan, lines)], about, localizer, quality_db
     )

@@ -1,6 +1,8 @@
 """A DICOM file's pixels. imagecodecs decodes every kind of JPEG, so that none needs another install."""
 
+import math
 import warnings
+from typing import Any
 
 import numpy as np
 import pydicom
@@ -16,6 +18,8 @@ from oct_studio.formats.scans.images import ToGrey
 
 _JPEG_SYNTAXES = (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
 _PLAIN_SYNTAXES = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian)
+#: Run lengths and deflate shrink nothing by more than this.
+_MAX_PACKING = 1100
 
 
 def read(instance: Instance, grey: ToGrey = bscan_grey) -> np.ndarray:
@@ -48,19 +52,13 @@ def _decode(instance: Instance) -> np.ndarray:
         if len(frames) != shape[0]:
             raise ValueError(f"it has {len(frames)} of its {shape[0]} frames")
         return jpeg.decode_all(frames, shape[1:]).astype(f"u{bits // 8}", copy=False)
+    count, file_bytes = math.prod(shape), instance.path.stat().st_size
     if syntax in _PLAIN_SYNTAXES and is_unsigned and samples == 1 and header.BitsStored == bits:
         # Straight from the file into the array, which saves pydicom's two copies.
-        element = whole.get_item("PixelData", keep_deferred=True)
-        size = int(np.prod(shape)) * bits // 8
-        if min(element.length, instance.path.stat().st_size - element.value_tell) < size:
+        element: Any = whole.get_item("PixelData", keep_deferred=True)
+        if min(element.length, file_bytes - element.value_tell) < count * bits // 8:
             raise ValueError("the file is cut short")
-        return np.fromfile(instance.path, f"<u{bits // 8}", int(np.prod(shape)), offset=element.value_tell).reshape(
-            shape
-        )
-    if (
-        not syntax.is_compressed
-        and not syntax.is_deflated
-        and instance.path.stat().st_size < np.prod(shape) * bits // 8
-    ):
+        return np.fromfile(instance.path, f"<u{bits // 8}", count, offset=element.value_tell).reshape(shape)
+    if file_bytes * (_MAX_PACKING if syntax.is_compressed or syntax.is_deflated else 1) < count * bits // 8:
         raise ValueError("the file is cut short")
     return whole.pixel_array.reshape(shape)

@@ -27,11 +27,11 @@ def read(instance: Instance, facts: Facts) -> Exam:
     code = definition.get("CodeValue")
     if code not in (None, _RNFL, _GANGLION_CELL_COMPLEX):
         raise UserError(
-            f"This DICOM map is of {definition.get('CodeMeaning')}. OCT Studio reads RNFL and GCL+IPL maps."
+            f"This DICOM map is of {definition.get('CodeMeaning')}, not of the RNFL or GCL+IPL."
         )
     if code == _GANGLION_CELL_COMPLEX and facts.layer != "gcc":
         raise UserError(
-            "This map is of the ganglion cell complex, which may include the RNFL. If not, give --layer gcc."
+            "A map of the ganglion cell complex may include the RNFL. If this does not, give --layer gcc."
         )
     if (layer := "rnfl" if code == _RNFL else facts.layer) is None:
         raise UserError("This DICOM map does not name its layer. Give --layer rnfl or --layer gcc.")
