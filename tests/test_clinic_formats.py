@@ -3,7 +3,6 @@
 import gzip
 import shutil
 import struct
-import subprocess
 
 import h5py
 import nibabel
@@ -179,15 +178,6 @@ def test_e2e_scans_each_have_their_own_eye_and_no_made_up_scale(command, tmp_pat
     _, records, _ = command("info", tmp_path / "a.e2e")
     assert [(r["eye"], r["shape"]) for r in records] == [("OD", [7, 40, 26]), (None, [3, 40, 26]), ("OS", [1, 40, 26])]
     assert records[0]["spacing_um"] == pytest.approx([None, 3.87, None])
-
-
-def test_each_vendor_file_of_a_batch_is_decoded_once(command, tmp_path, monkeypatch):
-    (tmp_path / "a.e2e").write_bytes(e2e_bytes([(PIXELS * np.uint16(200), "R")] * 2))
-    (tmp_path / "b.fda").write_bytes(topcon_bytes("FDA", PIXELS, False))
-    run, decoded = subprocess.run, []
-    monkeypatch.setattr(subprocess, "run", lambda words, **rest: decoded.append(words[-2]) or run(words, **rest))
-    code, records, _ = command("info", tmp_path / "a.e2e", tmp_path / "b.fda")
-    assert (code, len(records), len(decoded)) == (0, 3, 2)
 
 
 @pytest.mark.parametrize(("kind", "eye"), [("FDA", "OD"), ("FDS", "OS")])

@@ -90,7 +90,8 @@ def add_device_lines(scan: Scan, lines: np.ndarray, maker: str, source: Source =
     is_known = (lines > 0) & (lines < depth)
     if is_known.any():
         note = "The lines that the device drew." if source == Source.DEVICE else "Lines from a DICOM height map."
-        labels = LabelSet.of(surfaces.fill_partial(np.where(is_known, lines, np.nan), depth), source, maker, note)
+        volume = np.stack([surfaces.fill_partial(known, depth) for known in np.where(is_known, lines, np.nan)])
+        labels = LabelSet.of(volume, source, maker, note)
         labels.source[~is_known.any(axis=1)] = Source.NONE
         name = "Device" if source == Source.DEVICE else "Imported"
         earlier = sum(other.startswith(name) for other in scan.label_sets)

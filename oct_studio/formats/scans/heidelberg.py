@@ -47,9 +47,7 @@ def exam_of(
     finished = []
     for scan, lines in scans:
         add_device_lines(scan, lines, "Heidelberg")
-        if (
-            scan.geometry.circles and about.eye != "OD"
-        ):  # Only a right eye's is confirmed to pass the top first.
+        if scan.geometry.circles and about.eye != "OD":  # Only a right eye's is confirmed to pass the top first.
             scan.geometry = replace(scan.geometry, origins=scan.geometry.origins | {"direction": "assumed"})
         finished.append(scan)
     scores = [score for score in quality_db if 1.5 < score < 100]

@@ -32,10 +32,10 @@ def items(path: Path) -> list[Item]:
     root = ElementTree.parse(path).getroot()
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]
-    files = {file.name.lower(): file for file in path.parent.iterdir()}
+    files = _files(path.parent)
     return [
         Item(
-            partial(_exam, files, patient, study, series),
+            partial(_exam, path.parent, patient, study, series),
             (path, *filter(None, (_picture(image, files) for image in series.iter("Image")))),
         )
         for patient in root.iter("Patient")
@@ -43,6 +43,10 @@ def items(path: Path) -> list[Item]:
         for series in study.iter("Series")
         if any(map(_is_bscan, series.iter("Image")))
     ]
+
+
+def _files(folder: Path) -> dict[str, Path]:
+    return {path.name.lower(): path for path in folder.iterdir()}
 
 
 def _is_bscan(image: Element) -> bool:
@@ -83,7 +87,8 @@ def _path(image: Element, unit_mm: Point) -> ScanPath:
     return Line(point("Start"), point("End"))
 
 
-def _exam(files: dict[str, Path], patient: Element, study: Element, series: Element) -> Exam:
+def _exam(folder: Path, patient: Element, study: Element, series: Element) -> Exam:
+    files = _files(folder)
     bscans = [image for image in series.iter("Image") if _is_bscan(image)]
     fundus = next((image for image in series.iter("Image") if not _is_bscan(image)), None)
     unit_mm = (1.0, 1.0) if fundus is None else (_context(fundus, "ScaleX"), _context(fundus, "ScaleY"))
@@ -113,6 +118,4 @@ def _exam(files: dict[str, Path], patient: Element, study: Element, series: Elem
     picture = None if fundus is None else _picture(fundus, files)
     localizer = images.read_localizer(picture) if picture else None
     quality_db = [float((score.text or "0").replace(",", ".")) for score in series.iter("ImageQuality")]
-    return heidelberg.exam_of(
-        [(scan, lines)], about, localizer, quality_db
-    )
+    return heidelberg.exam_of([(scan, lines)], about, localizer, quality_db)

@@ -16,6 +16,7 @@ _USUAL_AXIAL_UM = 3.071
 #: (frames, A-scans, depth) of 3D Disc, Angio, HD Angio and 3D Widefield, and how many frames form the raster.
 _PROTOCOLS = {(106, 513, 768): 101, (304, 304, 640): 304, (400, 400, 640): 400, (323, 320, 768): 320}
 _EYE = re.compile(r"(?<![A-Za-z])O[DS](?![A-Za-z])")
+_NUMBER = re.compile(r"^(\w[\w ]{0,40}?) *= *(\d{1,9}(?:[.,]\d+)?)", re.MULTILINE)
 _MAX_TEXT_BYTES = 2**20
 Values = dict[str, float]
 
@@ -33,12 +34,11 @@ def read(path: Path) -> Exam:
         shape = (size // (4 * ascans * depth), ascans, depth)
         if 4 * np.prod(shape) != size or shape[0] < max(bscans, general.get("frames per data group", 0)):
             raise UserError(f"Its {size:,} bytes do not fit its .txt file. It is cut short, or of another kind.")
-        mm = (
-            general.get("scan depth", 0) / depth,
-            step.get("xy scan size1", 0) / ascans,
-            step.get("xy scan interval1", 0),
-        )
-        scale = {name: 1000 * one or None for name, one in zip(("axial_um", "lateral_um", "bscan_um"), mm, strict=True)}
+        scale = {
+            "axial_um": 1000 * general.get("scan depth", 0) / depth or None,
+            "lateral_um": 1000 * step.get("xy scan size1", 0) / ascans or None,
+            "bscan_um": 1000 * step.get("xy scan interval1", 0) or None,
+        }
     else:
         shape, bscans = next((known for known in _PROTOCOLS.items() if 4 * np.prod(known[0]) == size), ((0, 0, 0), 0))
         if not bscans:
@@ -48,9 +48,8 @@ def read(path: Path) -> Exam:
     pixels = _read_frames(path, shape)
     exam = described(Scan.bare(pixels[:bscans]), _details(path, text), assumed, **scale)
     if len(pixels) > bscans:
-        exam.scans += described(
-            Scan.bare(pixels[bscans:]), None, assumed, axial_um=scale["axial_um"], pattern="line"
-        ).scans
+        extra = Scan.bare(pixels[bscans:])
+        exam.scans += described(extra, None, assumed, axial_um=scale["axial_um"], pattern="line").scans
     return exam
 
 
@@ -76,9 +75,7 @@ def _parse(text: str) -> tuple[Values, Values]:
     """The numbers of the whole file, and those of the step that has most B-scans, by their names in lower case."""
     general: Values = {}
     steps: list[Values] = []
-    for name, number in re.findall(
-        r"^[ \t]*([\w ]{1,40}?)[ \t]*=[ \t]*(\d{1,9}(?:[.,]\d+)?)", text.lower(), re.MULTILINE
-    ):
+    for name, number in _NUMBER.findall(text.lower()):
         if name == "xy scan length":
             steps.append({"xy scan usage": 0})
         (steps[-1] if steps and name.startswith("xy scan") else general)[name] = float(number.replace(",", "."))

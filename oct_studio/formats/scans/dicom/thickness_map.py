@@ -26,13 +26,9 @@ def read(instance: Instance, facts: Facts) -> Exam:
     definition = _code(header, "RetinalThicknessDefinitionCodeSequence")
     code = definition.get("CodeValue")
     if code not in (None, _RNFL, _GANGLION_CELL_COMPLEX):
-        raise UserError(
-            f"This DICOM map is of {definition.get('CodeMeaning')}, not of the RNFL or GCL+IPL."
-        )
+        raise UserError(f"This DICOM map is of {definition.get('CodeMeaning')}, not of the RNFL or GCL+IPL.")
     if code == _GANGLION_CELL_COMPLEX and facts.layer != "gcc":
-        raise UserError(
-            "A map of the ganglion cell complex may include the RNFL. If this does not, give --layer gcc."
-        )
+        raise UserError("A map of the ganglion cell complex may include the RNFL. If this does not, give --layer gcc.")
     if (layer := "rnfl" if code == _RNFL else facts.layer) is None:
         raise UserError("This DICOM map does not name its layer. Give --layer rnfl or --layer gcc.")
 

@@ -47,9 +47,7 @@ def read(instances: list[Instance], localizer: Path | None, height_maps: list[Pa
         elif not (np.diff(distances) > 0).all():
             volume, kept = _by_position(volume, distances)
             if len(kept) < len(frames):
-                about = replace(
-                    about, notes=(f"Its {len(frames)} frames are averaged at {len(kept)} positions.",)
-                )
+                about = replace(about, notes=(f"Its {len(frames)} frames are averaged at {len(kept)} positions.",))
         laid_out, facts = geometry.unplaced([frames[index] for index in kept], ascans)
         exam = described(Scan(volume, laid_out), about, ("first_bscan",), **facts)
 
