@@ -61,10 +61,6 @@ def list_input(folder: Path, facts: Facts = _NO_FACTS) -> Listing:
     return Listing([folder], listing.skipped | inside, listing.tables, listing.fields)
 
 
-def is_one_scan(folder: Path) -> bool:
-    return list_input(folder).exams == [folder]
-
-
 def _is_from_device(path: Path) -> bool:
     source = reading.split_item(path)[0]
     with suppress(OSError):

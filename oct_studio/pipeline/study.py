@@ -124,7 +124,9 @@ class Study(Sequence[Exam]):
     ) -> None:
         self.settings = settings
         self.skipped: dict[Path, str] = {}
-        self.inputs = [Input(each, flags or Facts(), override) for row in rows for each in self._expand(row)]
+        self.inputs = [
+            Input(each, flags or Facts(), override) for row in rows for each in self._expand(row, flags or Facts())
+        ]
         if path_pattern:
             self.inputs = _with_path_cells(self.inputs, PathPattern(path_pattern))
 
@@ -135,13 +137,17 @@ class Study(Sequence[Exam]):
         study.inputs = [Input(Row(f"exam {n}", exam.path or Path()), exam=exam) for n, exam in enumerate(exams, 1)]
         return study
 
-    def _expand(self, row: Row) -> list[Row]:
+    def _expand(self, row: Row, flags: Facts) -> list[Row]:
         if not row.name:
             return [row]
         row = replace(row, path=row.path.absolute())
         sources = [row.path]
-        if row.path.is_dir() and not discovery.is_one_scan(row.path):
-            listing = discovery.list_folder(row.path)
+        if row.path.is_dir():
+            try:
+                facts = row.facts(flags)
+            except UserError:  # Reading it will say which cell is bad.
+                facts = flags
+            listing = discovery.list_input(row.path, facts)
             sources, self.skipped = listing.exams or sources, self.skipped | listing.skipped
         start = str(row.path)
         return [
@@ -149,7 +155,7 @@ class Study(Sequence[Exam]):
             if path != row.path
             else row
             for source in sources
-            for path in reading.expand(source)
+            for path in (reading.expand(source) if source.is_file() else [source])
         ]
 
     @property
