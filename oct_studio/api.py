@@ -11,7 +11,7 @@ import numpy as np
 from oct_studio import exports
 from oct_studio.core import edits
 from oct_studio.core.errors import UserError, plain
-from oct_studio.core.exam import WORKING_SET, Details, Exam
+from oct_studio.core.exam import WORKING_SET, Details, Exam, Scan
 from oct_studio.core.facts import Facts, complete, facts_of, origins_of
 from oct_studio.core.labels import LabelSet
 from oct_studio.core.progress import Progress, quiet, share_of
@@ -28,7 +28,7 @@ from oct_studio.plugin import registry
 from oct_studio.plugin.contract import Result, Training
 
 if TYPE_CHECKING:
-    from oct_studio.measure.structure.comparison import Agreement
+    from oct_studio.measure.structure.comparison import Agreement, BoundaryAgreement
     from oct_studio.measure.summary import Measurements
     from oct_studio.measure.workup import Workup
 
@@ -44,6 +44,7 @@ __all__ = [
     "change",
     "classify",
     "compare",
+    "compare_boundaries",
     "enhance",
     "export",
     "field",
@@ -129,6 +130,8 @@ def import_labels(exam: Exam, path: str | PathLike[str], tissues: str | PathLike
         labels = label_files.read(Path(path), exam.scans[0], Path(tissues) if tissues else None)
     except (UserError, OSError, ValueError) as error:
         raise UserError(f"{Path(path).name}: {plain(error)}") from error
+    if earlier:
+        labels.keep_withheld(earlier)
     exam.scans[0].label_sets[WORKING_SET] = labels
     return labels
 
@@ -221,11 +224,22 @@ def compare(exam: Exam, first: str, second: str) -> dict[Tissue, "Agreement"]:
     """Dice and differences in thickness between two label sets of the first scan."""
     from oct_studio.measure.structure import comparison
 
+    return comparison.compare(*_two_sets(exam, first, second))
+
+
+def compare_boundaries(exam: Exam, first: str, second: str) -> dict[str, "BoundaryAgreement"]:
+    """Differences in depth for each boundary that two label sets of the first scan share, by its table name."""
+    from oct_studio.measure.structure import comparison
+
+    return comparison.compare_boundaries(*_two_sets(exam, first, second))
+
+
+def _two_sets(exam: Exam, first: str, second: str) -> tuple[Scan, LabelSet, LabelSet]:
     exam.check_has_scans()
     sets = exam.scans[0].label_sets
     if not {first, second} <= sets.keys():
         raise UserError(f"Its label sets are: {', '.join(sets) or 'none'}.")
-    return comparison.compare(exam.scans[0], sets[first], sets[second])
+    return exam.scans[0], sets[first], sets[second]
 
 
 def fill(exam: Exam, **options: Any) -> np.ndarray:

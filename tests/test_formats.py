@@ -179,6 +179,7 @@ def test_the_stored_journal_of_format_1_is_replayed(request, tmp_path):
     expected = full_exam()
     dab(History(expected), 1, (30, 50), 7)
     expected.scans[0].label_sets["Segmentation"].log.clear()
+    expected.scans[0].label_sets["Segmentation"].drawn[:] = 0
     expected.details = replace(expected.details, age=61.0)
     assert_whole(api.load(path), expected)
 

@@ -147,7 +147,8 @@ def test_segmenting_again_keeps_hand_edits_and_renews_the_rest(tissue):
     by_hand, drawn = labels.by_hand[2].copy(), labels.volume[2].copy()
     history.do(Result({0: layered(rnfl_px=15)}).edit("Segment", exam))
     labels = exam.scans[0].label_sets[WORKING_SET]
-    np.testing.assert_array_equal(labels.volume[2][:, by_hand], drawn[:, by_hand])
+    np.testing.assert_array_equal(labels.volume[2][20:, by_hand], drawn[20:, by_hand])
+    assert labels.lines(2)[0, 30] == 15
     assert (labels.thickness_px(Tissue.RNFL)[~labels.by_hand] == 15).all()
     assert labels.by_hand.sum() == by_hand.sum() > 0
 

@@ -13,7 +13,8 @@ from PySide6.QtWidgets import QApplication, QComboBox
 from driver import PLAIN
 from makers import ridged_exam, small_exam, state, vol_bytes
 from oct_studio import api
-from oct_studio.api import Tissue
+from oct_studio.api import Facts, Tissue
+from oct_studio.core.facts import complete
 from oct_studio.core.labels import Source
 from oct_studio.formats.store import exam_file
 from oct_studio.gui.background import Background
@@ -163,6 +164,39 @@ def test_two_masked_graders_and_their_adjudication(app, small):
     app.wait(graders.use_button.isEnabled)
     app.click(graders.use_button)
     assert api.measure(api.load(small)).rnfl_map_um[2, 0] == 13 * 4 and "Earlier segmentation" in session.label_sets
+
+
+def test_edits_stay_in_my_own_set_after_segmenting(app, small):
+    app.keys("Shift+G", "B")
+    mine = app.session.label_set
+    app.run("segment")
+    app.drag((30, 25))
+    assert app.session.label_set == mine != "Segmentation"
+    assert not app.session.scan.label_sets["Segmentation"].has_own_work
+
+
+def test_a_finished_sets_one_dispute_is_queued_and_shows_where_the_en_face_has_it(app, tmp_path):
+    exam = complete(small_exam((200, 96, 70)), Facts(first_bscan="inferior"))
+    mine = exam.scans[0].label_sets["Segmentation"]
+    other = exam.scans[0].label_sets["Other"] = mine.part()
+    other.volume[11, 80:90] = Tissue.CHOROID
+    mine.reviewed[:] = True
+    api.save(exam, tmp_path / "two.h5")
+    app.open(tmp_path / "two.h5")
+    hints, panel = [], app.window.graders
+    app.session.hinted.connect(lambda hint: hints.append(hint))
+    app.keys("Shift+C", "Q")
+    assert app.session.bscan == 11
+    assert any("40 µm apart" in hint for hint in hints)
+    app.window.side.turn_to("Graders")
+    app.wait(lambda: panel.map.disputes.max() > 1)
+    picture = panel.map.grab().toImage()
+    rows = [y for y in range(picture.height()) if picture.pixel(60, y) != picture.pixel(60, 0)]
+    assert rows
+    assert min(rows) > 0.85 * picture.height()
+    app.session.go_to(100)
+    QTest.mouseClick(panel.map, Qt.MouseButton.LeftButton, PLAIN, QPoint(60, rows[0]))
+    assert app.session.bscan == 11
 
 
 def test_retraining_cancels_resumes_and_is_adopted(app, tmp_path):

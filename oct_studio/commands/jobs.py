@@ -66,6 +66,7 @@ def _compare(exam: Exam, settings: Settings, options: dict[str, Any], progress: 
             **dict(zip(("first", "second"), names, strict=True)),
             "unit": "um" if exam.scans[0].geometry.axial_um else "px",
             **{tissue.name.lower(): agreement for tissue, agreement in api.compare(exam, *names).items()},
+            "boundaries": api.compare_boundaries(exam, *names),
         }
     )
 

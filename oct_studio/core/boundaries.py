@@ -6,7 +6,7 @@ import numpy as np
 
 from oct_studio.core import surfaces
 from oct_studio.core.geometry import Point
-from oct_studio.core.tissues import SURFACES, Tissue
+from oct_studio.core.tissues import CHOROID_FLOOR, LAMINA_FLOOR, SURFACES, Tissue
 
 #: Whether each surface is brighter below than above.
 _BRIGHTER_BELOW = (True, False, False, True, False, True, False)
@@ -47,6 +47,35 @@ def moved(before: np.ndarray, surface: int, target: np.ndarray, free: np.ndarray
         lacking = (above == Tissue.RNFL) & ~(before == below).any(axis=0)
         after[lacking & (rows >= edge) & (rows < edge + _NEW_LAMINA_SHARE * depth)] = below
     return np.where(free[before] & ~np.isnan(target), after, before)
+
+
+def lacks_lamina(lines: np.ndarray) -> np.ndarray:
+    """The A-scans of surfaces `(7, ascan)` whose choroid has no lamina under it, so that both floors are one line."""
+    return np.asarray(
+        (lines[CHOROID_FLOOR] == lines[LAMINA_FLOOR]) & ~(lines[CHOROID_FLOOR - 1] == lines[LAMINA_FLOOR])
+    )
+
+
+def followed(before: np.ndarray, surface: int, target: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """As `moved`, but raising the choroid's floor makes no lamina where there was none."""
+    if surface != CHOROID_FLOOR:
+        return moved(before, surface, target, free)
+    both = lacks_lamina(surfaces.trace(before)[0])
+    return np.where(both, moved(before, LAMINA_FLOOR, target, free), moved(before, surface, target, free))
+
+
+def redrawn(labels: np.ndarray, earlier: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+    """Labels `(depth, ascan)` with the surfaces `drawn` `(7, ascan)` moved to where `earlier` has them.
+
+    A surface that lies somewhere in an unlabelled stretch of `earlier` moves no further than into that stretch.
+    """
+    low, high = surfaces.possible_tissues(earlier)
+    for surface in np.flatnonzero(drawn.any(axis=1)).tolist()[::-1]:
+        line, below = surfaces.trace(labels)[0][surface], SURFACES[surface]
+        first, last = (high < below).sum(axis=0), (low < below).sum(axis=0)
+        target = np.where(first == last, first, line.clip(first, last))
+        labels = moved(labels, surface, np.where(drawn[surface] & (target != line), target, np.nan), unlocked(()))
+    return labels
 
 
 def spline(points: list[Point], width: int) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from oct_studio.core import edits
 from oct_studio.core.edits import Edit, Where
 from oct_studio.core.exam import WORKING_SET, Exam, Scan
-from oct_studio.core.labels import LabelSet, Source
+from oct_studio.core.labels import ALL_DRAWN, RECORDED, LabelSet, Source
 from oct_studio.core.log import Change
 
 ADJUDICATED = "Adjudicated"
@@ -60,5 +60,6 @@ def take(exam: Exam, at: Where, other: str, who: str) -> Edit:
     taken = sets[other].part(only)
     change = Change.now(who, f"Taken from {other}", slice(0, taken.volume.shape[2]))
     taken = replace(taken, source=taken.source | Source.HAND.value, reviewed=sets[at.part].reviewed[only])
+    taken.drawn |= np.where(taken.gradable, ALL_DRAWN | RECORDED, RECORDED)
     taken.record(0, change)
     return Edit(change.what, bscans={at: taken.pack(0)})

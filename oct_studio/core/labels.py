@@ -10,12 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from oct_studio.core import surfaces, threads
+from oct_studio.core import boundaries, surfaces, threads
 from oct_studio.core.log import BMO, GRADABLE, UNGRADABLE, Change
 from oct_studio.core.tissues import SURFACES, top_of
 
 #: Below this, the views point an A-scan out for review.
 LOW_CONFIDENCE = 0.8
+#: In `LabelSet.drawn`: the bits of all seven surfaces, and the bit which says that those are recorded.
+ALL_DRAWN, RECORDED = np.uint16(0x7F), np.uint16(0x80)
+#: There too: someone erased labels; and the labeller had withheld the A-scan before someone marked it as ungradable.
+ERASED, WAS_WITHHELD = np.uint16(0x100), np.uint16(0x200)
 
 
 class Source(IntFlag):
@@ -43,6 +47,7 @@ def array_layout(shape: tuple[int, ...]) -> dict[str, tuple[tuple[int, ...], typ
         "gradable": ((bscans, ascans), np.bool_),
         "reviewed": ((bscans,), np.bool_),
         "bmo": ((bscans, 2, 2), np.float32),
+        "drawn": ((bscans, ascans), np.uint16),
     }
 
 
@@ -54,6 +59,9 @@ class LabelSet:
     depth) in pixels. In both, NaN is unknown. `log` has the changes to each B-scan, oldest first. `version` tells
     apart the weights and releases of the model that is the `author`. After writing to `volume`, call `touch`.
     Other threads may trace and pack meanwhile.
+
+    Bit `i` of `drawn` is set where someone drew surface `i`. An edit vouches only for that: in an A-scan that is not
+    `gradable`, the other surfaces stay withheld.
     """
 
     volume: np.ndarray
@@ -62,6 +70,7 @@ class LabelSet:
     gradable: np.ndarray
     reviewed: np.ndarray
     bmo: np.ndarray
+    drawn: np.ndarray
     author: str = ""
     note: str = ""
     version: str = ""
@@ -143,25 +152,54 @@ class LabelSet:
                 self._traced[bscan] = True
         return self._surfaces[bscan], self._in_order[bscan]
 
+    def vouched(self, bscan: int) -> np.ndarray:
+        """`(7, ascan)`: the surfaces that are not withheld. An ungradable mark withholds even drawn ones."""
+        drawn = surfaces.from_bits(self.drawn[bscan])
+        return self.gradable[bscan] | (drawn & (self.reasons(bscan) == "") if drawn.any() else drawn)
+
+    def lines(self, bscan: int) -> np.ndarray:
+        """One B-scan of `surfaces`."""
+        return np.where(self.vouched(bscan), self.traced(bscan)[0], np.float32(np.nan))
+
     def surfaces(self) -> np.ndarray:
-        """`(bscan, 7, ascan)` in rows; NaN where unknown or ungradable."""
+        """`(bscan, 7, ascan)` in rows; NaN where unknown or withheld."""
         for bscan in np.flatnonzero(~self._traced).tolist():
             self.traced(bscan)
-        return np.where(self.gradable[:, None], self._surfaces, np.float32(np.nan))
+        lines = np.where(self.gradable[:, None], self._surfaces, np.float32(np.nan))
+        for bscan in np.flatnonzero((self.drawn * ~self.gradable).any(axis=1)).tolist():
+            lines[bscan] = self.lines(bscan)
+        return lines
+
+    def _gradable_unmarked(self, bscan: int) -> np.ndarray:
+        """A row of `gradable` as it would be with its ungradable marks lifted."""
+        return self.gradable[bscan] | ((self.reasons(bscan) != "") & (self.drawn[bscan] & WAS_WITHHELD == 0))
+
+    def drawn_bits(self, bscan: int) -> np.ndarray:
+        """A row of `drawn`, completed for hand work that did not record it: from the log, or else as all surfaces."""
+        unrecorded = self.by_hand[bscan] & self._gradable_unmarked(bscan) & (self.drawn[bscan] & RECORDED == 0)
+        logged = np.zeros_like(self.drawn[bscan])
+        for change in self.log.get(bscan, ()):
+            logged[change.start : change.stop] |= sum(1 << surface for surface in change.surfaces) & 0x7F
+        erased = np.where(self.source[bscan] & (Source.MODEL | Source.SIMULATOR).value, ERASED, np.uint16(0))
+        return np.where(unrecorded, np.where(logged, logged, ALL_DRAWN) | erased | RECORDED, self.drawn[bscan])
 
     def thickness_px(self, tissue: int) -> np.ndarray:
         """`(bscan, ascan)`, along the A-scan; NaN where missing, 0 where the tissue is absent."""
-        found = self.surfaces()
-        return found[:, top_of(tissue) + 1] - found[:, top_of(tissue)]
+        lines = self.surfaces()
+        return lines[:, top_of(tissue) + 1] - lines[:, top_of(tissue)]
 
     def pack(self, bscan: int, **instead: Any) -> bytes:
         """Everything about one B-scan, for undo and the journal; perhaps with another `log` or other small arrays.
 
-        The tissues are one zlib stream and the rest a second, so that a change to the rest is cheap.
+        The tissues are one zlib stream and the rest a second, so that a change to the rest is cheap. The second has
+        the small arrays, the log as JSON, a zero byte, and then what journal format 4 added.
         """
-        rest = [np.asarray(instead.get(name, a[bscan]), a.dtype).tobytes() for name, a in self._small_arrays.items()]
+        rows = {
+            name: np.asarray(instead.get(name, a[bscan]), a.dtype).tobytes() for name, a in self._small_arrays.items()
+        }
+        added = rows.pop("drawn")
         log = json.dumps(instead.get("log", self.log.get(bscan, ()))).encode()
-        return self._packed_tissues(bscan) + zlib.compress(b"".join(rest) + log, 1)
+        return self._packed_tissues(bscan) + zlib.compress(b"".join([*rows.values(), log, b"\0", added]), 1)
 
     def _packed_tissues(self, bscan: int) -> bytes:
         with self._locks[bscan]:
@@ -192,12 +230,14 @@ class LabelSet:
             if not rest:  # A journal of format version 1 has one stream for all, and no log.
                 self._packed[bscan], rest = tissues, zlib.decompress(packed[len(tissues) :])
         offset = 0
-        for array in self._small_arrays.values():
+        for array in (self.source, self.confidence, self.gradable, self.reviewed, self.bmo):
             part = array[bscan : bscan + 1]
             part[:] = np.frombuffer(rest, array.dtype, part.size, offset).reshape(part.shape)
             offset += part.nbytes
+        log, _, added = rest[offset:].partition(b"\0")
+        self.drawn[bscan] = np.frombuffer(added, np.uint16, self.drawn.shape[1]) if added else 0
         self.log.pop(bscan, None)
-        if rows := json.loads(rest[offset:] or "[]"):
+        if rows := json.loads(log or "[]"):
             self.log[bscan] = tuple(map(Change.from_row, rows))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -217,31 +257,57 @@ class LabelSet:
         return _arrived, (self.volume.shape, tissues, traces, rest)
 
     def keep_hand_edits(self, earlier: "LabelSet", and_reviewed: bool) -> None:
-        """Take over the A-scans that were edited in `earlier`, its marks, and perhaps its reviewed B-scans.
+        """Take over what was drawn, erased and marked in `earlier`, and perhaps its reviewed B-scans whole.
 
-        A corrected model A-scan is kept whole, erasures too. In one that no model had labelled, the present
-        labels fill the gaps between what was drawn.
+        Surfaces that nobody drew stay as they are here, unless a drawn one pushes them.
         """
         self.reviewed[:] = earlier.reviewed & and_reviewed
-        self.bmo[self.reviewed] = earlier.bmo[self.reviewed]
         self.log = dict(earlier.log)
         if self.reviewed.all():
             self.author, self.note, self.version = earlier.author, earlier.note, earlier.version
-        kept = earlier.by_hand | self.reviewed[:, None]
-        for bscan in np.flatnonzero(kept.any(axis=1)).tolist():
-            columns = kept[bscan]
-            drawn, source = earlier.volume[bscan][:, columns], earlier.source[bscan, columns]
-            whole = ((source & Source.MODEL.value) > 0) | self.reviewed[bscan]
-            filled = self.volume[bscan][:, columns].clip(*surfaces.possible_tissues(drawn))
-            self.volume[bscan][:, columns] = np.where(whole, drawn, filled)
-            self.source[bscan, columns] = np.where(whole, source, source | self.source[bscan, columns])
-            self.gradable[bscan, columns] = earlier.gradable[bscan, columns]
-            self.confidence[bscan, columns] = earlier.confidence[bscan, columns]
-            self.touch(bscan)
+        for bscan in np.flatnonzero(self.reviewed).tolist():
+            self.unpack(bscan, earlier.pack(bscan))
+        for bscan in np.flatnonzero(earlier.by_hand.any(axis=1) & ~self.reviewed).tolist():
+            self._keep_drawn(earlier, bscan)
         for bscan, changes in self.log.items():
-            self.gradable[bscan, self.reasons(bscan) != ""] = False
+            marked = self.reasons(bscan) != ""
+            if not self.reviewed[bscan]:
+                self.drawn[bscan, marked & ~self.gradable[bscan]] |= WAS_WITHHELD
+            self.gradable[bscan, marked] = False
             if any(change.what == BMO for change in changes):
                 self.bmo[bscan] = earlier.bmo[bscan]
+
+    def _keep_drawn(self, earlier: "LabelSet", bscan: int) -> None:
+        columns = earlier.by_hand[bscan]
+        new, old = self.volume[bscan][:, columns], earlier.volume[bscan][:, columns]
+        source, bits = earlier.source[bscan, columns], earlier.drawn_bits(bscan)[columns] & ~WAS_WITHHELD
+        lines, in_order = (array[..., columns] for array in earlier.traced(bscan))
+        redrawn = boundaries.redrawn(new, old, surfaces.from_bits(bits))
+        redrawn[(old == 0) & (bits & ERASED > 0)] = 0
+        # What the present labeller withholds is released only by a line that someone drew, and not by spreading.
+        unvouched = surfaces.to_bits(np.isnan(lines) | (source & Source.SPREAD.value > 0)).astype(np.uint16)
+        bits = np.where(self.gradable[bscan, columns], bits, bits & ~unvouched)
+        # Surfaces cannot describe tissues that are out of order, nor paint between a device's few lines.
+        is_whole = ~in_order | ((self.source[bscan, columns] & Source.MODEL.value == 0) & ~new.all(axis=0))
+        was_gradable = earlier._gradable_unmarked(bscan)[columns]
+        is_overruled = was_gradable & (bits & ALL_DRAWN == ALL_DRAWN)
+        self.volume[bscan][:, columns] = np.where(is_whole, old, redrawn)
+        hand = source & (Source.HAND | Source.SPREAD).value
+        self.source[bscan, columns] = np.where(is_whole, source, hand | self.source[bscan, columns])
+        gradable = self.gradable[bscan, columns] | is_overruled
+        self.gradable[bscan, columns] = np.where(is_whole, was_gradable, gradable)
+        self.drawn[bscan, columns], self.confidence[bscan, columns] = bits, earlier.confidence[bscan, columns]
+        self.touch(bscan)
+
+    def keep_withheld(self, earlier: "LabelSet") -> None:
+        """For imported labels: a surface that `earlier` withheld stays so in a B-scan where it came back unchanged."""
+        for bscan in np.flatnonzero(~earlier.gradable.all(axis=1)).tolist():
+            columns = ~earlier.gradable[bscan]
+            new, old = self.traced(bscan)[0][:, columns], earlier.traced(bscan)[0][:, columns]
+            is_new = ((new != old) & ~np.isnan(new)).any(axis=1, keepdims=True)
+            if (~is_new & ~np.isnan(new)).any():
+                self.gradable[bscan, columns] = False
+                self.drawn[bscan, columns] = surfaces.to_bits(is_new | earlier.vouched(bscan)[:, columns]) | RECORDED
 
 
 @cache

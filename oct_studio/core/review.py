@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from oct_studio.core.edits import Edit, Where
-from oct_studio.core.labels import LabelSet, Source
+from oct_studio.core.labels import ALL_DRAWN, RECORDED, WAS_WITHHELD, LabelSet, Source
 from oct_studio.core.log import GRADABLE, REOPENED, REVIEWED, UNGRADABLE, Change
 
 REASONS = ("Weak signal", "Blink", "Motion", "Shadow or floater", "Cut off or folded", "Disease hides the layers")
@@ -25,16 +25,24 @@ def mark_reviewed(labels: LabelSet, places: Iterable[Where], reviewed: bool, who
 
 
 def mark_ungradable(labels: LabelSet, places: Iterable[Where], span: slice, reason: str, who: str) -> Edit:
-    """Without a reason, the span becomes gradable. That outlasts segmenting, as a hand edit does."""
+    """Mark a span of A-scans as ungradable. That outlasts segmenting, as a hand edit does.
+
+    Without a reason, it lifts such marks, and overrules the labeller where that withheld A-scans that have no mark.
+    """
     change, bscans = Change.now(who, UNGRADABLE if reason else GRADABLE, span, reason=reason), {}
     for at in places:
-        gradable, source = labels.gradable[at.bscan].copy(), labels.source[at.bscan].copy()
-        if not reason:
-            overruled = ~gradable & (labels.reasons(at.bscan) == "")
-            source[span] |= overruled[span] * np.uint8(Source.HAND)
-        gradable[span] = not reason
-        log = (*labels.log.get(at.bscan, ()), change)
-        bscans[at] = labels.pack(at.bscan, gradable=gradable, source=source, log=log)
+        rows = {name: labels.arrays[name][at.bscan].copy() for name in ("gradable", "source", "drawn")}
+        gradable, source, drawn = (row[span] for row in rows.values())
+        withheld = ~gradable & (labels.reasons(at.bscan)[span] == "")
+        if reason:
+            drawn[withheld] |= WAS_WITHHELD
+            gradable[:] = False
+        else:
+            source[withheld] |= np.uint8(Source.HAND)
+            drawn[withheld] = ALL_DRAWN | RECORDED
+            gradable[:] = drawn & WAS_WITHHELD == 0
+            drawn &= ~WAS_WITHHELD
+        bscans[at] = labels.pack(at.bscan, log=(*labels.log.get(at.bscan, ()), change), **rows)
     return Edit(change.what, bscans=bscans)
 
 
@@ -44,16 +52,19 @@ def joined(edits: list[Edit]) -> Edit:
 
 
 def doubt(labels: LabelSet) -> np.ndarray:
-    """`(bscan, ascan)`, from 0 to 1. What a person corrected or marked is not in doubt."""
-    found = np.where(labels.gradable, 1 - np.nan_to_num(labels.confidence, nan=1), 1)
+    """`(bscan, ascan)`, from 0 to 1. Not in doubt is what a person marked, or corrected and left with an RNFL."""
+    scores = np.where(labels.gradable, 1 - np.nan_to_num(labels.confidence, nan=1), 1)
     for bscan in labels.log:
-        found[bscan, labels.reasons(bscan) != ""] = 0
-    return found
+        scores[bscan, (labels.reasons(bscan) != "") | labels.vouched(bscan)[:2].all(axis=0) & labels.by_hand[bscan]] = 0
+    return scores
 
 
-def queue(scores: np.ndarray, reviewed: np.ndarray) -> list[tuple[int, int, float]]:
-    """The unreviewed B-scans, worst first, each with its worst A-scan and its score. `scores` are `(bscan, ascan)`."""
+def queue(scores: np.ndarray, done: np.ndarray) -> list[tuple[int, int, float]]:
+    """The B-scans that are not `done`, worst first, each with its worst A-scan and its score.
+
+    `scores` are `(bscan, ascan)`.
+    """
     count = max(1, round(_WORST_SHARE * scores.shape[1]))
     worst = np.partition(scores, -count, axis=1)[:, -count:].mean(axis=1)
     order = np.argsort(-worst, kind="stable").tolist()
-    return [(bscan, int(scores[bscan].argmax()), float(worst[bscan])) for bscan in order if not reviewed[bscan]]
+    return [(bscan, int(scores[bscan].argmax()), float(worst[bscan])) for bscan in order if not done[bscan]]

@@ -11,8 +11,9 @@ import numpy as np
 from oct_studio.core import boundaries, surfaces
 from oct_studio.core.edits import Edit, History, Where, put
 from oct_studio.core.geometry import Point
-from oct_studio.core.labels import LabelSet, Source
+from oct_studio.core.labels import ERASED, RECORDED, LabelSet, Source
 from oct_studio.core.log import BMO, SPREAD, Change
+from oct_studio.core.tissues import CHOROID_FLOOR, LAMINA_FLOOR, SURFACES
 
 Box = tuple[slice, slice]
 
@@ -48,6 +49,9 @@ class Stroke:
         self._image = self.labels.volume[where.bscan]
         self._before, self._bmo = self._image.copy(), self.labels.bmo[where.bscan].copy()
         self._free = boundaries.unlocked(locked)
+        #: The rows that a boundary tool gave each surface, `(7, ascan)`. None while the stroke only paints.
+        self._targets: np.ndarray | None = None
+        self._is_nudge = False
 
     def paint(self, start: Point, end: Point, radii: Point, tissue: int) -> Box:
         box, covered = footprint(start, end, radii, self._image.shape)
@@ -78,7 +82,15 @@ class Stroke:
         columns = slice(known[0], known[-1] + 1) if len(known) else slice(0, 0)
         return self._move(surface, columns, line[columns])
 
+    def nudge_surface(self, surface: int, line: np.ndarray) -> Box:
+        """As `set_surface`, for a line that is only a shift of the present one. It vouches for nothing withheld."""
+        self._is_nudge = True
+        return self.set_surface(surface, line)
+
     def _move(self, surface: int, columns: slice, target: np.ndarray) -> Box:
+        if self._targets is None:
+            self._targets = np.full((len(SURFACES), self._image.shape[1]), np.nan)
+        self._targets[surface, columns] = target
         self._image[:, columns] = boundaries.moved(self._before[:, columns], surface, target, self._free)
         self.labels.touch(self.where.bscan)
         return slice(0, len(self._image)), columns
@@ -111,7 +123,7 @@ class Stroke:
             if labels.bmo[bscan, 0, 0] > labels.bmo[bscan, 1, 0]:
                 labels.bmo[bscan] = labels.bmo[bscan, ::-1].copy()
             labels.record(bscan, Change.now(who, BMO, slice(0, self._image.shape[1])))
-        record_correction(labels, bscan, self._before, who, self._title)
+        record_correction(labels, bscan, self._before, who, self._title, self._drawn())
         packed = labels.pack(bscan)
         if packed == self._packed:
             return False
@@ -122,19 +134,60 @@ class Stroke:
             self._history.do(Edit(self._title, bscans={self.where: packed}))
         return True
 
+    def _drawn(self) -> np.ndarray:
+        """`(7, ascan)`: the surfaces that this stroke drew, as against those that it only pushed or covered."""
+        if self._targets is None:
+            return _painted_surfaces(self._before, self._image)
+        labels, bscan = self.labels, self.where.bscan
+        aimed, changed = ~np.isnan(self._targets), (self._image != self._before).any(axis=0)
+        if self._is_nudge:
+            return aimed & changed & labels.vouched(bscan)
+        drawn = aimed & (changed | (np.rint(self._targets) == labels.traced(bscan)[0]))
+        # Tracing a line where it already lies is an edit only if that releases it.
+        return drawn if changed.any() else drawn & ~labels.vouched(bscan)
 
-def record_correction(labels: LabelSet, bscan: int, before: np.ndarray, who: str, what: str) -> None:
-    """Note how a B-scan's tissues differ from `before`.
 
-    A corrected A-scan is the hand's, and is gradable unless someone marked it otherwise.
+def _painted_surfaces(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """`(7, ascan)`: the top and floor of what was painted, where they border another tissue, and what was erased."""
+    drawn = np.zeros((len(SURFACES), after.shape[1]), bool)
+    rows, columns = np.nonzero(after != before)
+    tissue = after[rows, columns].astype(int)
+    above, below = after[np.maximum(rows - 1, 0), columns], after[np.minimum(rows + 1, len(after) - 1), columns]
+    top = (above < tissue) & (tissue >= SURFACES[0])
+    floor = ((below > tissue) | (below == 0)) & (tissue > 0) & (tissue < SURFACES[-1])
+    drawn[tissue[top] - SURFACES[0], columns[top]] = drawn[tissue[floor] + 1 - SURFACES[0], columns[floor]] = True
+    if len(erased := np.unique(columns[tissue == 0])):
+        now, then = (surfaces.trace(image[:, erased])[0] for image in (after, before))
+        drawn[:, erased] |= np.isnan(now) & ~np.isnan(then)
+    return drawn
+
+
+def record_correction(
+    labels: LabelSet, bscan: int, before: np.ndarray, who: str, what: str, drawn: np.ndarray | None = None
+) -> None:
+    """Note how a B-scan's tissues differ from `before`. The A-scans that changed become the hand's.
+
+    Args:
+        drawn: `(7, ascan)`, the surfaces that the person drew and so vouches for. By default, those that moved,
+            except where they are withheld.
     """
-    changed = np.flatnonzero((labels.volume[bscan] != before).any(axis=0))
-    if len(changed):
-        labels.touch(bscan)
-        labels.source[bscan, changed] &= ~np.uint8(Source.SPREAD)
-        labels.source[bscan, changed] |= (Source.HAND | Source.SPREAD if what == SPREAD else Source.HAND).value
-        labels.gradable[bscan, changed] = labels.reasons(bscan)[changed] == ""
-        labels.confidence[bscan, changed] = np.nan
-        now, then = labels.traced(bscan)[0][:, changed], surfaces.trace(before[:, changed])[0]
-        shifted = tuple(np.flatnonzero(((now != then) & ~np.isnan(now)).any(axis=1)).tolist())
-        labels.record(bscan, Change.now(who, what, slice(changed[0], changed[-1] + 1), shifted))
+    labels.touch(bscan)
+    lines, changed = labels.traced(bscan)[0], (labels.volume[bscan] != before).any(axis=0)
+    shifted = np.zeros(lines.shape, bool)
+    if changed.any():
+        shifted[:, changed] = (lines[:, changed] != surfaces.trace(before[:, changed])[0]) & ~np.isnan(
+            lines[:, changed]
+        )
+    drawn = shifted & labels.vouched(bscan) if drawn is None else drawn.copy()
+    if not len(columns := np.flatnonzero(changed | drawn.any(axis=0))):
+        return
+    drawn[CHOROID_FLOOR:] |= drawn[CHOROID_FLOOR:].any(axis=0) & (lines[CHOROID_FLOOR] == lines[LAMINA_FLOOR])
+    labels.drawn[bscan, columns] = (labels.drawn_bits(bscan) | surfaces.to_bits(drawn) | RECORDED)[columns]
+    labels.drawn[bscan, ((labels.volume[bscan] == 0) & (before > 0)).any(axis=0)] |= ERASED
+    labels.source[bscan, columns] &= ~np.uint8(Source.SPREAD)
+    labels.source[bscan, columns] |= (Source.HAND | Source.SPREAD if what == SPREAD else Source.HAND).value
+    labels.confidence[bscan, columns] = np.nan
+    logged = shifted | (drawn & ~np.isnan(lines))
+    logged[LAMINA_FLOOR] &= ~boundaries.lacks_lamina(lines)
+    span = slice(columns[0], columns[-1] + 1)
+    labels.record(bscan, Change.now(who, what, span, tuple(np.flatnonzero(logged.any(axis=1)).tolist())))

@@ -11,6 +11,15 @@ from oct_studio.core.tissues import SURFACES, Tissue
 _BELOW = np.array(SURFACES, np.uint8)[:, None]
 
 
+def to_bits(chosen: np.ndarray) -> np.ndarray:
+    """A flag for each surface `(7, ascan)` as one byte for each A-scan, in which bit `i` is surface `i`."""
+    return np.packbits(chosen, axis=0, bitorder="little")[0]
+
+
+def from_bits(bits: np.ndarray) -> np.ndarray:
+    return np.unpackbits(bits.astype(np.uint8)[None], axis=0, count=len(SURFACES), bitorder="little").view(bool)
+
+
 def trace(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The surfaces `(7, ascan)` of one B-scan's labels `(depth, ascan)`, and which A-scans are in order.
 

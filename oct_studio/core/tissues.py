@@ -43,6 +43,8 @@ LAYERS = tuple(Tissue(n) for n in range(Tissue.RNFL, Tissue.NOISE))
 
 #: Surface `i` is the top of tissue `SURFACES[i]`: the ILM first, the end of the signal last.
 SURFACES = (*LAYERS, Tissue.NOISE)
+#: The last two surfaces. The first is also the lamina's front.
+CHOROID_FLOOR, LAMINA_FLOOR = 5, 6
 
 #: What tables and commands call the surfaces, and what the window does.
 BOUNDARIES = {

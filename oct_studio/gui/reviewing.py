@@ -71,21 +71,30 @@ def toggle_ungradable(session: Session, parent: QWidget, span: slice | None = No
 
 
 def queue(session: Session) -> list[tuple[int, int, float]]:
-    """`review.queue`, by doubt or, while label sets are compared, by how far they lie apart."""
+    """`review.queue`, by doubt or, while label sets are compared, by how far they disagree.
+
+    Reviewing one's own B-scan settles no dispute. Only the adjudicator's review does.
+    """
     scan, labels = session.scan, session.labels
     if scan is None or labels is None:
         return []
-    others = list(session.compared.values())
-    return review.queue(
-        comparison.apart_um(scan, [labels, *others]) if others else review.doubt(labels), labels.reviewed
-    )
+    if not session.compared:
+        return review.queue(review.doubt(labels), labels.reviewed)
+    disputes = comparison.disputes(scan, [labels, *session.compared.values()])
+    is_adjudicating = (session.label_set or "").startswith(grading.ADJUDICATED)
+    return review.queue(disputes, labels.reviewed & (is_adjudicating or (disputes <= 1).all(axis=1)))
 
 
-def describe(session: Session, score: float) -> str:
-    """A score of the queue, in words."""
-    if session.compared:
-        return f"{score:.0f} µm apart" if session.scan and session.scan.geometry.axial_um else ""
-    return f"confidence {1 - score:.0%}" if score > 0 else ""
+def describe(session: Session, bscan: int, ascan: int, score: float) -> str:
+    """An entry of the queue, in words."""
+    scan, labels = session.scan, session.labels
+    if not (scan and labels and session.compared):
+        return f"confidence {1 - score:.0%}" if score > 0 else ""
+    sets = [labels, *session.compared.values()]
+    if len({bool(one.vouched(bscan)[:2, ascan].all()) for one in sets}) > 1:
+        return "ungradable in one set"
+    apart_um = comparison.apart_um(scan, sets, np.s_[bscan : bscan + 1])[0, ascan]
+    return f"{apart_um:.0f} µm apart" if scan.geometry.axial_um else ""
 
 
 def go_on(session: Session, accept: bool) -> None:
@@ -95,13 +104,15 @@ def go_on(session: Session, accept: bool) -> None:
     waiting = queue(session)
     order = [bscan for bscan, _, _ in waiting]
     if not waiting:
-        session.hinted.emit("Every B-scan is reviewed.")
+        session.hinted.emit(
+            "Every B-scan is reviewed, and none is disputed." if session.compared else "Every B-scan is reviewed."
+        )
         return
-    is_walking = session.bscan in order and session.queue_at == session.bscan
+    is_walking = session.bscan in order and (accept or session.queue_at == session.bscan)
     place = (order.index(session.bscan) + 1) % len(order) if is_walking else 0
-    session.queue_at, ascan, score = waiting[place]
+    session.queue_at, ascan, _ = waiting[place]
     session.go_to(session.queue_at, ascan)
-    words = f"{place + 1} of the {len(order)} left to review, worst first", describe(session, score)
+    words = f"{place + 1} of the {len(order)} left to review, worst first", describe(session, *waiting[place])
     session.hinted.emit("  ·  ".join(filter(None, words)))
 
 

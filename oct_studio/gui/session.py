@@ -161,8 +161,9 @@ class Session:
 
     @property
     def own_set(self) -> str:
-        """The label set that new labels go to."""
-        return grading.set_of(self.display.grader) if self.display.masked else WORKING_SET
+        """The label set that new labels go to: the grader's own while they are masked or have chosen it."""
+        graders = grading.set_of(self.display.grader)
+        return graders if self.display.masked or self._chosen_set == graders else WORKING_SET
 
     @property
     def compared(self) -> dict[str, LabelSet]:

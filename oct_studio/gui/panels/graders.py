@@ -5,63 +5,94 @@ from contextlib import suppress
 from functools import partial
 
 import numpy as np
-from PySide6.QtCore import QPointF, QRectF, QSettings, Qt
-from PySide6.QtGui import QMouseEvent, QPainter
+from PySide6.QtCore import QPointF, QRectF, QSettings, QSizeF, Qt
+from PySide6.QtGui import QMouseEvent, QPainter, QTransform
 from PySide6.QtWidgets import QCheckBox, QComboBox, QFormLayout, QGridLayout, QLineEdit, QSizePolicy
 
 from oct_studio.core import edits, grading
 from oct_studio.core.exam import Scan
+from oct_studio.core.geometry import Geometry
 from oct_studio.core.labels import LabelSet
-from oct_studio.core.tissues import LAYERS, NAMES
+from oct_studio.core.tissues import BOUNDARIES, NAMES, top_of
 from oct_studio.gui import reviewing, theme
 from oct_studio.gui.background import Background, Latest
 from oct_studio.gui.session import Session
 from oct_studio.gui.views import marks
-from oct_studio.gui.views.canvas import Canvas, as_argb
+from oct_studio.gui.views.canvas import Canvas, as_argb, as_image
 from oct_studio.gui.widgets import LazyPanel, button, column, holding, label, row
 from oct_studio.measure.structure import comparison
 
 
 class DisputeMap(Canvas):
-    """A row per B-scan, bright where the sets disagree. A click goes there."""
+    """Bright where the sets disagree. A raster lies as on the en face, and other scans have a row per B-scan."""
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self._argb = np.zeros((1, 1), np.uint32)
+        self.disputes = self._by_bscan = np.zeros((1, 1))
+        #: From (A-scan, B-scan) to the map.
+        self._to_map = QTransform()
         self.setMinimumSize(120, 64)
         self.setFixedHeight(64)
-        self.setToolTip("Where the sets disagree, with a row for each B-scan")
+        self.setToolTip("Where the sets disagree. Click to go there")
         session.moved.connect(self._moved)
 
     def _moved(self) -> None:
         self.update()
 
-    def show_apart(self, apart_um: np.ndarray) -> None:
-        share = (apart_um / comparison.TOLERANCE_UM)[..., None]
-        share = np.where(share > 1, (0.4 + share / 5).clip(0, 1), share / 8)
-        self._argb = as_argb(theme.rgb(theme.RAISED) * (1 - share) + theme.rgb(theme.DISPUTE) * share)
-        self.set_frame(QRectF(0, 0, *apart_um.shape[::-1]), None)
+    def show_disputes(self, disputes: np.ndarray, geometry: Geometry) -> None:
+        self._by_bscan, self._to_map = disputes, QTransform()
+        if geometry.pattern == "raster" and not geometry.circles:
+            (start, end), (last_start, _) = geometry.line_ends[[0, -1]]
+            axis = int(abs(end - start).argmax())
+            along, across = (1 if step > 0 else -1 for step in ((end - start)[axis], (last_start - start)[1 - axis]))
+            disputes = disputes[::across, ::along].T if axis else disputes[::across, ::along]
+            self._to_map = QTransform(0, along, across, 0, 0, 0) if axis else QTransform.fromScale(along, across)
+        self.disputes = disputes
+        self.set_frame(self._to_map.mapRect(QRectF(0, 0, geometry.ascans, len(geometry.paths))), None)
 
     def draw_picture(self, painter: QPainter) -> None:
-        self.draw_image(painter, self._argb, self.bounds)
+        share, size = self.disputes, self.to_screen.mapRect(self.bounds).size()
+        for axis, pixels in enumerate((size.height(), size.width())):  # Shrinking must not drop a single dispute.
+            share = np.maximum.reduceat(
+                share, np.arange(0, share.shape[axis], int(2 * share.shape[axis] / pixels) + 1), axis
+            )
+        share = np.where(share > 1, (0.4 + share / 5).clip(0, 1), share / 8)[..., None]
+        argb = as_argb(theme.rgb(theme.RAISED) * (1 - share) + theme.rgb(theme.DISPUTE) * share).copy("C")
+        painter.drawImage(self.to_screen.mapRect(self.bounds), as_image(argb))
 
     def draw_marks(self, painter: QPainter) -> None:
         painter.setPen(marks.pen(theme.CURSOR))
-        painter.drawEllipse(self.to_screen.map(QPointF(self.session.ascan + 0.5, self.session.bscan + 0.5)), 3, 3)
+        cursor = self._to_map.map(QPointF(self.session.ascan + 0.5, self.session.bscan + 0.5))
+        painter.drawEllipse(self.to_screen.map(cursor), 3, 3)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        ascan, bscan = self.at(event.position())
-        self.session.go_to(int(bscan), int(ascan))
+        """Go there or, since a B-scan may be thinner than a pixel of the map, to the worst dispute close by."""
+        to_scan = (self._to_map * self.to_screen).inverted()[0]
+        near = to_scan.mapRect(QRectF(event.position() - QPointF(4, 4), QSizeF(8, 8))).toAlignedRect()
+        top, left = max(near.top(), 0), max(near.left(), 0)
+        part = self._by_bscan[top : near.bottom() + 1, left : near.right() + 1]
+        if (part > 1).any():
+            bscan, ascan = np.unravel_index(part.argmax(), part.shape)
+            self.session.go_to(top + int(bscan), left + int(ascan))
+        else:
+            point = to_scan.map(event.position())
+            self.session.go_to(int(point.y()), int(point.x()))
 
 
-def _agreement(scan: Scan, sets: list[LabelSet]) -> tuple[list[tuple[str, ...]], np.ndarray]:
-    """A table of the last two sets, which are the shown and the other or the two being adjudicated; and a map."""
-    found, unit = comparison.compare(scan, *sets[-2:]), "µm" if scan.geometry.axial_um else "px"
-    lines = [
-        (NAMES[t].split(",")[0], f"{a.dice:.3f}", f"{a.mean_difference:+.1f}", f"{a.mean_absolute_difference:.1f}")
-        for t, a in found.items()
+def _agreement(scan: Scan, sets: list[LabelSet]) -> tuple[list[tuple[str, ...]], np.ndarray, Geometry]:
+    """A table of the last two sets, which are the shown and the other or the two being adjudicated; and a map.
+
+    The table has each tissue that they share, and then each shared boundary that is not of such a tissue.
+    """
+    tissues, unit = comparison.compare(scan, *sets[-2:]), "µm" if scan.geometry.axial_um else "px"
+    covered = {list(BOUNDARIES)[top_of(tissue) + side] for tissue in tissues for side in (0, 1)}
+    shared = comparison.compare_boundaries(scan, *sets[-2:])
+    rows: list[tuple[str, str, comparison.Agreement | comparison.BoundaryAgreement]] = [
+        *((NAMES[tissue].split(",")[0], f"{one.dice:.3f}", one) for tissue, one in tissues.items()),
+        *((BOUNDARIES[name], "", one) for name, one in shared.items() if name not in covered),
     ]
-    return [("", "Dice", f"Δ {unit}", f"|Δ| {unit}"), *lines], comparison.apart_um(scan, sets)
+    lines = [(name, dice, f"{a.mean_difference:+.1f}", f"{a.mean_absolute_difference:.1f}") for name, dice, a in rows]
+    return [("", "Dice", f"Δ {unit}", f"|Δ| {unit}"), *lines], comparison.disputes(scan, sets), scan.geometry
 
 
 class GradersPanel(LazyPanel):
@@ -89,7 +120,8 @@ class GradersPanel(LazyPanel):
         table = QGridLayout()
         table.setVerticalSpacing(2)
         self.cells = [
-            [label(style="" if line and place else "muted") for place in range(4)] for line in range(len(LAYERS) + 1)
+            [label(style="" if line and place else "muted") for place in range(4)]
+            for line in range(len(BOUNDARIES) + 1)
         ]
         for line, cells in enumerate(self.cells):
             for place, cell in enumerate(cells):
@@ -142,15 +174,15 @@ class GradersPanel(LazyPanel):
         if scan and labels and compared:
             self._comparing.ask(partial(_agreement, scan, [labels, *compared.values()]), self._show_agreement)
 
-    def _show_agreement(self, outcome: tuple[list[tuple[str, ...]], np.ndarray] | Exception) -> None:
+    def _show_agreement(self, outcome: tuple[list[tuple[str, ...]], np.ndarray, Geometry] | Exception) -> None:
         if isinstance(outcome, Exception):
             raise outcome
-        lines, apart_um = outcome
+        lines, disputes, geometry = outcome
         for number, cells in enumerate(self.cells):
             for place, cell in enumerate(cells):
                 cell.setText(lines[number][place] if number < len(lines) else "")
                 cell.setVisible(number < len(lines))
-        self.map.show_apart(apart_um)
+        self.map.show_disputes(disputes, geometry)
 
     def adjudicate(self) -> None:
         """Build a set between the shown and the compared one, and show it beside both."""

@@ -49,7 +49,9 @@ class ReviewPanel(LazyPanel):
         self._order.setText("MOST DISPUTED FIRST" if comparing else "LEAST CERTAIN FIRST")
         self.queue.clear()
         for bscan, ascan, score in reviewing.queue(self._session)[:_LISTED]:
-            item = QListWidgetItem(f"B-scan {bscan + 1}\t{reviewing.describe(self._session, score)}", self.queue)
+            item = QListWidgetItem(
+                f"B-scan {bscan + 1}\t{reviewing.describe(self._session, bscan, ascan, score)}", self.queue
+            )
             item.setData(Qt.ItemDataRole.UserRole, (bscan, ascan))
         self._show_bscan()
 

@@ -97,7 +97,7 @@ class Nudge(_OnLines):
         if stroke := self.session.stroke:
             (x, y0), (_, y1) = self.view.at(self.first), self.view.at(position)
             self.view.show_stroke(
-                stroke.set_surface(self.surface, boundaries.nudged(self._before, x, y1 - y0, self._reach))
+                stroke.nudge_surface(self.surface, boundaries.nudged(self._before, x, y1 - y0, self._reach))
             )
 
     def by_key(self, rows: int, whole: bool) -> None:
@@ -106,7 +106,7 @@ class Nudge(_OnLines):
         self.surface = self.chosen_surface
         line = boundaries.nudged(self.line(), self.session.ascan + 0.5, rows, np.inf if whole else self._reach)
         if stroke := self.session.begin_stroke(self.title):
-            stroke.set_surface(self.surface, line)
+            stroke.nudge_surface(self.surface, line)
             self.session.finish_stroke()
 
 

@@ -124,13 +124,17 @@ class BScanView(SliceView):
         in_order = labels.traced(bscan)[1] if by_hand.any() and not self.session.stroke else np.ones_like(by_hand)
         reasons, scan = labels.reasons(bscan), self.session.scan
         assert scan
-        apart = comparison.apart_um(scan, [labels, *self.session.compared.values()], np.s_[bscan : bscan + 1])[0]
+        apart = comparison.disputes(scan, [labels, *self.session.compared.values()], np.s_[bscan : bscan + 1])[0]
         return {
             "low confidence": (theme.DOUBT, labels.confidence[bscan] < LOW_CONFIDENCE),
             "corrected by hand": (theme.HAND, by_hand),
             "out of order, not measured": (theme.WARNING, ~in_order),
-            "the sets disagree": (theme.DISPUTE, apart > comparison.TOLERANCE_UM),
+            "the sets disagree": (theme.DISPUTE, apart > 1),
             "ungradable": (theme.DANGER, ~labels.gradable[bscan] & (reasons == "")),
+            "only drawn lines are measured": (
+                theme.WARNING,
+                ~labels.gradable[bscan] & labels.vouched(bscan).any(axis=0),
+            ),
             **{f"ungradable: {why[:60]}": (theme.DANGER, reasons == why) for why in sorted(set(reasons) - {""})},
         }
 

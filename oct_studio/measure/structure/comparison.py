@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oct_studio.core import surfaces
+from oct_studio.core import boundaries, surfaces
 from oct_studio.core.exam import Scan
 from oct_studio.core.labels import LabelSet, Source
-from oct_studio.core.tissues import LAYERS, Tissue, top_of
+from oct_studio.core.tissues import BOUNDARIES, LAMINA_FLOOR, LAYERS, Tissue, top_of
 
 #: Boundaries further apart than this disagree. A scan without a scale counts 4 µm to the pixel here.
 TOLERANCE_UM = 12.0
@@ -26,19 +26,28 @@ class Agreement:
     mean_absolute_difference: float
 
 
+@dataclass(frozen=True)
+class BoundaryAgreement:
+    """Of one boundary, over the `ascans` where both sets have it. A positive difference puts the first deeper."""
+
+    mean_difference: float
+    mean_absolute_difference: float
+    ascans: int
+
+
 def of_surfaces(first: np.ndarray, second: np.ndarray, unit: float = 1.0) -> dict[Tissue, Agreement]:
     """From surfaces `(..., 7, ascan)` in rows. Differences are in `unit`s to the row."""
-    found = {}
+    agreements = {}
     for tissue in LAYERS:
         edges = np.stack([lines[..., top_of(tissue) + side, :].ravel() for lines in (first, second) for side in (0, 1)])
         top, floor, other_top, other_floor = edges[:, np.isfinite(edges).all(axis=0)].astype(float)
         if total := (floor - top + other_floor - other_top).sum():
             shared = (np.minimum(floor, other_floor) - np.maximum(top, other_top)).clip(0).sum()
             difference = ((floor - top) - (other_floor - other_top))[(floor > top) | (other_floor > other_top)] * unit
-            found[tissue] = Agreement(
+            agreements[tissue] = Agreement(
                 float(2 * shared / total), float(difference.mean()), float(abs(difference).mean())
             )
-    return found
+    return agreements
 
 
 def compare(scan: Scan, first: LabelSet, second: LabelSet) -> dict[Tissue, Agreement]:
@@ -46,15 +55,40 @@ def compare(scan: Scan, first: LabelSet, second: LabelSet) -> dict[Tissue, Agree
     return of_surfaces(first.surfaces(), second.surfaces(), scan.geometry.axial_um or 1)
 
 
-def apart_um(scan: Scan, sets: Sequence[LabelSet], bscans: slice = np.s_[:]) -> np.ndarray:
-    """`(bscan, ascan)`: how far the sets' boundaries lie apart at most. What only some can grade is far apart."""
+def compare_boundaries(scan: Scan, first: LabelSet, second: LabelSet) -> dict[str, BoundaryAgreement]:
+    """Each boundary that both sets have, by its name in `BOUNDARIES`, whether or not they share a whole tissue."""
+    one, other = (labels.surfaces().swapaxes(0, 1) for labels in (first, second))
+    differences = (one - other) * (scan.geometry.axial_um or 1)
+    differences[LAMINA_FLOOR, boundaries.lacks_lamina(one) & boundaries.lacks_lamina(other)] = np.nan
+    shared = {name: line[np.isfinite(line)].astype(float) for name, line in zip(BOUNDARIES, differences, strict=True)}
+    return {
+        name: BoundaryAgreement(float(d.mean()), float(abs(d).mean()), d.size) for name, d in shared.items() if d.size
+    }
+
+
+def _spans_um(scan: Scan, sets: Sequence[LabelSet], bscans: slice) -> tuple[np.ndarray, np.ndarray]:
+    """How far the sets lie apart at each surface `(bscan, 7, ascan)`, and where only some withhold the RNFL."""
     numbers = range(scan.shape[0])[bscans]
+    lines = np.array([[labels.lines(bscan) for bscan in numbers] for labels in sets])
+    spans = np.nan_to_num(np.fmax.reduce(lines) - np.fmin.reduce(lines)) * (scan.geometry.axial_um or _NOMINAL_UM)
+    graded = np.array([[labels.vouched(bscan)[:2].all(axis=0) for bscan in numbers] for labels in sets])
+    return spans, graded.any(axis=0) & ~graded.all(axis=0)
+
+
+def apart_um(scan: Scan, sets: Sequence[LabelSet], bscans: slice = np.s_[:]) -> np.ndarray:
+    """`(bscan, ascan)`: how far the sets' boundaries lie apart at most."""
+    return np.asarray(_spans_um(scan, sets, bscans)[0].max(axis=1))
+
+
+def disputes(scan: Scan, sets: Sequence[LabelSet], bscans: slice = np.s_[:]) -> np.ndarray:
+    """`(bscan, ascan)`: the sets' disagreement as a multiple of what is tolerated, so that over 1 is a dispute.
+
+    An A-scan that only some of them can grade counts as 3.
+    """
     if len(sets) < 2:
-        return np.zeros((len(numbers), scan.shape[2]))
-    lines = np.array([[labels.traced(bscan)[0] for bscan in numbers] for labels in sets])
-    spans = np.nan_to_num((np.fmax.reduce(lines) - np.fmin.reduce(lines)) / _SLACK).max(axis=1)
-    gradable = np.mean([labels.gradable[bscans] for labels in sets], axis=0)
-    return np.select([gradable == 1, gradable > 0], [spans * (scan.geometry.axial_um or _NOMINAL_UM), 3 * TOLERANCE_UM])
+        return np.zeros((len(range(scan.shape[0])[bscans]), scan.shape[2]))
+    spans, is_contested = _spans_um(scan, sets, bscans)
+    return np.where(is_contested, 3, (spans / (_SLACK * TOLERANCE_UM)).max(axis=1))
 
 
 def adjudicate(scan: Scan, first: str, second: str) -> LabelSet:
@@ -70,7 +104,9 @@ def adjudicate(scan: Scan, first: str, second: str) -> LabelSet:
         settled.volume[bscan] = np.where(np.isnan(ordered).all(axis=0), a.volume[bscan], drawn)
         settled.touch(bscan)
     settled.source[:] = (a.source | b.source) & ~np.uint8(Source.SPREAD)
-    settled.confidence[:] = np.where(apart_um(scan, [a, b]) > TOLERANCE_UM, 0, np.nan)
+    settled.confidence[:] = np.where(disputes(scan, [a, b]) > 1, 0, np.nan)
+    for bscan in np.flatnonzero(settled.by_hand.any(axis=1)).tolist():
+        settled.drawn[bscan] = a.drawn_bits(bscan) | b.drawn_bits(bscan)
     settled.gradable[:], settled.reviewed[:], settled.bmo[:] = a.gradable & b.gradable, False, _middle(a.bmo, b.bmo)
     for bscan, changes in b.log.items():
         settled.log[bscan] = tuple(sorted({*a.log.get(bscan, ()), *changes}, key=lambda change: change.when))

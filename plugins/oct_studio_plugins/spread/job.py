@@ -34,7 +34,7 @@ def _keys(labels: LabelSet, surface: int, whole: bool) -> dict[int, np.ndarray]:
         moved = np.zeros(labels.volume.shape[2], bool)
         for change in labels.log.get(bscan, ()):
             moved[change.start : change.stop] |= surface in change.surfaces and change.what != SPREAD
-        if (moved.any() or labels.reviewed[bscan]) and np.isfinite(labels.traced(bscan)[0][surface]).any():
+        if (moved.any() or labels.reviewed[bscan]) and np.isfinite(labels.lines(bscan)[surface]).any():
             keys[bscan] = moved | whole
     return keys
 
@@ -52,7 +52,7 @@ def _targets(
     present, ascans = labels.surfaces()[:, surface], np.arange(scan.shape[2])
     lines = np.zeros((last + 1 - first, len(ascans)))
     for key in used:
-        line = labels.traced(key)[0][surface]
+        line = labels.lines(key)[surface]
         lines[key - first] = np.interp(ascans, ascans[np.isfinite(line)], line[np.isfinite(line)])
     greys = scan.grey(np.s_[first : last + 1])
     followed = follow(greys, lines, [key - first for key in used], scan.geometry.axial_um, device, progress)
@@ -86,7 +86,7 @@ def run(exam: Exam, parameters: Parameters, progress: Progress) -> Result:
             targets = _targets(scan, labels, surface, keys, device, share_of(part, number, len(work)))
             for bscan, line in targets.items():
                 one = corrections.setdefault(Where(index, name, bscan), labels.part(np.s_[bscan : bscan + 1]))
-                one.volume[0] = boundaries.moved(one.volume[0], surface, line, free)
+                one.volume[0] = boundaries.followed(one.volume[0], surface, line, free)
                 spread.add(surface)
     if not corrections:
         raise UserError(
