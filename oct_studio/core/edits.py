@@ -63,7 +63,7 @@ def apply(exam: Exam, edit: Edit) -> None:
 def put(title: str, exam: Exam, parts: Mapping[tuple[int, str], Part], findings: Mapping[str, Finding] = {}) -> Edit:
     """The edit that adds or replaces whole parts, keyed by scan and name, and findings. The exam takes them over."""
     header = headers.describe(exam)
-    header["findings"] |= {name: finding.record for name, finding in findings.items()}
+    header["findings"] |= findings
     for (index, name), part in parts.items():
         header["scans"][index]["parts"][name] = headers.about(part)
     return Edit(title, header, parts=parts)

@@ -1,8 +1,12 @@
-"""Everything about an exam but its large arrays, as plain data, for the exam file, the journal and undo."""
+"""Everything about an exam but its large arrays, for the exam file, the journal and undo.
 
+A header is plain data, except for its findings, which `to_json` and `with_findings` convert.
+"""
+
+import copy
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, fields, replace
 from typing import Any
 from urllib.parse import quote, unquote
@@ -15,6 +19,7 @@ from oct_studio.core.field import VisualField
 from oct_studio.core.finding import Finding
 from oct_studio.core.geometry import Circle, Geometry, Line
 from oct_studio.core.labels import LabelSet
+from oct_studio.core.records import to_plain
 
 Header = dict[str, Any]
 #: What a basis calls the visual fields.
@@ -42,8 +47,46 @@ def describe(exam: Exam) -> Header:
         ],
         "maps": [{name: value for name, value in vars_of(m).items() if name != "values"} for m in exam.maps],
         "fields": [field.record for field in exam.fields],
-        "findings": {name: finding.record for name, finding in exam.findings.items()},
+        "findings": dict(exam.findings),
     }
+
+
+def to_json(value: object) -> str:
+    """A header or a part of one. The arrays of its findings must be stored beside it."""
+    return json.dumps(value, default=lambda part: part.record if isinstance(part, Finding) else to_plain(part))
+
+
+def with_findings(header: Header, stored: Callable[[str], bytes]) -> Header:
+    """A header that was read from JSON, with its findings made whole. `stored` gives an array's bytes by its key."""
+    if "findings" not in header:
+        return header
+    return header | {"findings": {name: Finding.from_record(one, stored) for name, one in header["findings"].items()}}
+
+
+def changes(old: Any, new: Any, where: tuple[str | int, ...] = ()) -> Iterator[list]:
+    """How two headers differ: `[keys, value]` for each value that is new, and `[keys]` for each that is gone."""
+    if where in (("scans",), ("maps",)):
+        old, new = dict(enumerate(old)), dict(enumerate(new))
+    if isinstance(old, dict) and isinstance(new, dict):
+        yield from ([[*where, key]] for key in old if key not in new)
+        for key, value in new.items():
+            yield from changes(old[key], value, (*where, key)) if key in old else [[[*where, key], value]]
+    elif old != new:
+        yield [list(where), new]
+
+
+def with_changes(header: Header, changed: Iterable[list]) -> Header:
+    """A copy of a header with `changes` made to it. The header may differ from the one that they were made to."""
+    header = copy.deepcopy(header | {"findings": {}}) | {"findings": dict(header["findings"])}
+    for (*parents, key), *value in changed:
+        holder: Any = header
+        for parent in parents:
+            holder = holder.setdefault(parent, {}) if isinstance(holder, dict) else holder[parent]
+        if value:
+            holder[key] = value[0]
+        else:
+            holder.pop(key, None)
+    return header
 
 
 def basis(exam: Exam, also: Sequence[str] = (FIELDS,)) -> str:
@@ -114,7 +157,7 @@ def restore(exam: Exam, header: Header) -> None:
         wanted = ENHANCED in record["parts"]
         scan.enhanced = (scan.enhanced or Enhanced(np.zeros(scan.shape, np.uint8))) if wanted else None
         for name, part in scan.parts.items():
-            part.author, part.note = record["parts"][name]["author"], record["parts"][name]["note"]
+            part.author, part.note = (record["parts"][name].get(key, "") for key in ("author", "note"))
             part.version = record["parts"][name].get("version", "")
     for thickness_map, record in zip(exam.maps, header["maps"], strict=True):
         vars(thickness_map).update(with_tuples(record))
@@ -124,7 +167,4 @@ def restore(exam: Exam, header: Header) -> None:
 
 def restore_results(exam: Exam, header: Header) -> None:
     exam.fields = [VisualField.from_record(record) for record in header["fields"]]
-    exam.findings = {
-        name: known if (known := exam.findings.get(name)) and known.record == record else Finding.from_record(record)
-        for name, record in header["findings"].items()
-    }
+    exam.findings = dict(header["findings"])

@@ -155,7 +155,7 @@ class Files(QObject):
             self._banner.tell(f"This exam is read-only. {document.read_only}")
             return
         if document.orphans:
-            message = "This file has changed. Your unsaved edits to its earlier version were kept."
+            message = "Your unsaved edits to an earlier version or another copy of this file were kept."
             self._banner.tell(message, "Save them as a copy…", partial(self._recover, document))
         elif document.restored:
             self._session.hinted.emit("Your unsaved edits were restored.")

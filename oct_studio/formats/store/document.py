@@ -1,22 +1,22 @@
 """An exam that is open for editing: its file, its lock, its journal and its history."""
 
 import copy
-import hashlib
-import json
-from contextlib import suppress
+from contextlib import closing, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from oct_studio.core import edits, hand_work
+from oct_studio.core import edits, hand_work, header
 from oct_studio.core.edits import Edit, History
 from oct_studio.core.enhanced import Enhanced
 from oct_studio.core.errors import UserError, plain
 from oct_studio.core.exam import Exam
 from oct_studio.core.facts import Facts
 from oct_studio.formats import reading
-from oct_studio.formats.store import home
-from oct_studio.formats.store.journal import Journal, drop_spare_pictures, journals_of, stem_for
+from oct_studio.formats.store import unsaved
+from oct_studio.formats.store.journal import Journal, Unsaved, any_journals, drop_spare_pictures, journals_of, stem_for
+from oct_studio.formats.store.unsaved import lock
+from oct_studio.formats.store.unsaved import stamp as stamp
 
 if TYPE_CHECKING:
     from filelock import FileLock
@@ -26,59 +26,22 @@ def load(path: Path, facts: Facts) -> Exam:
     """A file with its unsaved edits, to read only."""
     exam, revision = reading.read(path, facts)
     exam.path = path.absolute()
-    unsaved = Journal.of(path, revision or reading.fingerprint(exam)).pending(None) if journals_of(path) else None
-    _replay(exam, revision, unsaved)
+    journal = unsaved.find(path, revision or reading.fingerprint(exam), facts) if any_journals() else None
+    _replay(exam, revision, journal.pending() if journal else None)
     return exam
 
 
-def _replay(exam: Exam, revision: str | None, unsaved: Edit | None) -> None:
+def _replay(exam: Exam, revision: str | None, pending: Unsaved | None) -> None:
     if revision:
-        exam.revisions = frozenset({_state(revision, unsaved)})
-    if unsaved:
+        exam.revisions = frozenset({f"{revision} {pending.serial}" if pending else revision})
+    if pending:
         before = hand_work.facts_and_landmarks(exam)
-        edits.apply(exam, unsaved)
+        edits.apply(exam, pending.edit(header.describe(exam)))
         exam.edited_facts |= _edited_since(before, exam)
 
 
 def _edited_since(before: dict[str, object], exam: Exam) -> set[str]:
     return {name for name, value in hand_work.facts_and_landmarks(exam).items() if value != before[name]}
-
-
-def _state(revision: str, unsaved: Edit | None) -> str:
-    """Text that names one revision of an exam file together with its unsaved edits."""
-    if unsaved is None:
-        return revision
-    digest = hashlib.sha256(json.dumps(unsaved.header).encode())
-    for where in sorted(unsaved.bscans):
-        digest.update(repr(where).encode() + unsaved.bscans[where])
-    return f"{revision} {digest.hexdigest()}"
-
-
-def stamp(path: Path) -> str:
-    """Text that changes whenever a file, what is in a folder, or the unsaved edits to it do."""
-    source = reading.split_item(path)[0]
-    journals = [file for journal in journals_of(path) for file in journal.path.parent.glob(f"{journal.path.name}*")]
-    try:
-        files = [*(source.iterdir() if source.is_dir() else [source]), *journals]
-        return repr([sum(getattr(file.stat(), name) for file in files) for name in ("st_size", "st_mtime_ns")])
-    except OSError:
-        return ""
-
-
-def lock(path: Path) -> "FileLock | None":
-    """The right to write a file and its journal, or None while another window or command has it."""
-    from filelock import FileLock, Timeout
-
-    file = stem_for(path).with_suffix(".lock")
-    try:
-        file.parent.mkdir(0o700, parents=True, exist_ok=True)
-        held = FileLock(file, timeout=0, thread_local=False)
-        held.acquire()
-    except Timeout:
-        return None
-    except OSError as error:
-        raise UserError(f"Its lock and journal cannot be written ({plain(error)}). {home.advice()}") from error
-    return held
 
 
 def _claim(path: Path) -> "FileLock":
@@ -121,6 +84,12 @@ def with_hand_work(exam: Exam, path: Path, override: bool = False) -> Exam:
         raise UserError(f"{path.name} cannot be merged with this exam: {error} Choose another name.") from error
 
 
+def _journal_of_exam_file(path: Path) -> Journal | None:
+    from oct_studio.formats.store import exam_file
+
+    return unsaved.claim(path, exam_file.read_revision(path), Facts()) if reading.is_hdf5(path) else None
+
+
 def write_exam(exam: Exam, path: Path, override: bool = False) -> Exam:
     """Write an exam file, and lose none of the hand work in the file that is there.
 
@@ -144,11 +113,11 @@ def write_exam(exam: Exam, path: Path, override: bool = False) -> Exam:
     held = _claim(path)
     try:
         written, revision = with_hand_work(exam, path, override), exam_file.new_revision()
-        spent = Journal.of(path, exam_file.read_revision(path)) if reading.is_hdf5(path) else None
-        if spent:
-            with suppress(UserError):
+        spent = _journal_of_exam_file(path)
+        with closing(spent) if spent else nullcontext():
+            if spent:
                 spent.expect(revision)
-        exam_file.write(written, path, revision)
+            exam_file.write(written, path, revision)
         written.revisions |= {revision}
         if spent:
             spent.delete()
@@ -163,7 +132,7 @@ def _refuse(edit: Edit) -> None:
 
 
 class Document:
-    """Opening replays the journal. `orphans` are journals of versions of the file that no longer exist."""
+    """Opening replays the journal. `orphans` are journals of versions or copies of the file that no longer exist."""
 
     def __init__(self, path: Path, facts: Facts | None = None) -> None:
         self.path = path.absolute()
@@ -177,29 +146,43 @@ class Document:
         try:
             self.exam, self._revision = reading.read(self.path, facts or Facts())
             self.exam.path = self.path
-            self._journal = Journal.of(self.path, self._revision or reading.fingerprint(self.exam))
-            unsaved = self._journal.pending(None)
-            self._saved_facts = hand_work.facts_and_landmarks(self.exam)
-            _replay(self.exam, self._revision, unsaved)
-            self.orphans = self._find_orphans()
+            content = self._revision or reading.fingerprint(self.exam)
+            self._journal = self._open_journal(content, facts or Facts())
+            self._note_saved()
+            pending = self._journal.pending()
+            _replay(self.exam, self._revision, pending)
+            self.orphans = self._find_orphans(content, facts or Facts())
         except BaseException:
             self._release()
             raise
-        self.modified = self.restored = unsaved is not None
+        self.modified = self.restored = pending is not None
         self.history = History(self.exam, self._store)
+
+    def _open_journal(self, revision: str, facts: Facts) -> Journal:
+        if self._lock:
+            try:
+                return unsaved.claim(self.path, revision, facts)
+            except UserError as error:
+                self._release()
+                self.read_only = str(error)
+        return unsaved.find(self.path, revision, facts)
+
+    def _note_saved(self) -> None:
+        """Remember the exam as it is on disk, from which the journal stores only the changes."""
+        self._saved_header, self._saved_facts = header.describe(self.exam), hand_work.facts_and_landmarks(self.exam)
 
     @property
     def is_exam_file(self) -> bool:
         return self._revision is not None
 
-    def _find_orphans(self) -> list[Journal]:
+    def _find_orphans(self, revision: str, facts: Facts) -> list[Journal]:
         orphans = []
-        for journal in journals_of(self.path) if self._lock else []:
+        for journal in [*journals_of(self.path), *unsaved.strays(self.path, revision, facts)] if self._lock else []:
             if journal.path != self._journal.path:
                 with suppress(UserError):
                     if journal.pending(self._revision):
                         orphans.append(journal)
-                    else:
+                    elif journal.path.name.startswith(stem_for(self.path).name):
                         journal.delete()
         return orphans
 
@@ -209,7 +192,7 @@ class Document:
 
     def _store(self, edit: Edit) -> None:
         self.check_writable()
-        self._journal.record(edit)
+        self._journal.record(edit, self._saved_header)
         self.modified = True
 
     def expect_pictures(self, pictures: dict[int, Enhanced]) -> None:
@@ -241,8 +224,7 @@ class Document:
                 raise UserError(f"{self.read_only} Save a copy under another name.")
             if target.exists() and exam_file.read_revision(target) != self._revision:
                 raise UserError(f"{target.name} was changed by someone else. Save your work under another name.")
-            with suppress(UserError):  # This note only spares a needless offer after a crash.
-                self._journal.expect(revision)
+            self._journal.expect(revision)
             exam_file.write(self.exam, target, revision)
             held = None
         if not self.read_only:
@@ -250,7 +232,8 @@ class Document:
         if held is not None:
             self._release()
             self._lock = held
-        self.path, self._revision, self._journal = target, revision, Journal.of(target, revision)
+        self.path, self._revision, self._journal = target, revision, unsaved.claim(target, revision, Facts())
+        self._note_saved()
         self.exam.revisions |= {revision}
         self.modified, self.read_only, self.exam.path = False, None, target
 
@@ -258,9 +241,9 @@ class Document:
         """Write a copy of the exam with an orphan's edits, and then drop the orphan."""
         recovered = copy.deepcopy(self.exam)
         try:
-            edits.apply(recovered, orphan.pending(None) or Edit(""))
+            _replay(recovered, None, orphan.pending())
             recovered.scans = [replace(scan) for scan in recovered.scans]  # This checks them.
-        except (ValueError, IndexError, UserError) as error:
+        except (ValueError, LookupError, TypeError, UserError) as error:
             raise UserError(
                 f"Those edits do not fit the scan that is in the file now. They stay in {orphan.path}."
             ) from error

@@ -25,7 +25,7 @@ def note(error: BaseException) -> str:
         for frame, line in traceback.walk_tb(error.__traceback__)
     ]
     with suppress(OSError):
-        path().parent.mkdir(0o700, parents=True, exist_ok=True)
+        path().touch(0o600)
         with path().open("w" if path().exists() and path().stat().st_size > _MAX_BYTES else "a") as file:
             file.write("\n".join([*lines, f"  {type(error).__qualname__} on {platform.system()}\n\n"]))
         return f"{plain(error).rstrip('.')}. If it happens again, report it with {path()}, which holds no patient data."

@@ -35,7 +35,7 @@ def write(exam: Exam, path: Path, revision: str | None = None) -> None:
     image = io.BytesIO()
     with h5py.File(image, "w", libver=("v110", "v110")) as file:
         about = {"format": FORMAT, "version": VERSION, "revision": revision or new_revision()}
-        text = json.dumps({**about, **headers.describe(exam), "edited_facts": sorted(exam.edited_facts)}).encode()
+        text = headers.to_json({**about, **headers.describe(exam), "edited_facts": sorted(exam.edited_facts)}).encode()
         if len(text) > MAX_HEADER_BYTES:
             raise UserError(f"Its plugins' results are too large to keep: the limit is {MAX_HEADER_BYTES // 2**20} MB.")
         _store(file, "header", np.frombuffer(text, np.uint8))
@@ -53,6 +53,11 @@ def write(exam: Exam, path: Path, revision: str | None = None) -> None:
             _store(file, "localizer", exam.localizer)
         for i, thickness_map in enumerate(exam.maps):
             _store(file, f"maps/{i}", thickness_map.values)
+        for key, array in {k: a for one in exam.findings.values() for k, a in one.arrays_by_key.items()}.items():
+            is_numbers = array.dtype.kind in "buif" and array.ndim > 0
+            _store(
+                file, f"findings/{key}", array if is_numbers else np.frombuffer(array.tobytes(), np.uint8), gzip=True
+            )
     with replacing(path) as output:
         output.write(image.getbuffer())
 
@@ -78,7 +83,7 @@ def read(path: Path) -> tuple[Exam, str]:
             for i, record in enumerate(header["fields"]):
                 exam.fields.append(VisualField(record["pattern"], *reader.array(f"fields/{i}", 2)))
         else:
-            headers.restore_results(exam, header)
+            headers.restore_results(exam, headers.with_findings(header, lambda key: reader.small(f"findings/{key}")))
         exam.edited_facts = frozenset(header["edited_facts"] if header["version"] >= 3 else _possibly_edited(exam))
     return exam, str(header["revision"])
 

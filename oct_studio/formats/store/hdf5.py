@@ -39,22 +39,26 @@ class ArrayReader:
             raise UserError(f"This file's {name} does not fit its scan.")
         return array
 
-    def array(self, name: str, ndim: int) -> np.ndarray:
+    def small(self, name: str) -> bytes:
+        """The bytes of an array that is no picture, and may have any shape."""
+        return self.array(name, None).tobytes()
+
+    def array(self, name: str, ndim: int | None) -> np.ndarray:
         node = self._file
         for part in name.split("/"):
             if not isinstance(node.get(part, getlink=True), h5py.HardLink):
                 raise UserError(f"This file's {name} is missing or is a link.")
             node = node[part]
-        if not isinstance(node, h5py.Dataset) or node.ndim != ndim or node.dtype.kind not in "buif":
+        if not isinstance(node, h5py.Dataset) or ndim not in (None, node.ndim) or node.dtype.kind not in "buif":
             raise UserError(f"This file's {name} is not the array of numbers that it should be.")
         storage = node.id.get_create_plist()
         filters = {storage.get_filter(i)[0] for i in range(storage.get_nfilters())}
         if node.is_virtual or node.external or not filters <= _FILTERS:
             raise UserError(f"This file's {name} uses outside storage or an unknown filter.")
-        if ndim > 1:
+        if ndim not in (None, 1):
             check_size(node.shape, node.dtype.itemsize)
         self._bytes_left -= node.nbytes
-        if self._bytes_left < 0 or (ndim == 1 and node.nbytes > MAX_HEADER_BYTES):
+        if self._bytes_left < 0 or (ndim in (None, 1) and node.nbytes > MAX_HEADER_BYTES):
             raise UserError("This file is too large to open.")
         if node.id.get_space_status() != h5py.h5d.SPACE_STATUS_ALLOCATED:
             raise UserError(f"This file's {name} is incomplete.")
