@@ -13,15 +13,12 @@ from pathlib import Path
 import numpy as np
 from change_series import NOISES, SIDE_MM, series_on
 
+from oct_studio import api
 from oct_studio.core.exam import Details, Exam, ThicknessMap
 from oct_studio.formats.tables import read_records
 from oct_studio.learn.public_maps import cirrus_eyes
+from oct_studio.measure.progression.series import OTHER_EYE
 from oct_studio.simulate import simulate_exams
-from oct_studio_plugins.change.aligning import assemble
-from oct_studio_plugins.change.choices import Choices
-from oct_studio_plugins.change.job import find_change
-from oct_studio_plugins.change.series import OTHER_EYE
-from oct_studio_plugins.change.visits import visit_of
 
 #: How many series, and how they are made. A wedge without a rate loses 3 to 6 µm a year.
 CASES = {
@@ -37,7 +34,7 @@ SECTOR_STARTS = {"t": -45, "ts": 45, "ns": 85, "n": 125, "ni": 235, "ti": 275}
 
 
 def outcome(exams):
-    change = find_change(exams, device="cpu")
+    change = api.change(exams, device="cpu")
     trend = change.annulus.trend
     return {
         "ours": bool(change.progressing),
@@ -101,7 +98,7 @@ def strangers(bases, seed):
         for noise in NOISES.values():
             exams, foreign = (series_on(base, [seed, number], noise, visits=4) for base in (own, other))
             exams[number % 4] = foreign[number % 4]
-            series = assemble([visit_of(exam) for exam in exams], Choices())
+            series = api.change(exams, device="cpu").series
             found.append(
                 [series.left_out.get(visit) == OTHER_EYE for visit in series.visits]
                 == [n == number % 4 for n in range(4)]
@@ -113,7 +110,7 @@ def speed(base):
     exams, times = series_on(base, 0, NOISES["mixed"], "wedge", 4, visits=10), []
     for _ in range(6):
         started = time.process_time()
-        find_change([replace(exam) for exam in exams], device="cpu")
+        api.change([replace(exam) for exam in exams], device="cpu")
         times.append(time.process_time() - started)
     print(f"ten 200 x 200 maps: {np.median(times[1:]):.2f} s of CPU")
 

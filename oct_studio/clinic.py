@@ -1,19 +1,22 @@
 """The demo's simulated clinic. Its titles are at hand without loading the simulator, which takes half a second."""
 
 from functools import partial
+from pathlib import Path
 
 from oct_studio.core.exam import Exam
+from oct_studio.core.patient import ClinicNote, EyeRecord
+from oct_studio.formats.store import patient_record
 
 VISITS = 6
 TITLES = ("Healthy eye", "Wedge defect, with a blink", *(f"Progressing eye, visit {n + 1}" for n in range(VISITS)))
-#: The progressing eye's record: date, field MD, pressure and treatment.
-NOTES = (
-    ("2020-01-15", None, 23.0, ""),
-    ("2021-01-14", None, 24.0, "Latanoprost"),
-    ("2022-01-14", None, 19.0, ""),
-    ("2023-01-15", None, 21.0, ""),
-    ("2024-01-15", None, 22.0, "Timolol added"),
-    ("2025-01-14", None, 18.0, ""),
+_FOLLOWED = "DEMO-3"
+_NOTES = (
+    ClinicNote("2020-01-15", iop_mmhg=23),
+    ClinicNote("2021-01-14", iop_mmhg=24, treatment="Latanoprost"),
+    ClinicNote("2022-01-14", iop_mmhg=19),
+    ClinicNote("2023-01-15", iop_mmhg=21),
+    ClinicNote("2024-01-15", iop_mmhg=22, treatment="Timolol added"),
+    ClinicNote("2025-01-14", iop_mmhg=18),
 )
 #: A sitting in which the blink crosses the circle and misses the disc.
 _BLINK_OFF_DISC = 7
@@ -37,4 +40,11 @@ def make_exam(title: str) -> Exam:
         early, "local", VISITS, 5, loss_um_per_year=11, ageing_um_per_year=0.4, defect="arcuate", hemisphere="superior"
     )
     number = TITLES.index(title) - 2
-    return Sitting(series[number], "DEMO-3", number).scan_exam()
+    return Sitting(series[number], _FOLLOWED, number).scan_exam()
+
+
+def add_record(folder: Path) -> None:
+    """Write the followed patient's pressures and treatments beside their exams, unless they have a record."""
+    stored = patient_record.read([patient_record.Anchor(folder / TITLES[-1], _FOLLOWED)])
+    if not stored.path.exists():
+        patient_record.write(stored, stored.patient.with_eye("OD", EyeRecord(_NOTES)))

@@ -9,7 +9,13 @@ import pytest
 from pypdf import PdfReader
 
 from oct_studio import api, cli
+from oct_studio.core import log
+from oct_studio.core.exam import WORKING_SET
+from oct_studio.core.patient import EyeRecord
+from oct_studio.formats.store import patient_record
 from oct_studio.learn.cards import read_card
+from oct_studio.pipeline import summaries
+from oct_studio.pipeline.study import Input
 from series_makers import SHAPE, circles, maps_of, rows_of, write_manifest
 
 SIZE = ("--size-mm", 6, 6)
@@ -43,7 +49,7 @@ def test_the_report_and_the_exam_file_hold_the_result_and_nothing_is_replaced(co
     words = ("change", "--manifest", write_manifest(tmp_path, rows, "IOP (mmHg)", "treatment"), *SIZE, "-o")
     assert command(*words, tmp_path / "eye.pdf")[0] == 0
     (page,) = PdfReader(tmp_path / "eye.pdf").pages
-    for wanted in ("P5 OD", "Progressing: local loss", "2021-03-04: Drops $1$", "mmHg", "simulated eyes only"):
+    for wanted in ("P5", "OD", "Progressing: local loss", "2021-03-04: Drops $1$", "mmHg", "simulated eyes only"):
         assert wanted in " ".join(page.extract_text().split())
     assert "--force" in command(*words, tmp_path / "eye.pdf")[2]
     for source in ("P5_OD_3.npy", "visits.csv"):
@@ -53,19 +59,72 @@ def test_the_report_and_the_exam_file_hold_the_result_and_nothing_is_replaced(co
     assert api.load(tmp_path / "eye.h5").findings["change"].values["progressing"] is True
 
 
-def test_strangers_and_devices_are_refused_until_the_user_decides(command, tmp_path):
+def test_strangers_and_other_devices_are_left_out_and_named(command, tmp_path):
     exams = maps_of()[1]
     exams[2].maps = maps_of(seed=8)[1][2].maps
     rows = rows_of(tmp_path, exams, "Cirrus")
     rows[0] = rows[0].replace("Cirrus", "Topcon")
     words = ("change", "--manifest", write_manifest(tmp_path, rows, "device"), *SIZE)
-    code, (record,), err = command(*words)
-    assert code == 1 and record["progressing"] is None and "P5_OD_2.npy" in err and "same eye" in err
-    words += ("--leave-out", "P5_OD_2.npy")
-    assert "another device" in command(*words)[2]
-    assert command(*words, "--baseline", "2020-02-01")[1][0]["visits_used"] == 4
+    code, (record,), _ = command(*words)
+    assert (code, record["visits_used"]) == (0, 4)
+    assert "same eye" in record["note"]
+    assert "another device" in record["note"]
+    assert command(*words, "--leave-out", "P5_OD_3.npy")[1][0]["visits_used"] == 3
+    assert command(*words, "--baseline", "2020-12-01")[1][0]["visits_used"] == 3
     assert command(*words, "--pool-devices")[1][0]["visits_used"] == 5
-    assert "no visit 2019-01-01" in command(*words, "--leave-out", "2019-01-01")[2]
+    assert "no visit 2019-01-01" in command(*words, "--leave-out", "2019-01-01")[1][0]["note"]
+
+
+def test_repeated_files_count_once(command, cases):
+    (record,) = command("change", "--manifest", cases / "tables/repeated_files.csv", *SIZE)[1]
+    assert (record["visits_used"], record["progressing"]) == (3, None)
+
+
+def test_copies_of_a_real_circle_with_two_labellers_show_no_change(command, tmp_path, data):
+    exam = api.load(data / "vol/circle.vol")
+    for number in reversed(range(8)):
+        if number == 3:
+            api.segment(exam)
+        details = replace(exam.details, patient="P1", date=f"{2015 + number}-03-04")
+        api.save(replace(exam, details=details), tmp_path / f"{number}.h5")
+    (record,) = command("change", tmp_path)[1]
+    assert (record["visits_used"], record["progressing"]) == (1, None)
+
+
+def test_visits_get_one_labeller_keep_their_hand_edits_and_are_segmented_once(command, tmp_path, monkeypatch):
+    exams = circles("stable", visits=4)
+    for exam in exams[:2]:
+        exam.scans[0].label_sets.clear()
+        api.segment(exam)
+    edited = exams[3].scans[0].label_sets[exams[3].scans[0].default_set]
+    edited.gradable[0, :40] = False
+    edited.record(0, log.Change.now("AB", log.UNGRADABLE, slice(0, 40), reason="Blink"))
+    for number, exam in enumerate(exams):
+        api.save(exam, tmp_path / f"{number}.h5")
+    change = api.change([api.load(path) for path in sorted(tmp_path.glob("*.h5"))])
+    assert {visit.labeller for visit in change.series.used} == {exams[0].scans[0].label_sets[WORKING_SET].author}
+    assert change.series.used[3].quality < 0.9
+    (tmp_path / "3.h5").rename(tmp_path / "renamed.h5")
+    monkeypatch.setattr(summaries, "prepare", None)
+    (record,) = command("change", tmp_path)[1]
+    assert record == record | change.record | {"visits": record["visits"]}
+    monkeypatch.setattr(Input, "load", None)
+    assert command("change", tmp_path)[1] == [record]
+
+
+def test_the_record_beside_the_exams_reaches_python_and_the_command(command, tmp_path, worsening):
+    for number, exam in enumerate(worsening):
+        api.save(exam, tmp_path / f"Jane Doe {number}.h5")
+    exams = [api.load(path) for path in tmp_path.glob("*.h5")]
+    stored = api.change(exams).history.stored
+    patient_record.write(stored, stored.patient.with_eye("OD", EyeRecord(baseline=worsening[1].details.date)))
+    assert (tmp_path / "P5.patient.json").exists()
+    output = tmp_path.with_suffix(".h5")
+    (record,) = command("change", tmp_path, "-o", output)[1]
+    assert (record["visits_used"], record["p_value"]) == (5, api.change(exams).p_value)
+    assert api.load(output).details.date == worsening[1].details.date
+    assert "Jane" not in repr(api.load(output).findings["change"].values)
+    assert b"Jane" not in output.read_bytes()
 
 
 def test_what_is_unknown_is_asked_for(command, tmp_path, worsening):
@@ -81,7 +140,6 @@ def test_a_folder_of_scans_is_segmented_first(command, tmp_path, capsys):
     code, (record,), _ = command("change", tmp_path)
     assert code == 0 and record["progressing"] and record["visits_used"] == 6
     assert cli.main(["change", str(tmp_path)]) == 0 and "P5 OS: Progressing" in capsys.readouterr().out
-    assert api.run("change", api.load(tmp_path / "5.h5"), visits=str(tmp_path)).values["p_value"] == record["p_value"]
 
 
 def test_a_site_rebuilds_the_model_and_compares_its_groups(command, tmp_path, capsys):

@@ -89,4 +89,4 @@ def test_the_worklist_gives_the_series_and_a_click_shows_both_bscans(app, tmp_pa
 
     app.window.files.open([tmp_path / "4.h5"], listed=True)
     app.settle()
-    assert settled(app, page).series.baseline.details.patient == "P8" and page.summary.headline.text() == "No verdict"
+    assert settled(app, page).series.baseline.details.patient == "P8" and page.summary.headline.text() == "Cannot tell"

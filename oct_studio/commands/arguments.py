@@ -101,9 +101,9 @@ def add_facts(parser: argparse.ArgumentParser) -> None:
             group.add_argument(flag, nargs=1, metavar="|".join(CHOICES.get(name, ())) or "VALUE", help=text)
 
 
-def add_parameters(parser: argparse.ArgumentParser, plugin_id: str) -> list[str]:
-    """A flag for each of a plugin's parameters, unless a fact of that name has one. Returns their names."""
-    parameters = parameters_of(registry.find(plugin_id))
+def add_parameters(parser: argparse.ArgumentParser, plugin_id: str, only: Collection[str] = ()) -> list[str]:
+    """A flag for each of a plugin's parameters, or `only` for these, unless a fact has it. Returns their names."""
+    parameters = [one for one in parameters_of(registry.find(plugin_id)) if one.name in only or not only]
     add_flags(parser, [parameter for parameter in parameters if parameter.name not in _FACT_HELP])
     return [parameter.name for parameter in parameters]
 

@@ -23,3 +23,4 @@ def series() -> list[Path]:
 def make_if_missing(path: Path) -> None:
     if not path.exists() and path in paths():
         write_exam(clinic.make_exam(path.stem), path)
+        clinic.add_record(folder())

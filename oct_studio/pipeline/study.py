@@ -17,6 +17,7 @@ from oct_studio.formats.tables.manifest import Row
 from oct_studio.measure.settings import DEFAULT_SETTINGS, Settings
 from oct_studio.pipeline.path_pattern import PathPattern
 from oct_studio.pipeline.prepare import prepare
+from oct_studio.pipeline.summaries import index_of
 
 if TYPE_CHECKING:
     from oct_studio.measure.workup import Workup
@@ -197,7 +198,7 @@ class Study(Sequence[Exam]):
             progress(number / len(self), f"Reading {number + 1} of {len(self)}")
             details, problem = one.stated, None
             try:
-                details = one.load().details if one.name else details
+                details = index_of(one, self.settings).details if one.name else details
             except Cancelled:
                 raise
             except Exception as error:

@@ -125,17 +125,29 @@ def _save(stored: StoredRecord, edited: Patient, shares: bool) -> None:
     merged = _merge(stored.patient, edited, _overlay(shared.patient, local), strict=True)
     if shares:
         try:
-            relative = _with_sources(merged, lambda source: Path(os.path.relpath(source, path.parent)).as_posix())
-            _dump(replace(shared, patient=relative), path)
+            _dump(replace(shared, patient=_relative(merged, path)), path)
         except (UserError, ValueError) as error:  # No relative path leads to another drive.
             raise _Unwritable(plain(error)) from error
         for other in files.keys() - {path}:
-            with suppress(OSError):
-                other.replace(other.with_name(f"{other.name}.merged"))
+            with suppress(OSError, UserError, ValueError):
+                _retire(other, files[other], merged)
     else:
         _dump(_Contents(merged, base=shared.patient), _local_path(path))
     for spent in local.keys() - (set() if shares else {_local_path(path)}):
         spent.unlink(missing_ok=True)
+
+
+def _retire(file: Path, side: str | None, merged: Patient) -> None:
+    """Set aside a file that has been taken in. A scan without a code still needs the sources that tell whose it is."""
+    eyes = {own: EyeRecord(sources=merged.eye(own or side).sources) for own in _load(file).patient.eyes}
+    if file.name.startswith("scan.") and any(eye.sources for eye in eyes.values()):
+        _dump(_Contents(_relative(Patient("", eyes), file)), file)
+    else:
+        file.replace(file.with_name(f"{file.name}.merged"))
+
+
+def _relative(patient: Patient, file: Path) -> Patient:
+    return _with_sources(patient, lambda source: Path(os.path.relpath(source, file.parent)).as_posix())
 
 
 @contextmanager

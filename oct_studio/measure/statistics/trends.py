@@ -7,12 +7,14 @@ import numpy as np
 
 #: With fewer visits a line's scatter is all but unknown.
 MIN_VISITS = 4
+#: The share of stable eyes that a verdict may call progressing.
+ALPHA = 0.05
 _ROTATIONS = 6000
 
 
 @dataclass(frozen=True, eq=False)
 class Trend:
-    """A least-squares line through the visits that have a value. Rates are in µm a year."""
+    """A least-squares line through the visits that have a value. Its rates are a year, in the values' unit."""
 
     years: np.ndarray
     values_um: np.ndarray

@@ -1,57 +1,130 @@
-"""The plugin's function, and the same job for Python users."""
+"""From one eye's exams to its change map, trends and verdict."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
+
+import numpy as np
 
 from oct_studio.core.errors import UserError
-from oct_studio.core.exam import Exam, Layer
-from oct_studio.core.facts import Facts
 from oct_studio.core.finding import Finding
-from oct_studio.core.progress import Progress, quiet, share_of
+from oct_studio.core.geometry import directions
+from oct_studio.core.progress import Progress
+from oct_studio.measure.anatomy.landmarks import smooth
+from oct_studio.measure.anatomy.registration import resample, smooth_ring
+from oct_studio.measure.progression.series import CELL_MM, Series
+from oct_studio.measure.progression.structure import LayerChange
+from oct_studio.measure.statistics.trends import MIN_VISITS, Trend, mean_known, slopes
+from oct_studio.pipeline.series import CHANGE_MODEL, History, assess, read_history
+from oct_studio.pipeline.study import EyeSeries
 from oct_studio.plugin.contract import Result
-from oct_studio_plugins.change import report
-from oct_studio_plugins.change.analysis import analyse, load_model
-from oct_studio_plugins.change.choices import Choices
-from oct_studio_plugins.change.eyes import Eye, prepared, read_eyes, rows_of
-from oct_studio_plugins.change.network import TASK
+from oct_studio_plugins.change import regions, report
+from oct_studio_plugins.change.model import REFERENCE_SIDE, load_model
 from oct_studio_plugins.change.parameters import Parameters
-from oct_studio_plugins.change.result import Change
+from oct_studio_plugins.change.result import THINNING, Change, Course
+
+#: What is left on the 3.46 mm circle when every axon has gone (Hood and Kardon).
+_FLOOR_UM = 45.5
 
 
-def find_change(
-    exams: Sequence[Exam],
-    choices: Choices | None = None,
-    layer: Layer | None = None,
-    model: str | Path = "",
-    device: str = "auto",
-    progress: Progress = quiet,
-) -> Change:
-    """Of one eye's exams, in any order. Scans without labels are segmented, and keep those labels."""
-    visits = [prepared(exam, "", layer, device, share_of(progress, n, len(exams))) for n, exam in enumerate(exams)]
-    return analyse(visits, choices or Choices(), load_model(model, device))
-
-
-def finding_of(change: Change) -> dict[str, Finding]:
-    """It rests on other exams too, so it lists them and has no basis."""
-    return {TASK: Finding(change.record, {"change_um": change.map_um})}
-
-
-def run(exam: Exam, parameters: Parameters, progress: Progress) -> Result:
-    if not parameters.visits:
-        raise UserError("Change needs the eye's other visits. Use the Change page, or oct-studio change.")
-    who, layer = (exam.details.patient, exam.details.eye), parameters.chosen_layer
-    eyes = read_eyes(rows_of(Path(parameters.visits)), Facts(layer=layer), parameters.device, progress, who.__eq__)
-    eye = next((eye for eye in eyes if eye.who == who), Eye(who))
-    if eye.problems:
-        raise UserError(eye.problems[0])
-    own = prepared(exam, "", layer, parameters.device, progress)
-    visits = [own, *(visit for visit in eye.visits if visit.key != own.key)]
-    change = analyse(visits, Choices(notes=tuple(eye.notes)), load_model(parameters.model, parameters.device))
-    return Result(
-        values=change.record,
-        message=change.headline,
-        findings=finding_of(change),
-        map=change.map_um,
-        draw_pdf=partial(report.pdf, change),
+def run(series: EyeSeries, parameters: Parameters, progress: Progress) -> Result:
+    """An input that cannot be read is an error, since a verdict without it might be another."""
+    if series.problems:
+        others = len(series.problems) - 1
+        raise UserError(series.problems[0] + (f" ({others} more of this eye's inputs failed.)" if others else ""))
+    change = change_of(series, parameters, progress)
+    values = change.record
+    # An exam file must not tell the names of the other files, which may be the patient's.
+    visits = [visit | {"input": None} for visit in values["visits"]]
+    finding = Finding(
+        values | {"visits": visits, "note": " ".join(change.series.cautions)}, {"change_um": change.map_um}
     )
+    return Result(
+        record=change,
+        values=values,
+        message=change.headline,
+        text=report.as_text(change, series.first.name),
+        findings={CHANGE_MODEL: finding},
+        kept_with=change.series.baseline.number or 0,
+        map=change.map_um,
+        draw_pdf=partial(report.pdf, change, parameters),
+    )
+
+
+def change_of(series: EyeSeries, parameters: Parameters, progress: Progress) -> Change:
+    """Inputs that cannot be used are left out, and named in the result's `cautions`."""
+    history = read_history(series, parameters, None if parameters.layer == "auto" else parameters.layer, progress)
+    if all(scan.kind == "other" for scan in history.scans):
+        reasons = [*history.problems, *(scan.problem for scan in history.scans), "It has no scan or map."]
+        raise UserError(reasons[0])
+    progress(1, "Comparing the visits")
+    return analyse(history, parameters.model, parameters.device)
+
+
+def find_change(exams: list, **options: object) -> Change:
+    from oct_studio import api
+
+    if len(results := api.run_series("change", exams, **options)) != 1:
+        raise UserError("These exams are of different eyes or patients, so they are not one series.")
+    return results[0].record
+
+
+def analyse(history: History, model: str = "", device: str = "auto") -> Change:
+    """Add the paper's region and healthy limits, and the change map, to the eye's assessment."""
+    (network, card), assessment = load_model(model, device), assess(history, model)
+    layer = assessment.structure.layers[0]
+    series, healthy = layer.series, _healthy_at(layer.series, network.healthy)
+
+    def course(name: str, cells: np.ndarray) -> Course:
+        cells = cells & np.isfinite(layer.parts.usual)
+        values, others = layer.mean_um(cells), mean_known(healthy[:, cells], 1, cells.sum() / 2)
+        limit = float(np.nanpercentile(others, 5)) if np.isfinite(others).any() else None
+        return Course(name, cells, values, Trend.through(series.years, values), limit, _floor_um(layer, cells))
+
+    annulus = course("circle" if not series.is_map else "annulus" if series.polar else "whole map", series.annulus)
+    sectors = [course(name, cells) for name, cells in series.sectors.items()]
+    change = Change(history, assessment, _change_map(layer), annulus, sectors, f"{card.name}. {card.summary}")
+    if layer.where is None:
+        return change
+    classes = regions.classes_of(layer.parts.stack, network.error)
+    cells = classes == THINNING
+    # Where the paper's region misses the local loss that the test found, the test's own is taken.
+    if change.is_local and (cells & layer.where).sum() < 0.2 * layer.where.sum():
+        cells = layer.where
+    return replace(change, region=course("region", cells) if cells.any() else None, classes=classes)
+
+
+def _healthy_at(series: Series, healthy: np.ndarray) -> np.ndarray:
+    """The healthy eyes' slopes in this eye's cells. They are of the RNFL round the disc; otherwise there are none."""
+    if series.polar is None or series.baseline.kind == "gcc":
+        return np.empty((0, *series.stack.shape[1:]))
+    radius, angle = series.polar
+    places = np.rint(radius[..., None] * directions(180 - angle) / CELL_MM + REFERENCE_SIDE // 2 + 1)
+    x, y = np.moveaxis(places.clip(0, REFERENCE_SIDE + 1).astype(np.intp), -1, 0)
+    return np.pad(healthy, ((0, 0), (1, 1), (1, 1)), constant_values=np.nan)[:, y, x]
+
+
+def _floor_um(layer: LayerChange, cells: np.ndarray) -> float | None:
+    """Further from the disc than the annulus, the floor falls as this eye's RNFL does. GCL+IPL's is not known."""
+    series, usual = layer.series, layer.parts.usual
+    if series.polar is None or series.baseline.kind == "gcc" or not cells.any():
+        return None
+    radius = series.polar[0]
+    share = mean_known(usual[np.abs(radius - np.median(radius[cells])) < 0.3]) / mean_known(usual[series.annulus])
+    return _FLOOR_UM * float(np.fmin(share, 1))
+
+
+def _change_map(layer: LayerChange) -> np.ndarray:
+    series = layer.series
+    years, baseline = series.years, series.baseline
+    if len(years) < 2:
+        return np.full(baseline.shape, np.nan, np.float32)
+    if len(years) < MIN_VISITS:
+        cells = series.stack[-1] - series.stack[0]
+    else:
+        cells = years[-1] * slopes(years, layer.parts.stack, 3)
+    if not series.is_map:
+        return np.repeat(smooth_ring(cells[0], 2), baseline.shape[0] // cells.size)
+    rows, columns = baseline.shape
+    covered_mm = CELL_MM * cells.shape[1], CELL_MM * cells.shape[0]
+    pixel_mm = baseline.size_mm[0] / columns, baseline.size_mm[1] / rows
+    return resample(smooth(cells, 0.7), covered_mm, (rows, columns), pixel_mm)

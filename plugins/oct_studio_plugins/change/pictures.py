@@ -5,26 +5,49 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from oct_studio.figures.style import Style
-from oct_studio_plugins.change.result import LAYERS, LIKELY, NOT_LIKELY, Change
-from oct_studio_plugins.change.series import ANNULUS_MM, CELL_MM, Visit
+from oct_studio.measure.progression import events
+from oct_studio.measure.progression.scan_summary import MEASURE_NAMES, ScanSummary
+from oct_studio.measure.progression.series import ANNULUS_MM, CELL_MM
+from oct_studio_plugins.change.result import THICKENING, THINNING, Change
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 View = Literal["change", "regions", "events"]
 
-LOSS, GAIN, POSSIBLE, REGION = "#e5372e", "#2f8fe8", "#f5c518", "#2fd07a"
+LOSS, GAIN, POSSIBLE = "#e5372e", "#2f8fe8", "#f5c518"
 #: The colour scales are fixed, so that one colour means one thing in every eye.
 FULL_CHANGE_UM, FULL_THICKNESS_UM = 25, 250
 #: The label of the axes in which a click chooses a place.
 PLACE = "place"
-_MARKS = {
-    "regions": {LIKELY: (REGION, "Likely progression"), NOT_LIKELY: (GAIN, "Not likely")},
-    "events": {1: (POSSIBLE, "Possible loss"), 2: (LOSS, "Likely loss")},
+_OUTLINE = "#ffe9e6"
+#: The names of the views on the screen.
+VIEWS: dict[View, str] = {
+    "change": "Change map",
+    "regions": "Areas of change",
+    "events": "Last visit against baselines",
 }
 
 
-def extent(visit: Visit) -> tuple[float, float, float, float]:
+def views_of(change: Change) -> list[View]:
+    """The paper's areas are not tested, so they are shown only where the verdict bears them out."""
+    if change.classes is None:
+        return ["change"]
+    return ["change", "events"] if change.level == "none-found" else list(VIEWS)
+
+
+def _marks(change: Change, view: View) -> dict[tuple[str, str], np.ndarray]:
+    """Masks, by their colour and their words."""
+    if view == "regions" and change.classes is not None:
+        thinning = (LOSS, "Thinning") if change.progressing else (POSSIBLE, "Possibly thinning")
+        return {thinning: change.classes == THINNING, (GAIN, "Thickening"): change.classes == THICKENING}
+    if view == "events" and change.layer.events is not None:
+        codes = change.shown(change.layer.events[-1])
+        return {(POSSIBLE, "Possible loss"): codes == events.POSSIBLE, (LOSS, "Likely loss"): codes == events.LIKELY}
+    return {}
+
+
+def extent(visit: ScanSummary) -> tuple[float, float, float, float]:
     width, height = visit.size_mm
     return -width / 2, width / 2, height / 2, -height / 2
 
@@ -33,16 +56,10 @@ def draw_place(axes: "Axes", change: Change, view: View, style: Style) -> None:
     """The change, the paper's classes or the last visit's events: over the fundus, or round a circle."""
     used = change.series.used
     span = f"{used[0].date} to {used[-1].date}" if len(used) > 1 else ""
-    titles = {
-        "change": f"{'Difference' if change.p_value is None else 'Change'}, {span}" if span else "Only one visit",
-        "regions": "Commonest class over all pairs",
-        "events": "Last visit against two baselines",
-    }
-    axes.set_title(titles[view])
+    title = f"{'Difference' if change.classes is None else 'Change'}, {span}" if span else "Only one visit"
+    axes.set_title(title if view == "change" else VIEWS[view])
     axes.set_label(PLACE)
-    codes = {"regions": change.classes, "events": None if change.events is None else change.events[-1]}.get(view)
-    marks = {} if codes is None else {mark: codes == code for code, mark in _MARKS[view].items()}
-    (_profiles if change.series.is_circle else _map)(axes, change, marks, style)
+    (_map if change.series.is_map else _profiles)(axes, change, _marks(change, view), style)
 
 
 def _key(axes: "Axes", marks: dict[tuple[str, str], np.ndarray], below: float) -> None:
@@ -96,7 +113,12 @@ def _map(axes: "Axes", change: Change, marks: dict[tuple[str, str], np.ndarray],
             axes.imshow(missing, extent=extent(baseline))
         if change.main is change.region:
             axes.contour(
-                np.pad(change.main.cells, 1), [0.5], colors=REGION, linewidths=1.3, origin="upper", extent=_grown(cells)
+                np.pad(change.main.cells, 1),
+                [0.5],
+                colors=_OUTLINE,
+                linewidths=1.3,
+                origin="upper",
+                extent=_grown(cells),
             )
     for radius in ANNULUS_MM if change.series.disc_mm else ():
         axes.add_patch(
@@ -126,7 +148,7 @@ def _profiles(axes: "Axes", change: Change, marks: dict[tuple[str, str], np.ndar
         axes.plot(angles, profile, color=colour or style.rule, lw=1.2 if colour else 0.7, zorder=3 if colour else 2)
     if not marks:
         marks = {(style.text, "Baseline"): np.zeros(1), (style.accent, "Last visit"): np.zeros(1)}
-        marks |= {(REGION, "Region"): change.main.cells} if change.main is change.region else {}
+        marks |= {(LOSS, "Thinning area"): change.main.cells} if change.main is change.region else {}
     for (colour, _), mask in marks.items():
         axes.fill_between(
             angles,
@@ -141,11 +163,11 @@ def _profiles(axes: "Axes", change: Change, marks: dict[tuple[str, str], np.ndar
     _key(axes, marks, -0.13)
     names = list("TSNIT") if series.baseline.oriented else [f"{angle}°" for angle in range(0, 361, 90)]
     axes.set_xticks(range(0, 361, 90), names)
-    axes.set(xlim=(0, 360), ylim=(0, None), ylabel=f"{LAYERS[series.baseline.kind]}, µm")
+    axes.set(xlim=(0, 360), ylim=(0, None), ylabel=f"{MEASURE_NAMES[series.baseline.layer]}, µm")
 
 
-def draw_thumbnail(axes: "Axes", visit: Visit, style: Style) -> None:
-    if visit.kind == "circle":
+def draw_thumbnail(axes: "Axes", visit: ScanSummary, style: Style) -> None:
+    if not visit.is_map:
         axes.plot(visit.thickness_um[0], color=style.accent, lw=0.8)
         axes.set(ylim=(0, FULL_THICKNESS_UM), box_aspect=1)
     else:

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 from scipy import ndimage
 
-from oct_studio_plugins.change.result import LIKELY, NO_CHANGE, NOT_LIKELY
+from oct_studio_plugins.change.result import NO_CHANGE, THICKENING, THINNING
 
 #: Each class's mean error, in SDs of this eye's difference between one visit and the next.
-_MEANS = {NO_CHANGE: 0.0, LIKELY: -1.3, NOT_LIKELY: 1.3}
+_MEANS = {NO_CHANGE: 0.0, THINNING: -1.3, THICKENING: 1.3}
 #: What it is worth to a cell, in log odds, to agree with all of its neighbours.
 _COUPLING = 2.5
 _SWEEPS = 5
@@ -35,7 +35,7 @@ def classes_of(stack: np.ndarray, error_of: Callable[[np.ndarray], np.ndarray]) 
     sd_um = max(1.48 * float(np.nanmedian(near)), _LEAST_SD_UM) if np.isfinite(near).any() else _LEAST_SD_UM
     labels = _markov(np.nan_to_num(errors / sd_um), "wrap" if is_circle else "nearest")
     classes = np.array([((labels == name) & known).sum(axis=0) for name in _MEANS]).argmax(axis=0).astype(np.uint8)
-    for name in (LIKELY, NOT_LIKELY):
+    for name in (THINNING, THICKENING):
         classes[(classes == name) & ~clusters(classes == name)] = NO_CHANGE
     return classes
 

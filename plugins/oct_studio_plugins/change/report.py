@@ -1,117 +1,116 @@
-"""The one-page progression report."""
+"""The one-page progression report, and the command's text."""
 
-import textwrap
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
-from oct_studio import __version__
 from oct_studio.core.progress import Progress, quiet
 from oct_studio.exports import write_pdf
+from oct_studio.figures.printout import Heading, Printout, draw_frame
+from oct_studio.figures.sheet import Box, Sheet
 from oct_studio.figures.style import Style, pdf_of
-from oct_studio_plugins.change.charts import draw_trends
-from oct_studio_plugins.change.pictures import LOSS, View, draw_place, draw_thumbnail
-from oct_studio_plugins.change.result import LAYERS, Change, p_text, rate_text, signed
+from oct_studio.measure.progression.scan_summary import MEASURE_NAMES
+from oct_studio.measure.progression.wording import rate_text, signed
+from oct_studio.measure.statistics.trends import Trend
+from oct_studio_plugins.change.figure import draw_trends
+from oct_studio_plugins.change.pictures import LOSS, draw_place, draw_thumbnail, views_of
+from oct_studio_plugins.change.result import Change
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from matplotlib.gridspec import SubplotSpec
 
-_LEFT, _RIGHT = 0.07, 0.95
 _THUMBNAILS = 10
-_FOOTNOTE = (
-    "Green is this eye's own region, and dashed rings are the annulus. A region is chosen because it fell, so its "
-    "slope overstates the loss; the p-value at the top allows for that. Those in the table are against no change, "
-    "and allow for neither ageing nor their number."
+_MEAN_TITLES = {"rnfl": "Mean RNFL", "mrw": "Rim width", "gcc": "Mean GCL+IPL"}
+_READING = (
+    "Rates are against no change, and healthy eyes thin too. A thinning area is chosen because it fell, so its rate "
+    "overstates the loss. The verdict allows for both."
 )
 
 
-def pdf(change: Change) -> bytes:
-    return pdf_of(partial(_draw, change))
+def pdf(change: Change, printout: Printout | None = None) -> bytes:
+    """The report as a PDF. `printout` adds a comment, a sign-off and a name."""
+    return pdf_of(partial(draw, change, printout or Printout()))
 
 
-def write(change: Change, path: Path, progress: Progress = quiet) -> Path:
-    return write_pdf(pdf(change), path)
+def write(change: Change, path: Path, printout: Printout | None = None, progress: Progress = quiet) -> Path:
+    """Write `pdf` to a file, and return its path."""
+    return write_pdf(pdf(change, printout), Path(path))
 
 
-def whose(change: Change) -> str:
-    details = change.series.baseline.details
-    return " ".join(filter(None, (details.patient, details.eye)))
+def trends_of(change: Change) -> list[tuple[str, Trend, str]]:
+    """Each place and mean that has a trend: its title, the trend, and its event or an empty text."""
+    courses = dict.fromkeys([change.main, change.annulus, *change.sectors])
+    events = change.sector_events
+    rows = [(course.title, course.trend, events.get(course.name, "").replace("none", "")) for course in courses]
+    lines = (line for line in change.lines if line.measure != "rnfl" or change.series.is_map)
+    rows += [(_MEAN_TITLES[line.measure], line.trend, "") for line in lines]
+    return [(title, trend, event) for title, trend, event in rows if trend]
 
 
-def table_of(change: Change) -> list[tuple[str, str, str, str, str]]:
-    """For each place that has a trend: its name, slope, interval, p-value and event."""
-    return [
-        (
-            course.name if course in change.sectors else course.name.capitalize(),
-            signed(course.trend.slope),
-            " to ".join(map(signed, course.trend.interval)),
-            "" if course is change.region else p_text(course.trend.p_value)[2:].replace("= ", ""),
-            change.sector_events.get(course.name, "none").replace("none", ""),
-        )
-        for course in (change.region if change.is_local else None, change.annulus, *change.sectors)
-        if course and course.trend
-    ]
+def table_of(change: Change) -> list[tuple[str, str, str, str]]:
+    """`trends_of` as cells, under their headings."""
+    rows = [(title, signed(t.slope), " to ".join(map(signed, t.interval)), e) for title, t, e in trends_of(change)]
+    return [("", "µm/year", "95% interval", "Loss"), *rows] if rows else []
 
 
-def _draw(change: Change, figure: "Figure", style: Style) -> None:
-    _heading(change, figure, style)
-    _visits(change, figure, style)
-    views = get_args(View)[: 1 if change.p_value is None else None]
-    gap, bottom = (0.3, 0.545) if change.series.is_circle else (0.08, 0.5)
-    maps = figure.add_gridspec(1, 3, left=_LEFT, right=_RIGHT, top=0.705, bottom=bottom, wspace=gap)
-    for number, view in enumerate(views):
-        draw_place(figure.add_subplot(maps[number]), change, view, style)
-    if change.series.used:
-        place = figure.add_gridspec(1, 1, left=_LEFT + 0.04, right=0.56, top=0.435, bottom=0.125)[0]
-        draw_trends(figure, place, change, style, both=True)
-    _table(change, figure, style)
-    small = f"{_FOOTNOTE} {change.model}. {change.model_note} OCT Studio {__version__}."
-    figure.text(_LEFT, 0.08, textwrap.fill(small, 150), color=style.muted, va="top", size="small", linespacing=1.5)
+def as_text(change: Change, name: str) -> str:
+    """`name` stands for an eye that has no patient's code."""
+    history, series = change.history, change.series
+    lines = [f"{' '.join(filter(None, (history.patient or name, history.eye)))}: {change.headline}", change.evidence]
+    lines += [f"{title}: {rate_text(trend)}" for title, trend, _ in trends_of(change)]
+    lines += [f"{len(series.used)} of {len(series.visits)} exams are used.", *change.cautions, _models(change)]
+    return "\n  ".join(lines)
 
 
-def _heading(change: Change, figure: "Figure", style: Style) -> None:
-    series, trend = change.series, change.main.trend
+def _models(change: Change) -> str:
+    return f"Boundaries by {change.labeller}. {change.model}" if change.labeller else change.model
+
+
+def draw(change: Change, printout: Printout, figure: "Figure", style: Style) -> None:
+    sheet, series = Sheet(figure, style), change.series
     details = series.baseline.details
-    figure.text(_LEFT, 0.955, f"{LAYERS[series.baseline.kind]} progression", size=15, weight="bold")
-    figure.text(_RIGHT, 0.955, textwrap.shorten(whose(change), 40, placeholder="…"), size=12, weight="bold", ha="right")
     about = [f"{len(series.used)} visits over {series.years.max(initial=0):.1f} years", details.device]
-    about += [(details.age is not None and f"aged {details.age:.0f} at baseline") or None]
-    figure.text(_LEFT, 0.937, ", ".join(filter(None, about)), color=style.muted)
-    figure.text(_RIGHT, 0.937, "SIMULATED EYE" * details.simulated, color=style.warning, weight="bold", ha="right")
-    figure.text(_LEFT, 0.902, change.headline, size=12, weight="bold", color=LOSS if change.progressing else style.text)
-    lines = [change.evidence + (f" {change.main.name.capitalize()}: {rate_text(trend)}." if trend else "")]
-    figure.text(_LEFT, 0.892, "\n".join(lines + change.cautions[-2:]), va="top", linespacing=1.5)
+    about.append(None if details.age is None else f"aged {details.age:.0f} at baseline")
+    subtitle = f"{MEASURE_NAMES[series.baseline.layer]} progression"
+    heading = Heading(details.patient, ", ".join(filter(None, about)), details.eye or "", subtitle, details.simulated)
+    treated = [f"{note.date}: {words}." for note in change.notes for words in (note.treatment, note.surgery) if words]
+    notes = {"Treatment": " ".join(treated), "Cautions": " ".join(change.cautions), "Rates": _READING}
+    body = draw_frame(sheet, heading, notes | {"Models": _models(change)}, printout)
+    colour = LOSS if change.progressing else style.warning if change.level == "possible" else style.text
+    sheet.text(body.x, body.y + 6, change.headline, 1.6, weight="bold", color=colour)
+    body = sheet.paragraph(body.inset(top=17), change.evidence, 1.1).inset(top=8)
+    visits, maps, below = body.rows([1, 2.1, 2.7], 12)
+    _visits(change, sheet, visits)
+    for view, box in zip(views_of(change), maps.columns([1, 1, 1], 10), strict=False):
+        axes = sheet.axes(box.inset(0, 14, 0, 24) if series.is_map else box.inset(30, 14, 0, 40))
+        axes.set_axis_on()
+        draw_place(axes, change, view, style)
+    chart, table = below.columns([1.3, 1], 18)
+    if series.used:
+        draw_trends(figure, _grid(sheet, chart.inset(34, 14, 0, 14)), change, style, both=True)
+    for number, cells in enumerate(table_of(change)):
+        for share, cell in zip((0, 0.5, 0.81, 1), cells, strict=True):
+            x, y, ink = table.x + share * table.width, table.y + 6 + 15 * number, style.text if number else style.muted
+            sheet.text(x, y, cell, ha="right" if share else "left", color=ink)
 
 
-def _visits(change: Change, figure: "Figure", style: Style) -> None:
+def _grid(sheet: Sheet, box: Box) -> "SubplotSpec":
+    width, height = sheet.box.width, sheet.box.height
+    sides = {"left": box.x / width, "right": box.right / width, "top": 1 - box.y / height}
+    return sheet.figure.add_gridspec(1, 1, bottom=1 - box.bottom / height, **sides)[0]
+
+
+def _visits(change: Change, sheet: Sheet, box: Box) -> None:
     """The first two and the last of many."""
-    series = change.series
+    series, style = change.series, sheet.style
     shown = series.visits if len(series.visits) <= _THUMBNAILS else series.visits[:2] + series.visits[2 - _THUMBNAILS :]
-    places = figure.add_gridspec(1, max(len(shown), 6), left=_LEFT, right=_RIGHT, top=0.845, bottom=0.77, wspace=0.12)
-    for number, visit in enumerate(shown):
-        axes, reason = figure.add_subplot(places[number]), series.left_out.get(visit)
-        draw_thumbnail(axes, visit, style)
-        state = reason or "Baseline" * (visit is series.baseline)
-        words = f"{visit.date}\n{visit.quality:.0%} measured\n{state}"
-        colour = style.warning if reason else style.text
-        axes.text(0.5, -0.06, words, transform=axes.transAxes, ha="center", va="top", size="x-small", color=colour)
     more = len(series.visits) - len(shown)
-    figure.text(
-        _LEFT, 0.851, "Visits" + f" ({more} more, {len(series.left_out)} left out in all)" * bool(more), weight="bold"
-    )
-
-
-def _table(change: Change, figure: "Figure", style: Style) -> None:
-    rows, top = table_of(change), 0.441
-    for number, cells in enumerate([("", "µm/year", "95% interval", "p", "Event"), *rows] if rows else []):
-        for x, cell in zip((0.6, 0.69, 0.81, 0.88, _RIGHT), cells, strict=True):
-            colour = style.text if number else style.muted
-            figure.text(x, top - 0.0195 * number, cell, ha="right" if x > 0.6 else "left", color=colour)
-    lines = [f"Loss against two baselines: {change.event}."] if change.event else []
-    for course in (change.main, change.annulus)[: 1 + (change.main is not change.annulus)]:
-        if course.trend and course.healthy_slope is not None:
-            lines.append(f"Healthy limit (5%), {course.name}: {signed(course.healthy_slope)} µm/year.")
-    treated = sorted({(note.date, note.treatment) for note in change.notes if note.treatment})
-    lines += [textwrap.shorten(f"{date}: {words}", 48, placeholder="…") for date, words in treated[-5:]]
-    words = "\n".join(textwrap.fill(line, 52) for line in lines)
-    figure.text(0.6, top - 0.0195 * (len(rows) + 1), words, va="top", linespacing=1.6)
+    box = sheet.titled(box, "Visits", f"{more} more, {len(series.left_out)} left out in all" if more else "")
+    for visit, place in zip(shown, box.columns([1] * max(len(shown), 6), 5), strict=False):
+        picture, reason = place.inset(bottom=26).fitted(1), series.left_out.get(visit)
+        draw_thumbnail(sheet.axes(picture), visit, style)
+        state = reason or ("Baseline" if visit is series.baseline else "")
+        words = f"{visit.date}\nQuality {change.layer.quality(visit):.0%}\n{state}"
+        colour = style.warning if reason else style.text
+        sheet.text(place.x + place.width / 2, picture.bottom + 3, words, 0.75, ha="center", va="top", color=colour)

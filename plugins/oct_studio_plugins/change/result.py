@@ -1,24 +1,41 @@
-"""What was found in one eye, in numbers and in words. The window reads this, so it needs only numpy."""
+"""What was found in one eye, in numbers and in words. The window reads this, so it must not import torch."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from oct_studio.measure.statistics.trends import MIN_VISITS, Trend
-from oct_studio_plugins.change.choices import Note
-from oct_studio_plugins.change.series import CELL_MM, WHY, Series
+from oct_studio.core.patient import ClinicNote
+from oct_studio.core.records import to_plain
+from oct_studio.measure.progression.events import EVENT_NAMES, LIKELY, POSSIBLE
+from oct_studio.measure.progression.lines import MeanLine, mean_lines
+from oct_studio.measure.progression.scan_summary import MEASURE_NAMES
+from oct_studio.measure.progression.series import CELL_MM, Series
+from oct_studio.measure.progression.structure import LayerChange
+from oct_studio.measure.progression.verdict import HEADLINES, Level
+from oct_studio.measure.progression.wording import p_text, structure_text
+from oct_studio.measure.statistics.trends import ALPHA, Trend
+from oct_studio.pipeline.series import Assessment, History
 
-#: The paper's three classes: the error of the auto-encoder is small, a thinning, or a thickening.
-NO_CHANGE, LIKELY, NOT_LIKELY = range(3)
-EVENTS = ("none", "possible", "likely")
-ALPHA = 0.05
-LAYERS = {"rnfl": "RNFL", "gcc": "GCL+IPL", "circle": "RNFL"}
+#: The paper's classes of the auto-encoder's error: no change, likely progression, and not likely progression.
+NO_CHANGE, THINNING, THICKENING = range(3)
+#: What the screen calls the places that `--json` names.
+PLACE_NAMES = {"annulus": "Around the disc", "circle": "Circle", "whole map": "Whole map", "region": "Thinning area"}
 
 
 @dataclass(frozen=True, eq=False)
 class Course:
-    """The mean thickness of some cells at each visit. `healthy_slope` is the fifth percentile of healthy eyes there."""
+    """The mean thickness of some cells over time.
+
+    Attributes:
+        name: A sector's, or a key of `PLACE_NAMES`.
+        cells: A mask of the series' cells.
+        values_um: At each used visit.
+        trend: None with too few visits.
+        healthy_slope: The fifth percentile of the slopes that were measured there in the model's healthy eyes.
+        floor_um: What would be left there if every axon had gone.
+    """
 
     name: str
     cells: np.ndarray
@@ -26,6 +43,10 @@ class Course:
     trend: Trend | None
     healthy_slope: float | None = None
     floor_um: float | None = None
+
+    @property
+    def title(self) -> str:
+        return PLACE_NAMES.get(self.name, self.name)
 
     @property
     def meets_paper_rule(self) -> bool | None:
@@ -36,125 +57,165 @@ class Course:
 
     @property
     def record(self) -> dict[str, Any]:
-        trend = self.trend
-        return {
-            "slope_um_per_year": trend and trend.slope,
-            "interval_um_per_year": trend and list(trend.interval),
-            "p_value": trend and trend.p_value,
-            "healthy_fifth_percentile": self.healthy_slope,
-            "meets_paper_rule": self.meets_paper_rule,
-        }
+        paper = {"healthy_fifth_percentile": self.healthy_slope, "meets_paper_rule": self.meets_paper_rule}
+        return _trend_record(self.trend) | paper
+
+
+def _trend_record(trend: Trend | None) -> dict[str, Any]:
+    values = (trend.slope, trend.interval, trend.p_value) if trend else (None, None, None)
+    return dict(zip(("slope_um_per_year", "interval_um_per_year", "p_value"), values, strict=True))
 
 
 @dataclass(frozen=True, eq=False)
 class Change:
-    """`map_um` is the fitted change from the first visit to the last, on the baseline's own pixels.
+    """One eye's change. Its verdict is the `structure` of `oct-studio patient`.
 
-    With too few visits it is their difference, and all from `p_value` on is absent. `classes` and `events` (by
-    visit) are on the series' cells. `sector_events` are those of the last visit.
+    Attributes:
+        history: The eye's scans, fields and record.
+        assessment: Their tests and the verdict.
+        map_um: The fitted change from the first visit to the last, on the baseline's own pixels. With too few visits
+            it is their difference.
+        annulus: The mean round the disc, or of the whole circle or map.
+        sectors: Its six parts, if the eye's sides are known.
+        model: The auto-encoder's name, and what it learned from.
+        region: The eye's own region of thinning, if it has one.
+        classes: `NO_CHANGE`, `THINNING` or `THICKENING` in each of the series' cells.
     """
 
-    series: Series
+    history: History
+    assessment: Assessment
     map_um: np.ndarray
     annulus: Course
     sectors: list[Course]
-    notes: list[Note]
     model: str
-    model_note: str
-    p_value: float | None = None
-    is_local: bool = False
     region: Course | None = None
     classes: np.ndarray | None = None
-    events: np.ndarray | None = None
-    sector_events: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def layer(self) -> LayerChange:
+        return self.assessment.structure.layers[0]
+
+    @property
+    def series(self) -> Series:
+        """The visits of the layer that is mapped. Its `left_out` has those that were not used, with the reasons."""
+        return self.layer.series
+
+    @property
+    def level(self) -> Level:
+        return self.assessment.verdict.structure.level
+
+    @property
+    def p_value(self) -> float | None:
+        return self.assessment.verdict.structure.p_value
 
     @property
     def progressing(self) -> bool | None:
-        return None if self.p_value is None else self.p_value < ALPHA
+        """None if there are too few visits to tell."""
+        return None if self.p_value is None else self.level == "progressing"
+
+    @property
+    def is_local(self) -> bool:
+        """Whether the mapped layer shows local loss, or possibly does."""
+        if self.level not in ("progressing", "possible"):
+            return False
+        leading = self.assessment.structure.leading
+        return (leading.measure, leading.extent) == (self.series.baseline.layer, "local")
 
     @property
     def main(self) -> Course:
-        """The region where loss is local. Otherwise the annulus, which was not chosen for having fallen."""
-        return self.region if self.is_local and self.region and self.region.trend else self.annulus
+        """The region where local loss is progressing. Otherwise the annulus, which was not chosen for having fallen."""
+        return self.region if self.progressing and self.is_local and self.region and self.region.trend else self.annulus
+
+    @cached_property
+    def lines(self) -> list[MeanLine]:
+        """The report's mean RNFL, rim width and GCL+IPL, in the scans that are followed."""
+        return [line for line in mean_lines(self.assessment.structure, self.history.record) if line.is_followed]
+
+    @cached_property
+    def notes(self) -> list[ClinicNote]:
+        """Those of the record and the manifest, and the MD of each dated field."""
+        analyses = self.assessment.function.analyses.items()
+        fields = [
+            ClinicNote(test.field.date, float(np.clip(a.md_db, -40, 10))) for test, a in analyses if test.field.date
+        ]
+        return sorted([*self.history.record.notes, *fields], key=lambda note: note.date)
+
+    def shown(self, codes: np.ndarray) -> np.ndarray:
+        """Event codes as they are shown: loss is likely only in an eye that is progressing."""
+        return np.minimum(codes, LIKELY if self.progressing else POSSIBLE)
 
     @property
     def event(self) -> str | None:
-        return None if self.events is None else EVENTS[self.events[-1].max()]
+        """At the last visit."""
+        return None if self.layer.events is None else EVENT_NAMES[self.shown(self.layer.events[-1]).max()]
+
+    @property
+    def sector_events(self) -> dict[str, str]:
+        return {name: EVENT_NAMES[self.shown(codes)[-1]] for name, codes in self.layer.sector_events.items()}
 
     @property
     def headline(self) -> str:
-        if self.progressing is None:
-            return "No verdict"
-        return (
-            f"Progressing: {'local' if self.is_local else 'diffuse'} loss"
-            if self.progressing
-            else "No progression found"
-        )
+        if self.progressing:
+            return f"{HEADLINES[self.level]}: {self.assessment.structure.leading.extent} loss"
+        is_field_worse = self.assessment.verdict.function.level in ("progressing", "possible")
+        return HEADLINES[self.level] + (" in the scans" if is_field_worse and self.level == "none-found" else "")
 
     @property
     def evidence(self) -> str:
-        count = len(self.series.used)
-        if self.p_value is None:
-            return (
-                f"It takes {MIN_VISITS} visits that can be compared, and there {'is' if count == 1 else 'are'} {count}."
-            )
-        return f"{p_text(self.p_value)}, allowing for ageing, this eye's noise and the search for a region."
+        text = structure_text(self.assessment.structure, self.assessment.verdict.structure)
+        return f"{text[:-1]}; {p_text(self.p_value)}." if self.progressing and self.p_value is not None else text
+
+    @property
+    def labeller(self) -> str | None:
+        """What drew the boundaries of every used visit. None for imported maps."""
+        return self.series.baseline.labeller or None
 
     @property
     def cautions(self) -> list[str]:
-        series, step = self.series, "A step between them can pass for change."
-        lines = [f"{v.date} is not used: {WHY[why]}." for v, why in series.left_out.items() if why in WHY]
-        if len(series.devices) > 1:
-            lines.append(f"Devices are pooled ({', '.join(series.devices)}). {step}")
-        elif series.baseline.details.device is None and len({visit.shape for visit in series.used}) > 1:
-            lines.append(f"The maps differ in size, so they may be from different devices. {step}")
-        return lines
+        """A sentence for whatever was not used, or may mislead."""
+        layers = (layer for layer in self.assessment.structure.layers if layer is self.layer or layer.evidence)
+        lines = [*self.history.problems, *(line for layer in layers for line in layer.series.cautions)]
+        if undated := sum(test.field.date is None for test in self.history.tests):
+            lines.append(f"Fields that have no date are not drawn ({undated}).")
+        lines += [words for visit in self.series.used for words in visit.assumptions]
+        return list(dict.fromkeys(filter(None, [*lines, self.history.stored.note])))
 
-    @property
+    @cached_property
     def record(self) -> dict[str, Any]:
         """What `--json` prints."""
-        series, trend = self.series, self.main.trend
-        region = self.region and {
-            **self.region.record,
-            "area_mm2": None if series.is_circle else float(self.region.cells.sum() * CELL_MM**2),
+        series, trend, events = self.series, self.main.trend, self.sector_events
+        region = self.region and self.region.record | {
+            "area_mm2": self.region.cells.sum() * CELL_MM**2 if series.is_map else None
         }
         visits = [
-            {"input": v.name, "date": v.date, "quality": v.quality, "left_out": series.left_out.get(v)}
-            | {
-                "aligned_by": series.aligned_by.get(v),
-                "alignment": asdict(series.rigids[v]) if v in series.rigids else None,
-            }
-            for v in series.visits
+            {"input": visit.name, "date": visit.date, "quality": self.layer.quality(visit)}
+            | {"left_out": series.left_out.get(visit), "problem": visit.problem or None}
+            | {"aligned_by": series.aligned_by.get(visit), "alignment": series.rigids.get(visit)}
+            for visit in series.visits
         ]
-        return {
-            "patient": series.baseline.details.patient,
-            "eye": series.baseline.details.eye,
+        means = {line.measure: _trend_record(line.trend) for line in self.lines}
+        record = {
+            "patient": self.history.patient,
+            "eye": self.history.eye,
+            "verdict": self.level,
             "progressing": self.progressing,
             "p_value": self.p_value,
+            "why": self.evidence,
             "slope_um_per_year": trend and trend.slope,
             "slope_of": trend and self.main.name,
-            "loss": ("local" if self.is_local else "diffuse") if self.progressing else None,
+            "loss": self.assessment.structure.leading.extent if self.progressing else None,
             "event": self.event,
-            "layer": LAYERS[series.baseline.kind],
+            "layer": MEASURE_NAMES[series.baseline.layer],
             "visits_used": len(series.used),
-            "years": float(series.years.max(initial=0)),
+            "years": series.years.max(initial=0),
             "region": region,
             "annulus": self.annulus.record,
-            "sectors": {s.name: {**s.record, "event": self.sector_events.get(s.name)} for s in self.sectors},
+            "sectors": {sector.name: sector.record | {"event": events.get(sector.name)} for sector in self.sectors},
+            "means": {measure: means.get(measure) for measure in MEASURE_NAMES},
             "visits": visits,
-            "note": " ".join([self.evidence] * (self.p_value is None) + self.cautions) or None,
-            "model": f"{self.model}. {self.model_note}",
+            "note": " ".join([self.evidence, *self.cautions] if self.p_value is None else self.cautions) or None,
+            "labelled_by": self.labeller,
+            "model": self.model,
             "simulated": series.baseline.details.simulated,
         }
-
-
-def p_text(p_value: float) -> str:
-    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}" if p_value < 0.1 else f"p = {p_value:.2f}"
-
-
-def signed(value: float, digits: int = 1) -> str:
-    return f"{value:+z.{digits}f}".replace("-", "−")
-
-
-def rate_text(trend: Trend) -> str:
-    return f"{signed(trend.slope)} µm/year ({' to '.join(map(signed, trend.interval))})"
+        return dict(to_plain(record))

@@ -9,11 +9,11 @@ from PySide6.QtWidgets import QSplitter
 from oct_studio.core.geometry import Point
 from oct_studio.figures.style import Style
 from oct_studio.gui.views.figure import FigureView
-from oct_studio_plugins.change.charts import draw_trends
-from oct_studio_plugins.change.pictures import PLACE, POSSIBLE, View, draw_place
+from oct_studio.measure.progression.scan_summary import ScanSummary
+from oct_studio_plugins.change.figure import draw_trends
+from oct_studio_plugins.change.pictures import PLACE, POSSIBLE, View, draw_place, views_of
 from oct_studio_plugins.change.result import Change
 from oct_studio_plugins.change.sections import draw_sections, first_place
-from oct_studio_plugins.change.series import Visit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,12 +21,12 @@ if TYPE_CHECKING:
 
 def _draw_place(change: Change, view: View, place: Point, figure: "Figure", style: Style) -> None:
     width, height = figure.get_size_inches()
-    left, below = (0.6, 0.85) if change.series.is_circle else (0.12, 0.5)
+    left, below = (0.6, 0.85) if not change.series.is_map else (0.12, 0.5)
     axes = figure.add_axes(
         (left / width, below / height, 1 - (left + 0.12) / width, 1 - (below + 0.3) / height), anchor="N"
     )
     draw_place(axes, change, view, style)
-    if change.series.is_circle:
+    if not change.series.is_map:
         axes.axvline(place[0], color=POSSIBLE, lw=0.8)
     else:
         axes.plot(*place, "+", color="white", ms=13, mew=1.5)
@@ -47,7 +47,7 @@ class Board(QSplitter):
         self.place: Point = (0, 0)
         self._change: Change | None = None
         self._view: View = "change"
-        self._now: Visit | None = None
+        self._now: ScanSummary | None = None
         self._clicked_on = ""
         upper = QSplitter(handleWidth=1, childrenCollapsible=False)
         for splitter, parts, sizes in (
@@ -63,7 +63,7 @@ class Board(QSplitter):
     def is_current(self) -> bool:
         return all(view.is_current for view in (self.map, self.trends, self.sections))
 
-    def show_change(self, change: Change, now: Visit | None) -> None:
+    def show_change(self, change: Change, now: ScanSummary | None) -> None:
         """A place that was clicked stays chosen for as long as the baseline does."""
         self._change = change
         if self._clicked_on != change.series.baseline.key:
@@ -83,13 +83,13 @@ class Board(QSplitter):
     def show_view(self, view: View) -> None:
         self._view = view
         if self._change:
-            shown = "change" if self._change.p_value is None else view
+            shown = view if view in views_of(self._change) else "change"
             self.map.show_drawing(partial(_draw_place, self._change, shown, self.place))
 
-    def show_visit(self, now: Visit | None) -> None:
+    def show_visit(self, now: ScanSummary | None) -> None:
         self._now = now
         if self._change and now in self._change.series.rigids and now is not self._change.series.baseline:
-            self.sections.show_drawing(partial(draw_sections, self._change.series, now, self.place))
+            self.sections.show_drawing(partial(draw_sections, self._change, now, self.place))
         else:
             self.sections.show_notice("Choose a later visit that is in use, to see it beside the baseline.")
 

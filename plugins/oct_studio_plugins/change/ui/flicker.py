@@ -5,19 +5,18 @@ from PySide6.QtGui import QMouseEvent, QPainter
 from PySide6.QtWidgets import QCheckBox, QDialog, QDoubleSpinBox, QWidget
 
 from oct_studio.gui import theme
-from oct_studio.gui.session import Session
 from oct_studio.gui.views import marks
 from oct_studio.gui.views.canvas import Canvas
 from oct_studio.gui.widgets import button, column, label, row
 from oct_studio.measure.anatomy.rigid import Rigid
-from oct_studio_plugins.change.series import Visit
+from oct_studio.measure.progression.scan_summary import ScanSummary
 from oct_studio_plugins.change.ui.images import draw_profile, fundus_image, thickness_image
 
 _FLICKER_MS = 450
 
 
-def _area(visit: Visit) -> QRectF:
-    width, height = (1, 1) if visit.kind == "circle" else visit.size_mm
+def _area(visit: ScanSummary) -> QRectF:
+    width, height = (1, 1) if not visit.is_map else visit.size_mm
     return QRectF(-width / 2, -height / 2, width, height)
 
 
@@ -27,15 +26,15 @@ class Flicker(Canvas):
     #: By so many mm.
     dragged = Signal(float, float)
 
-    def __init__(self, session: Session, baseline: Visit, visit: Visit) -> None:
-        super().__init__(session)
+    def __init__(self, baseline: ScanSummary, visit: ScanSummary) -> None:
+        super().__init__()
         self._visits, self._held = (baseline, visit), QPointF()
         self._images = {False: [thickness_image(v) for v in self._visits]}
         if baseline.fundus is not None and visit.fundus is not None:
             self._images[True] = [fundus_image(baseline.fundus), fundus_image(visit.fundus)]
         self.has_fundus = self.shows_fundus = True in self._images
         self.moved, self.shows_visit = Rigid(), True
-        self.set_frame(_area(baseline), None if visit.kind == "circle" else 1)
+        self.set_frame(_area(baseline), None if not visit.is_map else 1)
 
     def flip(self) -> None:
         self.shows_visit = not self.shows_visit
@@ -45,7 +44,7 @@ class Flicker(Canvas):
         visit, moved = self._visits[self.shows_visit], self.moved if self.shows_visit else Rigid()
         painter.setRenderHints(QPainter.RenderHint.SmoothPixmapTransform | QPainter.RenderHint.Antialiasing)
         painter.setTransform(self.to_screen)
-        if visit.kind == "circle":
+        if not visit.is_map:
             draw_profile(painter, self.bounds, visit, theme.TEXT, moved.turn_deg)
         else:
             painter.translate(moved.x_mm, moved.y_mm)
@@ -69,11 +68,11 @@ class AlignDialog(QDialog):
     #: How the visit lies on the baseline, or None to find that automatically.
     decided = Signal(object)
 
-    def __init__(self, parent: QWidget, session: Session, baseline: Visit, visit: Visit, rigid: Rigid) -> None:
+    def __init__(self, parent: QWidget, baseline: ScanSummary, visit: ScanSummary, rigid: Rigid) -> None:
         super().__init__(parent)
         self.setWindowTitle("Align the visit")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.view, start, is_map = Flicker(session, baseline, visit), rigid.inverse, visit.kind != "circle"
+        self.view, start, is_map = Flicker(baseline, visit), rigid.inverse, visit.is_map
         self.right = self._number("Right", start.x_mm, " mm", 10, 0.01, is_map)
         self.down = self._number("Down", start.y_mm, " mm", 10, 0.01, is_map)
         self.turn = self._number("Turn", start.turn_deg, "°", 180, 0.2, True)

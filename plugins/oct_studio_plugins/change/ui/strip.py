@@ -7,7 +7,9 @@ from PySide6.QtGui import QColor, QIcon, QPainter, QPixmap
 from PySide6.QtWidgets import QListWidget, QListWidgetItem
 
 from oct_studio.gui import theme
-from oct_studio_plugins.change.series import BY_USER, Series, Visit
+from oct_studio.measure.progression.scan_summary import ScanSummary
+from oct_studio.measure.progression.series import BY_USER, OTHER_EYE
+from oct_studio.measure.progression.structure import LayerChange
 from oct_studio_plugins.change.ui.images import draw_profile, thickness_image
 
 _SIDE = 34
@@ -25,7 +27,7 @@ class Strip(QListWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self._visits: list[Visit] = []
+        self._visits: list[ScanSummary] = []
         self.setFlow(QListWidget.Flow.LeftToRight)
         self.setIconSize(QSize(_SIDE, _SIDE))
         self.setStyleSheet(_LOOK)
@@ -39,11 +41,12 @@ class Strip(QListWidget):
         )
 
     @property
-    def chosen(self) -> Visit | None:
+    def chosen(self) -> ScanSummary | None:
         return self._visits[self.currentRow()] if self.currentRow() >= 0 else None
 
-    def show_series(self, series: Series) -> None:
+    def show_layer(self, layer: LayerChange) -> None:
         """The chosen visit stays chosen. At first it is the last."""
+        series = layer.series
         keys = [visit.key for visit in series.visits]
         key = self.chosen.key if self.chosen and self.chosen.key in keys else (series.used or series.visits)[-1].key
         self.blockSignals(True)
@@ -51,30 +54,30 @@ class Strip(QListWidget):
         self._visits = series.visits
         for visit in series.visits:
             reason = series.left_out.get(visit)
-            by = series.aligned_by.get(visit)
+            by, quality = series.aligned_by.get(visit), layer.quality(visit)
             state = reason or ("Baseline" if visit is series.baseline else "By hand" if by == "hand" else "Aligned")
-            item = QListWidgetItem(
-                _icon(visit, bool(reason)), f"{visit.date}\nQuality {visit.quality:.0%}\n{state}", self
-            )
+            item = QListWidgetItem(_icon(visit, bool(reason)), f"{visit.date}\nQuality {quality:.0%}\n{state}", self)
             item.setCheckState(Qt.CheckState.Unchecked if reason else Qt.CheckState.Checked)
             if reason:
                 item.setForeground(QColor(theme.WARNING))
-            if reason not in (None, BY_USER):
+            if reason not in (None, BY_USER, OTHER_EYE):
                 item.setFlags(item.flags() & ~Qt.ItemFlag.ItemIsUserCheckable)
-            lines = [visit.name, visit.details.device or "", f"{visit.quality:.0%} of it was measured"]
-            lines += [f"Aligned by {by}" * (by not in (None, "baseline"))]
+            lines = [visit.name, visit.details.device or "", visit.problem]
+            lines.append(f"{quality:.0%} of it was measured and is free of artifacts")
+            lines.append("" if by in (None, "baseline") else f"Aligned by {by}")
+            lines.append("If you know that it is this eye, tick it." if reason == OTHER_EYE else "")
             item.setToolTip("".join(f"<p>{html.escape(line)}</p>" for line in lines if line))
         self.setCurrentRow(keys.index(key))
         self.blockSignals(False)
 
 
-def _icon(visit: Visit, dimmed: bool) -> QIcon:
+def _icon(visit: ScanSummary, dimmed: bool) -> QIcon:
     pixmap = QPixmap(2 * _SIDE, 2 * _SIDE)
     pixmap.fill(QColor(theme.CANVAS))
     with QPainter(pixmap) as painter:
         painter.setRenderHints(QPainter.RenderHint.SmoothPixmapTransform | QPainter.RenderHint.Antialiasing)
         painter.setOpacity(0.35 if dimmed else 1)
-        if visit.kind == "circle":
+        if not visit.is_map:
             draw_profile(painter, QRectF(pixmap.rect()), visit, theme.HAND)
         else:
             image = thickness_image(visit)

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import ndimage
 
 from oct_studio.core.geometry import directions, from_temporal
+from oct_studio.measure.progression.series import CELL_MM, RING, Series
 from oct_studio.measure.statistics.trends import along, rotation_p
 from oct_studio.measure.structure.profile import DIAMETER_MM
-from oct_studio_plugins.change.series import CELL_MM, RING, Series
 
 #: Bundles cross the 3.46 mm circle at each of these angles, with each of these SDs.
 _ANGLES_DEG, _WIDTHS_DEG = (np.arange(RING) + 0.5) * 360 / RING, (3, 7, 14)
@@ -51,7 +51,7 @@ class _Family:
 def search(series: Series, rest: np.ndarray) -> tuple[float, np.ndarray]:
     """The p-value of local loss in a stack without offsets and gains, and the cells that show it best."""
     fields = np.stack([np.nan_to_num(rest), np.isfinite(rest)])
-    families = [*_bundles(series, fields), *_patches(series, fields)]
+    families = [*_bundles(series, fields), *_patches(series, fields), *_sectors(series, fields)]
     scores, coverage = (np.hstack([getattr(family, name) for family in families]) for name in ("scores", "coverage"))
     weights, fall = np.hstack([family.odds / family.odds.sum() for family in families]), -series.years
     best = int(np.argmax(along(fall[None], scores, coverage) + np.log(weights)))
@@ -64,7 +64,7 @@ def search(series: Series, rest: np.ndarray) -> tuple[float, np.ndarray]:
 
 def _bundles(series: Series, fields: np.ndarray) -> Iterator[_Family]:
     """Matched filters round the disc. Each zone and harmonic counts for less, the noisier it is in this eye."""
-    if series.polar is None:
+    if series.polar is None or series.baseline.kind == "sectors":
         return
     radius, angle = series.polar
 
@@ -72,8 +72,8 @@ def _bundles(series: Series, fields: np.ndarray) -> Iterator[_Family]:
         apart = angle - _path_deg(_ANGLES_DEG[number], bend, radius)
         return np.asarray((np.abs((apart + 180) % 360 - 180) < 1.2 * width + 2) & (radius < _ZONES_MM[-1][-1]))
 
-    bends = (0,) if series.is_circle else _BENDS_DEG if series.baseline.details.eye else _EITHER_WAY_DEG
-    zones = [fields] if series.is_circle else [_zones(series, fields, bend) for bend in bends]
+    bends = (0,) if not series.is_map else _BENDS_DEG if series.baseline.details.eye else _EITHER_WAY_DEG
+    zones = [fields] if not series.is_map else [_zones(series, fields, bend) for bend in bends]
     spectra, measured = np.fft.rfft(np.stack(zones, axis=1))
     power = np.mean(np.abs(spectra) ** 2, axis=(0, 1))
     power[:, 0] = power[:, 1]
@@ -103,7 +103,7 @@ def _zones(series: Series, fields: np.ndarray, bend: float) -> np.ndarray:
 
 
 def _patches(series: Series, fields: np.ndarray) -> Iterator[_Family]:
-    if series.is_circle:
+    if not series.is_map:
         return
     cells = np.indices(fields.shape[2:])
 
@@ -116,3 +116,9 @@ def _patches(series: Series, fields: np.ndarray) -> Iterator[_Family]:
         blurred = ndimage.gaussian_filter(fields, sigma, mode="constant", truncate=3, axes=(2, 3))
         means, shares = blurred[..., ::step, ::step].reshape(*fields.shape[:2], -1)
         yield _Family(means, shares, np.ones(means.shape[1]), partial(mask_of, sigma, step))
+
+
+def _sectors(series: Series, fields: np.ndarray) -> Iterator[_Family]:
+    if series.baseline.kind == "sectors" and series.polar:
+        odds = np.interp(series.polar[1][0], _ANGLES_DEG, _ODDS)
+        yield _Family(fields[0, :, 0], fields[1, :, 0], odds, lambda number: np.eye(len(odds), dtype=bool)[[number]])

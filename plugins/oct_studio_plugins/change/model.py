@@ -1,14 +1,17 @@
 """The auto-encoder that learns how stable eyes differ between visits, and the healthy slopes that travel with it."""
 
 import itertools
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import nn
 
-from oct_studio.learn.device import device_of, inferring
+from oct_studio.learn.cards import Card
+from oct_studio.learn.device import choose_device, device_of, inferring
+from oct_studio.learn.weights import kept_network
+from oct_studio.pipeline.series import CHANGE_MODEL
 
-TASK = "change"
 #: The side of the healthy eyes' maps, in cells. They are centred on the disc, and laid out as right eyes.
 REFERENCE_SIDE = 49
 _SCALE_UM = 10.0
@@ -60,3 +63,7 @@ class AutoEncoder(nn.Module):
     def healthy(self) -> np.ndarray:
         """`(eyes, side, side)` slopes, with NaN where an eye has none."""
         return np.where(self.healthy_measured.cpu().numpy(), self.healthy_slopes.float().cpu().numpy(), np.nan)
+
+
+def load_model(model: str | Path = "", device: str = "auto") -> tuple[AutoEncoder, Card]:
+    return kept_network(CHANGE_MODEL, model, AutoEncoder, choose_device(device))

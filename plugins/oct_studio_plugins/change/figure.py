@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from oct_studio.figures.style import Style
+from oct_studio.measure.progression.scan_summary import MEASURE_NAMES
+from oct_studio.measure.progression.series import years_between
+from oct_studio.measure.progression.wording import rate_text
 from oct_studio_plugins.change.pictures import LOSS
-from oct_studio_plugins.change.result import LAYERS, Change, Course, rate_text
+from oct_studio_plugins.change.result import Change, Course
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,14 +35,18 @@ def projection(course: Course) -> tuple[np.ndarray, np.ndarray] | None:
 
 
 def draw_trends(figure: "Figure", place: "SubplotSpec", change: Change, style: Style, both: bool = False) -> None:
-    """Thickness, the field and the pressure on one time axis. With `both`, the annulus stands under the region."""
+    """Thickness, the field and the pressure on one time axis. With `both`, the disc's under the region's."""
     from matplotlib import dates
 
     series, notes = change.series, change.notes
     courses = [change.main, change.annulus][: 1 + (both and change.main is not change.annulus)]
     logs = {
         name: sorted(
-            {(series.years_at(note.date), getattr(note, field)) for note in notes if getattr(note, field) is not None}
+            {
+                (years_between(series.baseline.date, note.date), getattr(note, field))
+                for note in notes
+                if getattr(note, field) is not None
+            }
         )
         for name, field in (("MD, dB", "md_db"), ("IOP, mmHg", "iop_mmhg"))
     }
@@ -55,18 +62,18 @@ def draw_trends(figure: "Figure", place: "SubplotSpec", change: Change, style: S
         axes.set_ylabel(name.replace(", ", "\n"))
         _widen(axes, name.split()[-1])
         axes.locator_params("y", nbins=3, integer=True)
-    for note in sorted((note for note in notes if note.treatment), key=lambda note: note.date):
+    for note in (note for note in notes if note.treatment or note.surgery):
         for axes in stack:
-            axes.axvline(series.years_at(note.date), color=style.warning, lw=0.8, ls=":")
+            axes.axvline(years_between(series.baseline.date, note.date), color=style.warning, lw=0.8, ls=":")
         where: dict[str, Any] = {
             "xycoords": stack[0].get_xaxis_transform(),
             "xytext": (-2, 0),
             "textcoords": "offset points",
         }
-        words = note.treatment if len(note.treatment) < 20 else note.treatment[:18] + "…"
+        words = note.surgery or note.treatment
         stack[0].annotate(
-            words,
-            (series.years_at(note.date), 0.02),
+            words if len(words) < 20 else words[:18] + "…",
+            (years_between(series.baseline.date, note.date), 0.02),
             rotation=90,
             ha="right",
             color=style.warning,
@@ -91,18 +98,18 @@ def draw_trends(figure: "Figure", place: "SubplotSpec", change: Change, style: S
 def _course(axes: "Axes", change: Change, course: Course, style: Style, keyed: bool) -> None:
     trend, years = course.trend, change.series.years
     colour = LOSS if change.progressing and course is change.main else style.accent
-    axes.set_title(course.name.capitalize() + (f": {rate_text(trend)}" if trend else ""))
-    axes.set_ylabel(f"{LAYERS[change.series.baseline.kind]}, µm")
+    axes.set_title(course.title + (f": {rate_text(trend)}" if trend else ""))
+    axes.set_ylabel(f"{MEASURE_NAMES[change.series.baseline.layer]}, µm")
     axes.plot(years, course.values_um, "o", color=style.text, ms=4, zorder=3)
     if trend:
         along = np.linspace(trend.years[0], trend.years[-1], 30)
         line, reach = trend.at(along)
         axes.fill_between(along, line - reach, line + reach, color=colour, alpha=0.2, lw=0)
         axes.plot(along, line, color=colour, lw=1.6)
-        if course.healthy_slope is not None:
-            limit = line[0] + course.healthy_slope * (along - along[0])
-            axes.plot(along, limit, color=style.muted, lw=0.9, label="Healthy limit (5%)")
-    if ahead := projection(course):
+        band = change.assessment.stable.band_um_per_year(change.series.baseline.layer)
+        fastest, slowest = (line[0] + rate * (along - along[0]) for rate in band)
+        axes.fill_between(along, fastest, slowest, color=style.muted, alpha=0.3, lw=0, label="Healthy ageing")
+    if change.progressing and (ahead := projection(course)):
         axes.plot(*ahead, color=colour, lw=1.1, ls="--", label="Projection")
     _widen(axes, "µm")
     axes.locator_params("y", nbins=5, integer=True)

@@ -1,15 +1,11 @@
 """Build the auto-encoder and the healthy reference from series of stable eyes."""
 
-from pathlib import Path
-
 import numpy as np
 import torch
 
-from oct_studio.commands.sources import Sources
 from oct_studio.core.errors import UserError
-from oct_studio.core.facts import Facts
+from oct_studio.core.patient import patient_key
 from oct_studio.core.progress import Progress, share_of
-from oct_studio.formats.tables import manifest
 from oct_studio.learn import public_sets
 from oct_studio.learn.cards import Card, own_data
 from oct_studio.learn.device import choose_device, device_of
@@ -17,17 +13,18 @@ from oct_studio.learn.loop import fit
 from oct_studio.learn.weights import save_model
 from oct_studio.measure.anatomy.registration import read_at
 from oct_studio.measure.anatomy.rigid import centres_mm
-from oct_studio.measure.statistics.trends import MIN_VISITS, mean_known, slopes
+from oct_studio.measure.progression.aligning import assemble
+from oct_studio.measure.progression.parts import split
+from oct_studio.measure.progression.series import CELL_MM, Series
+from oct_studio.measure.progression.stable_eye import StableEye
+from oct_studio.measure.progression.structure import assess_layer
+from oct_studio.measure.statistics.trends import ALPHA, MIN_VISITS, mean_known, slopes
+from oct_studio.pipeline.series import CHANGE_MODEL, read_history
+from oct_studio.pipeline.study import Study
 from oct_studio.plugin.contract import Training
-from oct_studio_plugins.change import verdict
-from oct_studio_plugins.change.aligning import assemble
-from oct_studio_plugins.change.choices import Choices
-from oct_studio_plugins.change.cohort import choices_for
-from oct_studio_plugins.change.eyes import Eye, Who, prepared
-from oct_studio_plugins.change.network import REFERENCE_SIDE, TASK, AutoEncoder
+from oct_studio_plugins.change.cohort import group_of
+from oct_studio_plugins.change.model import REFERENCE_SIDE, AutoEncoder
 from oct_studio_plugins.change.regions import pair_differences
-from oct_studio_plugins.change.result import ALPHA
-from oct_studio_plugins.change.series import CELL_MM, Series
 
 #: The paper's batch and learning rate.
 _BATCH, _LEARNING_RATE = 50, 1e-3
@@ -43,7 +40,7 @@ def train(training: Training, progress: Progress) -> Card:
         raise UserError("The change model is always built anew: it takes no --model.")
     device = choose_device(training.device)
     stable, healthy, unused = _read(training, share_of(progress, 0, 2))
-    stacks = {series: verdict.split(series.stack) for series in stable}
+    stacks = {series: split(series.stack) for series in stable}
     rates = {series: slopes(series.years, stacks[series].stack, 3) for series in healthy}
     ageing_um = -float(np.nanmean([mean_known(rate[series.annulus]) for series, rate in rates.items()]))
     shape = {"healthy": len(healthy), "ageing_um": round(ageing_um, 3)}
@@ -52,16 +49,16 @@ def train(training: Training, progress: Progress) -> Card:
     reference = torch.from_numpy(np.array([_about_disc(series, rate) for series, rate in rates.items()]))
     network.healthy_slopes[:], network.healthy_measured[:] = reference.nan_to_num(), reference.isfinite()
 
-    checking = set(list(dict.fromkeys(series.baseline.details.patient for series in stable))[::5])
+    checking = set(list(dict.fromkeys(patient_key(series.baseline.details.patient) for series in stable))[::5])
     pairs: dict[bool, list[np.ndarray]] = {False: [], True: []}
     for series, parts in stacks.items():
-        pairs[series.baseline.details.patient in checking].extend(pair_differences(parts.stack)[0])
+        pairs[patient_key(series.baseline.details.patient) in checking].extend(pair_differences(parts.stack)[0])
     before, after = _fit(network.to(device), pairs[False], pairs[True], training, share_of(progress, 1, 2))
-    verdicts = [verdict.judge(series, stacks[series], max(ageing_um, verdict.AGEING_UM)) for series in healthy]
-    alarms = sum(min(found.p_local, found.p_diffuse) < ALPHA for found in verdicts)
+    usual = StableEye(max(ageing_um, StableEye().rnfl_ageing_um))
+    alarms = sum(any(one.p_value < ALPHA for one in assess_layer(series, usual).evidence) for series in healthy)
     figures = {
         "RMS difference and error in people that it did not learn from, µm": f"{before:.2f}, {after:.2f}",
-        "Healthy eyes' mean loss in the annulus, µm a year": f"{ageing_um:.2f}",
+        "Healthy eyes' mean loss around the disc, µm a year": f"{ageing_um:.2f}",
         "Healthy eyes that are called progressing": f"{alarms} of {len(healthy)}",
         "Eyes not used, as too short or not RNFL maps of the disc": str(unused),
     }
@@ -70,36 +67,24 @@ def train(training: Training, progress: Progress) -> Card:
     return card
 
 
-def train_on_manifest(path: Path, facts: Facts, output: Path, device: str, progress: Progress) -> Card:
-    """For the window."""
-    exams = Sources(manifest.read(path), facts)
-    return train(Training(output, exams=exams, rows=exams.rows, device=device), progress)
-
-
 def _read(training: Training, progress: Progress) -> tuple[list[Series], list[Series], int]:
     """All stable eyes; those of them that make the reference; and how many others there were."""
-    eyes: dict[Who, Eye] = {}
-    for number, row in enumerate(training.rows):
-        progress(number / len(training.rows), f"Reading {number + 1} of {len(training.rows)}")
-        exam = training.exams[number]
-        try:
-            visit = prepared(exam, row.name, None, training.device)
-        except UserError as error:
-            raise UserError(f"{row.name}: {error}") from error
-        who = exam.details.patient, exam.details.eye
-        if None in who:
-            raise UserError(f"{row.name}: Its patient and eye must be known.")
-        eyes.setdefault(who, Eye(who)).rows.append(row)
-        eyes[who].visits.append(visit)
-    stable, healthy = [], []
-    for number, eye in enumerate(eyes.values()):
-        progress(1, f"Aligning eye {number + 1} of {len(eyes)}")
-        if eye.group not in ("", "healthy", "stable"):
-            raise UserError(f"{eye.first.name} is in the group {eye.group}. The groups are healthy and stable.")
-        series = assemble(eye.visits, choices_for(eye, Choices()))
+    study = training.exams if isinstance(training.exams, Study) else Study.of_exams(training.exams)
+    eyes, stable, healthy = study.eyes(), [], []
+    for number, eye in enumerate(eyes):
+        if eye.problems:
+            raise UserError(eye.problems[0])
+        if not (eye.patient and eye.eye):
+            raise UserError(f"{eye.first.name}: Its patient and eye must be known.")
+        if (group := group_of(eye)) not in ("", "healthy", "stable"):
+            raise UserError(f"{eye.first.name} is in the group {group}. The groups are healthy and stable.")
+        history = read_history(eye, layer="rnfl", progress=share_of(progress, number, len(eyes)))
+        if history.problems or not history.scans:
+            raise UserError([*history.problems, f"{eye.patient} has no scan."][0])
+        series = assemble(history.scans, history.record)
         if len(series.used) > 1 and series.baseline.kind == "rnfl" and series.polar:
             stable.append(series)
-            if eye.group != "stable" and len(series.used) >= MIN_VISITS and series.years[-1] >= _LEAST_YEARS:
+            if group != "stable" and len(series.used) >= MIN_VISITS and series.years[-1] >= _LEAST_YEARS:
                 healthy.append(series)
     if len(healthy) < _LEAST_HEALTHY:
         raise UserError(
@@ -152,11 +137,11 @@ def _card(
     years = np.median([series.years[-1] for series in healthy])
     return Card(
         name="Change auto-encoder" + ("" if all(simulated) else f" ({training.output.name})"),
-        task=TASK,
+        task=CHANGE_MODEL,
         network=shape,
         command=f"oct-studio train change SERIES {training.length_flags(_STEPS)} -o MODEL",
-        data=[own_data("your eyes", use)] * (not all(simulated))
-        + public_sets.credits({"simulated eyes": use}) * any(simulated),
+        data=([] if all(simulated) else [own_data("your eyes", use)])
+        + (public_sets.credits({"simulated eyes": use}) if any(simulated) else []),
         terms="As the code."
         if all(simulated)
         else "It holds each healthy eye's map of slopes: share it as you would those.",

@@ -1,0 +1,202 @@
+"""From an `EyeSeries` to its history and its verdict, for any plugin whose scope is an eye.
+
+    history = read_history(series, choices, progress=progress)
+    assessment = assess(history)
+
+Exams are measured one at a time and only their summaries are kept, so a series of any length fits in memory.
+"""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from oct_studio.core.errors import UserError
+from oct_studio.core.exam import Layer
+from oct_studio.core.field import VisualField
+from oct_studio.core.parsing import UNKNOWN, parse_fact
+from oct_studio.core.patient import ClinicNote, EyeRecord
+from oct_studio.core.progress import Progress, quiet, share_of
+from oct_studio.formats import tables
+from oct_studio.formats.store import patient_record
+from oct_studio.formats.store.patient_record import Anchor, StoredRecord
+from oct_studio.learn import cards
+from oct_studio.measure.progression.function import FieldTest, Function, assess_function
+from oct_studio.measure.progression.scan_summary import ScanSummary
+from oct_studio.measure.progression.series import years_between
+from oct_studio.measure.progression.stable_eye import StableEye
+from oct_studio.measure.progression.structure import Structure, assess_structure
+from oct_studio.measure.progression.verdict import Verdict, judge
+from oct_studio.pipeline.prepare import needs_relabelling
+from oct_studio.pipeline.study import EyeSeries, Input
+from oct_studio.pipeline.summaries import ExamIndex, index_of, summaries_of
+from oct_studio.plugin.series_parameters import SeriesChoices
+
+#: The task of the model whose card says how a site's stable eyes behave.
+CHANGE_MODEL = "change"
+MAX_EXAMS = 120
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """All that is known of one eye.
+
+    Attributes:
+        patient: The patient's code.
+        eye: OD, OS or None.
+        inputs: Its exams, which a scan's or a test's `number` counts.
+        scans: One or two for each dated exam: its disc and its macula. All that can share a trend had one labeller.
+        tests: Its visual fields.
+        stored: The patient's record, to be given to `patient_record.write` with an edit.
+        record: This eye's part of that, with the manifest's notes and this run's choices added.
+        problems: A line for each input, row or choice that could not be used at all.
+    """
+
+    patient: str | None
+    eye: str | None
+    inputs: list[Input]
+    scans: list[ScanSummary]
+    tests: list[FieldTest]
+    stored: StoredRecord
+    record: EyeRecord
+    problems: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """What an eye's scans and fields say, the verdict that joins them, and what they were set against."""
+
+    structure: Structure
+    function: Function
+    verdict: Verdict
+    stable: StableEye
+
+
+def read_history(
+    series: EyeSeries, choices: SeriesChoices | None = None, layer: Layer | None = None, progress: Progress = quiet
+) -> History:
+    """Measure an eye's exams, and find its record.
+
+    Args:
+        series: The eye. Its `problems` are passed on.
+        choices: What to leave out, besides what the record does.
+        layer: Follow this layer alone.
+        progress: Told of each exam.
+    """
+    if len(series.inputs) > MAX_EXAMS:
+        raise UserError(f"An eye may have {MAX_EXAMS} exams, not {len(series.inputs):,}.")
+    indexes = [index_of(one, series.settings) for one in series.inputs]
+    anchors = [
+        Anchor(None if one.path == Path() else one.path, index.details.patient, series.eye, index.fingerprint)
+        for one, index in zip(series.inputs, indexes, strict=True)
+    ]
+    stored = patient_record.read(anchors or [Anchor(None, series.patient, series.eye)])
+    scans, tests, problems = [], [], list(series.problems)
+    for number, (one, index) in enumerate(zip(series.inputs, indexes, strict=True)):
+        share = share_of(progress, number, len(indexes))
+        share(0, f"Measuring {number + 1} of {len(indexes)}")
+        tests += [FieldTest(field, one.name, str(one.path), number) for field in _dated_fields(index)]
+        if index.details.date is None:
+            problems.append(f"{one.name}: Its date is unknown. Give it in the manifest, or in the exam's details.")
+            continue
+        relabel = needs_relabelling([other.labeller for other in _comparable(index, indexes)], series.settings)
+        try:
+            summaries = summaries_of(one, index, series.settings, relabel, layer, share)
+        except UserError as error:
+            problems.append(f"{one.name}: {error}")
+        else:
+            scans += [replace(summary, number=number) for summary in summaries]
+    record = stored.patient.eye(series.eye)
+    record = replace(record, notes=tuple(dict.fromkeys([*record.notes, *_notes(series, indexes, problems)])))
+    history = History(series.patient, series.eye, series.inputs, scans, tests, stored, record, problems)
+    return _with_choices(history, choices or SeriesChoices())
+
+
+def assess(history: History, model: str = "") -> Assessment:
+    """Test the eye's structure and function, and judge it as a whole. `model` names a site's change model."""
+    stable = stable_eye(model)
+    structure = assess_structure(history.scans, history.record, stable)
+    function = assess_function(history.tests, history.record)
+    verdict = judge(structure.p_value, function.p_value, structure.event is not None, function.event > 0)
+    return Assessment(structure, function, verdict, stable)
+
+
+def stable_eye(model: str = "") -> StableEye:
+    """From the card of a change model. Its eyes can raise the rate of ageing, and never lower it."""
+    learned, usual = cards.read_card(cards.model_folder(CHANGE_MODEL, model)).network, StableEye()
+    return replace(usual, rnfl_ageing_um=max(learned.get("ageing_um", 0), usual.rnfl_ageing_um))
+
+
+def _comparable(index: ExamIndex, indexes: list[ExamIndex]) -> list[ExamIndex]:
+    """The dated exams that may share a trend with this one, and so must share its labeller.
+
+    Rasters give maps, and circles and radials give profiles, so neither need be relabelled for the other's sake.
+    """
+
+    def kinds(one: ExamIndex) -> set[bool]:
+        return {pattern == "raster" for pattern in one.patterns if pattern != "line"} if one.details.date else set()
+
+    shared = kinds(index).union(*(kinds(other) for other in indexes if kinds(other) & kinds(index)))
+    return [index, *(other for other in indexes if kinds(other) & shared)]
+
+
+def _dated_fields(index: ExamIndex) -> list[VisualField]:
+    """An attached test has the exam's date and age, unless it has its own or is one of a series that counts days."""
+    fields, details = [], index.details
+    for field in index.fields:
+        date, age = field.date or (details.date if field.day is None else None), details.age
+        if age is not None and date and details.date:
+            age += years_between(details.date, date)
+        fields.append(replace(field, date=date, age=age if field.age is None else field.age))
+    return fields
+
+
+def note_from(cells: dict[str, str], date: str | None) -> ClinicNote | None:
+    """From a table's row: its `md_db`, `iop_mmhg`, `treatment` and `surgery`. None if it has none of them."""
+    known = {name: cell for name, cell in cells.items() if cell.lower() not in UNKNOWN}
+
+    def number(name: str, unit: str) -> float | None:
+        cell = known.get(f"{name}_{unit}") or known.get(name)
+        try:
+            return tables.number(cell) if cell else None
+        except ValueError:
+            raise UserError(f"The {name.upper()} must be a number, not {cell!r}.") from None
+
+    surgery = known.get("surgery", "")
+    surgery = "" if surgery.lower() in ("no", "n", "0", "false") else surgery
+    values = number("md", "db"), number("iop", "mmhg"), known.get("treatment", ""), surgery
+    if values == (None, None, "", ""):
+        return None
+    if date is None:
+        raise UserError("A pressure, an MD, a treatment or an operation needs its date.")
+    return ClinicNote(date, *values)
+
+
+def _notes(series: EyeSeries, indexes: list[ExamIndex], problems: list[str]) -> list[ClinicNote]:
+    dates = {id(one.row): index.details.date for one, index in zip(series.inputs, indexes, strict=True)}
+    notes = []
+    for row in series.rows:
+        try:
+            note = note_from(row.cells, dates.get(id(row)) or parse_fact("date", row.cells.get("date", "")))
+        except UserError as error:
+            problems.append(f"{row.name or 'A row without a path'}: {error}")
+        else:
+            notes += [note] if note else []
+    return notes
+
+
+def _with_choices(history: History, choices: SeriesChoices) -> History:
+    record, problems = history.record, list(history.problems)
+    scans_left_out, fields_left_out = dict(record.scans_left_out), dict(record.fields_left_out)
+    for named in choices.leave_out:
+        scans = {scan.key: "" for scan in history.scans if named in (scan.date, scan.name, scan.path)}
+        tests = {test.key: "" for test in history.tests if named in (test.field.date, test.name, test.path)}
+        scans_left_out, fields_left_out = scans_left_out | scans, fields_left_out | tests
+        if not (scans or tests):
+            problems.append(f"It has no visit {named} to leave out. Give a date as YYYY-MM-DD, or an input.")
+    record = replace(
+        record,
+        baseline=parse_fact("date", choices.baseline) or record.baseline,
+        scans_left_out=scans_left_out,
+        fields_left_out=fields_left_out,
+        pool_devices=record.pool_devices or choices.pool_devices,
+    )
+    return replace(history, record=record, problems=problems)

@@ -1,0 +1,1 @@
+"""Training of the auto-encoder and the healthy reference."""
