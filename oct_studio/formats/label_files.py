@@ -22,7 +22,7 @@ _TISSUES = {
 
 def read(path: Path, scan: Scan, table: Path | None = None) -> LabelSet:
     """Every B-scan that has any label counts as reviewed. Without a `table`, a mask holds our tissue numbers."""
-    is_table = path.suffix.lower() in (".csv", ".tsv", ".txt")
+    is_table = path.suffix.lower() in tables.SUFFIXES
     volume = _from_boundaries(path, scan.shape) if is_table else _from_mask(path, scan.shape, table)
     labels = LabelSet.of(volume, Source.IMPORTED, "an imported file")
     labels.reviewed[:] = volume.any(axis=(1, 2))
@@ -55,7 +55,7 @@ def _from_mask(path: Path, shape: tuple[int, ...], table: Path | None) -> np.nda
 
 def _read_table(path: Path) -> dict[float, Tissue]:
     meanings = {}
-    for record in tables.read_records(path, "tissue"):
+    for record in tables.read_table(path, "tissue", ("value", "tissue")).rows:
         try:
             meanings[tables.number(record["value"])] = _TISSUES[tables.column_name(record["tissue"])]
         except (KeyError, ValueError):
@@ -68,9 +68,10 @@ def _from_boundaries(path: Path, shape: tuple[int, ...]) -> np.ndarray:
     bscans, depth, ascans = shape
     lines = np.full((bscans, len(SURFACES), ascans), np.nan)
     seen = set()
-    for record in tables.read_records(path, "ascan"):
+    for record in tables.read_table(path, "ascan", ("bscan", "ascan", *BOUNDARIES)).rows:
+        tables.check_fits(record)
         try:
-            place = int(record.get("bscan", "0" if bscans == 1 else "")), int(record["ascan"])
+            place = _index(record.get("bscan", "0" if bscans == 1 else "")), _index(record["ascan"])
             values = [tables.number(record.get(name, "")) for name in BOUNDARIES]
         except (KeyError, ValueError):
             raise UserError(f"Each row of {path.name} needs a bscan, an ascan and numbers.") from None
@@ -83,7 +84,13 @@ def _from_boundaries(path: Path, shape: tuple[int, ...]) -> np.ndarray:
     return np.stack([surfaces.fill_partial(known, depth) for known in lines])
 
 
+def _index(cell: str) -> int:
+    if not (value := tables.number(cell)).is_integer():
+        raise ValueError(cell)
+    return int(value)
+
+
 def write_boundaries(labels: LabelSet, path: Path) -> None:
-    found = labels.surfaces().transpose(0, 2, 1).tolist()
-    rows = ((b, a, *depths) for b, bscan in enumerate(found) for a, depths in enumerate(bscan))
+    bscans = labels.surfaces().transpose(0, 2, 1).tolist()
+    rows = ((b, a, *depths) for b, bscan in enumerate(bscans) for a, depths in enumerate(bscan))
     tables.write_rows([("bscan", "ascan", *BOUNDARIES), *rows], path)

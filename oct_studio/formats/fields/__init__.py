@@ -7,11 +7,15 @@ from pathlib import Path
 from oct_studio.core.errors import UserError, plain
 from oct_studio.core.exam import Exam, Eye
 from oct_studio.core.field import VisualField
+from oct_studio.core.parsing import DateOrder
+from oct_studio.core.patient import patient_key
 from oct_studio.formats.fields import field_table
 from oct_studio.formats.fields.points import PointOrder
 
 
-def read_fields(path: str | Path, eye: Eye | None = None, point_order: PointOrder | None = None) -> list[VisualField]:
+def read_fields(
+    path: str | Path, eye: Eye | None = None, point_order: PointOrder | None = None, date_order: DateOrder | None = None
+) -> list[VisualField]:
     """Every test in the file, in right-eye order. `eye` stands for tests that name none.
 
     A table with a left eye needs a `point_order`: "right-eye" if its points are mirrored into a right eye's
@@ -19,7 +23,7 @@ def read_fields(path: str | Path, eye: Eye | None = None, point_order: PointOrde
     """
     try:
         with Path(path).open("rb") as file:
-            head = file.read(2**16)
+            head = file.read(132)
     except OSError as error:
         raise UserError(f"Cannot read {Path(path).name}: {plain(error)}.") from error
     if point_order not in (None, "right-eye", "printed"):
@@ -28,23 +32,28 @@ def read_fields(path: str | Path, eye: Eye | None = None, point_order: PointOrde
         from oct_studio.formats.fields import field_dicom
 
         return [field_dicom.read(Path(path))]
-    if b"\0" in head:
-        raise UserError("It is neither DICOM nor UTF-8 text. Save a table as CSV UTF-8.")
-    return field_table.read(Path(path), head.decode(errors="replace"), eye, point_order)
+    return field_table.read(Path(path), eye, point_order, date_order)
 
 
 def fields_of(exam: Exam, fields: Sequence[VisualField]) -> list[VisualField]:
     """The tests that can only be this exam's: of its eye, and of its patient where both have a code."""
     eye, patient = exam.details.eye, exam.details.patient
-    found = [field for field in fields if not (patient and field.patient) or field.patient == patient]
-    if not found:
-        raise UserError(f"None of these tests is of patient {patient}.")
-    if len({field.patient for field in found} - {None}) > 1:
+    own = [field for field in fields if not _is_another_patients(exam, field)]
+    if not own:
+        others = sorted({str(field.patient) for field in fields})
+        listed = ", ".join(others[:3]) + (" and others" if len(others) > 3 else "")
+        raise UserError(f"None of these tests is of patient {patient}: they are of {listed}.")
+    if len({patient_key(field.patient) for field in own} - {""}) > 1:
         raise UserError("These tests are of several patients, and the exam names none.")
-    found = [field for field in found if not (eye and field.eye) or field.eye == eye]
-    if not found:
+    own = [field for field in own if not (eye and field.eye) or field.eye == eye]
+    if not own:
         raise UserError(f"None of these tests is of the exam's eye, {eye}.")
-    return found
+    return own
+
+
+def _is_another_patients(exam: Exam, field: VisualField) -> bool:
+    codes = {patient_key(exam.details.patient), patient_key(field.patient)}
+    return len(codes - {""}) > 1
 
 
 def with_fields(exam: Exam, fields: Sequence[VisualField]) -> Exam:

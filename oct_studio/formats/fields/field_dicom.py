@@ -12,11 +12,14 @@ from pydicom.dataset import Dataset
 
 from oct_studio.core.errors import UserError, plain
 from oct_studio.core.field import NOT_SEEN_DB, VisualField
-from oct_studio.formats.fields.points import arrange
+from oct_studio.formats.fields.points import STANDARD_STIMULUS, arrange
 from oct_studio.formats.scans.common import details
 
 PERIMETRY = "1.2.840.10008.5.1.4.1.1.80.1"
 _VFI, _HEMIFIELD_TEST, _BLUE_ON_YELLOW = "111852", "111855", "111816"
+#: SNOMED CT's code for white, and the older SNOMED RT one.
+_WHITE = ("371251000", "G-A12B")
+_SIZE_III_DEG2, _BACKGROUND_CD_M2 = 0.146, 10
 
 
 def read(path: Path) -> VisualField:
@@ -54,7 +57,7 @@ def _rate(item: Dataset, errors: str, trials: str, estimate: str = "") -> float 
 
 def _printed(header: Dataset) -> dict[str, Any]:
     results = _first(header, "ResultsNormalsSequence")
-    found = {
+    numbers = {
         "md_db": _value(results, "GlobalDeviationFromNormal"),
         "psd_db": _value(results, "LocalizedDeviationFromNormal"),
     }
@@ -63,17 +66,36 @@ def _printed(header: Dataset) -> dict[str, Any]:
         observation = _first(index, "DataObservationSequence")
         code = _first(observation, "ConceptNameCodeSequence").get("CodeValue")
         if code == _VFI:
-            found["vfi"] = _value(observation, "NumericValue")
+            numbers["vfi"] = _value(observation, "NumericValue")
         elif code == _HEMIFIELD_TEST and (meaning := _first(observation, "ConceptCodeSequence").get("CodeMeaning")):
             words["hemifield"] = str(meaning).lower()
-    return {**{name: round(value, 2) for name, value in found.items() if np.isfinite(value)}, **words}
+    return {**{name: round(value, 2) for name, value in numbers.items() if np.isfinite(value)}, **words}
+
+
+def _check_stimulus(header: Dataset) -> None:
+    """Refuse a test to which the normal values do not apply."""
+    unusual = []
+    if any(code.get("CodeValue") == _BLUE_ON_YELLOW for code in header.get("PerformedProtocolCodeSequence") or []):
+        unusual.append("is blue-on-yellow")
+    for part, name in (("stimulus", "Stimulus"), ("background", "BackgroundIllumination")):
+        colour = _first(header, f"{name}ColorCodeSequence")
+        meaning = str(colour.get("CodeMeaning") or "coloured").lower()
+        if colour and colour.get("CodeValue") not in _WHITE and meaning != "white":
+            unusual.append(f"has a {meaning} {part}")
+    # A value that is absent or 0 says nothing.
+    area, luminance = _value(header, "StimulusArea"), _value(header, "BackgroundLuminance")
+    if area > 0 and abs(area / _SIZE_III_DEG2 - 1) > 0.3:
+        unusual.append(f"has a stimulus of {area:.2g} square degrees")
+    if luminance > 0 and abs(luminance / _BACKGROUND_CD_M2 - 1) > 0.3:
+        unusual.append(f"has a background of {luminance:.3g} cd/m²")
+    if unusual:
+        raise UserError(f"This test {' and '.join(unusual[:2])}. {STANDARD_STIMULUS}")
 
 
 def _field(header: Dataset) -> VisualField:
     if header.get("SOPClassUID") != PERIMETRY or not header.get("VisualFieldTestPointSequence"):
         raise UserError("This DICOM holds no static perimetry measurements.")
-    if any(code.get("CodeValue") == _BLUE_ON_YELLOW for code in header.get("PerformedProtocolCodeSequence") or []):
-        raise UserError("This is a blue-on-yellow test. Only white-on-white tests can be analysed.")
+    _check_stimulus(header)
     side = header.get("MeasurementLaterality") or header.get("Laterality")
     examined = _date(header, "PerformedProcedureStepStartDate", "SeriesDate", "StudyDate")
     about = details(None, side, header.get("PatientID"), examined, _date(header, "PatientBirthDate"))

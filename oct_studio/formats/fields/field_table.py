@@ -1,5 +1,6 @@
-"""Visual fields in a CSV: a row per test with numbered columns, or a row per point with `x` and `y`."""
+"""Visual fields in a table: a row per test with numbered columns, or a row per point with `x` and `y`."""
 
+import logging
 import re
 from pathlib import Path
 from typing import Any
@@ -8,148 +9,124 @@ import numpy as np
 
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Details, Eye
-from oct_studio.core.field import BLIND_SPOT, NOT_SEEN_DB, VisualField
+from oct_studio.core.field import BLIND_SPOT, VisualField
 from oct_studio.core.limits import check_range
-from oct_studio.core.parsing import UNKNOWN, parse_fact
+from oct_studio.core.parsing import UNKNOWN, DateOrder, parse_fact
 from oct_studio.formats import tables
-from oct_studio.formats.fields.points import Arranged, PointOrder, arrange, is_mirrored, listed_points
+from oct_studio.formats.fields import table_points
+from oct_studio.formats.fields.points import STANDARD_STIMULUS, PointOrder
+from oct_studio.formats.fields.table_points import number
 
 MAX_ROWS = 200_000
-_THRESHOLD, _DEVIATION = "l|s|vf|thv|sens|sensitivity|threshold", "td|tdv|total_deviation"
-_FIRST_COLUMN = re.compile(rf"({_THRESHOLD}|{_DEVIATION})_?0*1|x(_deg)?")
-#: What the columns of each fact may be called.
-_NAMES = {
-    "patient": ("patient", "patient_id", "person", "id", "filename"),
-    "eye": ("eye", "laterality"),
-    "age": ("age",),
-    "date": ("date", "test_date", "exam_date"),
-    "day": ("day", "days"),
-    "years": ("years", "interval_years"),
-    "visit": ("visit", "test"),
-    "fixation_losses": ("fl", "fixation_losses", "fixation_loss"),
-    "false_positives": ("fp", "fpr", "false_positives", "false_positive"),
-    "false_negatives": ("fn", "fnr", "false_negatives", "false_negative"),
-    "md_db": ("md", "md_db"),
-    "psd_db": ("psd", "psd_db"),
-    "vfi": ("vfi",),
-}
 _RATES = ("fixation_losses", "false_positives", "false_negatives")
+_DAYS_IN = {"day": 1, "months": 365.25 / 12, "years": 365.25}
+_INDICES = ("md_db", "psd_db", "vfi")
+_ABOUT_TEST = ("patient", "eye", "age", "date", "visit", *_DAYS_IN, *_RATES, "reliable", *_INDICES)
+_STIMULUS = ("stimulus", "colour", "strategy")
+#: Words for another size or colour of stimulus, or for frequency doubling.
+_OTHER_STIMULUS = r"(?i)\b(I|II|IV|V|VI|[12456]|blue|yellow|red|green|swap|fdt|matrix)\b"
+_RELIABLE = {
+    **dict.fromkeys(("yes", "y", "true", "1", "reliable", "good"), "good"),
+    **dict.fromkeys(("no", "n", "false", "0", "unreliable", "low", "poor"), "low"),
+}
 Record = dict[str, str]
 
 
-def read(path: Path, head: str, eye: Eye | None, order: PointOrder | None) -> list[VisualField]:
-    """`head` is the start of the file. `eye` stands for rows that name none."""
-    names = (tables.column_name(cell) for cell in re.split(r"[\t;|,\r\n]", head))
-    key = next(filter(_FIRST_COLUMN.fullmatch, names), None)
-    if key is None:
-        raise UserError("It has no columns of field points, such as l1 to l54, td1 to td52, or x, y and threshold.")
-    records = tables.read_records(path, key)
-    if not 0 < len(records) <= MAX_ROWS:
-        raise UserError(f"It has {len(records):,} rows of data; a table of fields may have 1 to {MAX_ROWS:,}.")
-    columns = list(dict.fromkeys(name for record in records for name in record))
-    in_percent = {name: _is_percent(name, records) for name in _RATES}
-    by_point = key.startswith("x")
+def read(path: Path, eye: Eye | None, order: PointOrder | None, date_order: DateOrder | None) -> list[VisualField]:
+    """`eye` stands for rows that name none."""
+    names = (*_ABOUT_TEST, *_STIMULUS, "filename", "x", "y", "threshold", "deviation")
+    try:
+        table = tables.read_table(path, table_points.KEY, names, table_points.NUMBERED, date_order)
+    except tables.NoColumn:
+        raise tables.NoColumn(
+            "It has no columns of field points, such as l1 to l54, td1 to td52, or x, y and threshold."
+        ) from None
+    if not 0 < len(table.rows) <= MAX_ROWS:
+        raise UserError(f"It has {len(table.rows):,} rows of data; a table of fields may have 1 to {MAX_ROWS:,}.")
+    records = _with_standard_stimulus(path, table.rows)
+    for record in records:  # Some data sets know an eye only by the file of its scan.
+        record.setdefault("patient", record.get("filename", ""))
+    in_percent = {name: _is_percent(name, table) for name in _RATES}
+    numbered = table_points.numbered_columns(list(table.headers))
     tests: dict[object, list[Record]] = {}
-    for number, record in enumerate(records):
-        tests.setdefault(tuple(_cell(record, name) for name in _NAMES) if by_point else number, []).append(record)
-    numbered = [_numbered(columns, kind) for kind in (_THRESHOLD, _DEVIATION)]
+    for place, record in enumerate(records):
+        tests.setdefault(place if any(numbered) else tuple(map(record.get, _ABOUT_TEST)), []).append(record)
     fields = []
-    for number, rows in enumerate(tests.values(), 1):
+    for place, rows in enumerate(tests.values(), 1):
         try:
-            if any(row[""] for row in rows):
-                raise UserError("Its row has more cells than the header.")
+            for row in rows:
+                tables.check_fits(row)
             facts = _facts(rows[0], in_percent, eye)
-            side = facts["eye"]
-            pattern, values = _by_point(rows, side, order) if by_point else _by_column(rows[0], numbered, side, order)
+            if any(numbered):
+                pattern, values = table_points.by_column(rows[0], numbered, facts["eye"], order)
+            else:
+                pattern, values = table_points.by_point(rows, facts["eye"], order)
             fields.append(_checked(VisualField(pattern, values[0], values[1], **facts)))
         except UserError as error:
-            raise type(error)(f"Test {number}: {error}" if len(tests) > 1 else str(error)) from None
+            raise type(error)(f"Test {place}: {error}" if len(tests) > 1 else str(error)) from None
+    _check_identities(fields)
     return fields
 
 
-def _cell(record: Record, fact: str) -> str:
-    return next((record[name] for name in _NAMES[fact] if name in record), "")
+def _with_standard_stimulus(path: Path, records: list[Record]) -> list[Record]:
+    unusual = {
+        place: record[name]
+        for place, record in enumerate(records)
+        for name in _STIMULUS
+        if re.search(_OTHER_STIMULUS, re.sub(r"\d+-2", "", record.get(name, "")))
+    }
+    kinds = " or ".join(sorted(set(unusual.values())))
+    if len(unusual) == len(records):
+        raise UserError(f"Its stimulus is {kinds}. {STANDARD_STIMULUS}")
+    if unusual:
+        message = "%s: %d rows are not used, since their stimulus is %s. %s"
+        logging.getLogger(__name__).warning(message, path.name, len(unusual), kinds, STANDARD_STIMULUS)
+    return [record for place, record in enumerate(records) if place not in unusual]
 
 
-def _number(cell: str) -> float:
-    try:
-        return NOT_SEEN_DB if cell.replace(" ", "") == "<0" else tables.number(re.sub(r"(?i)\s*(%|db)$", "", cell))
-    except ValueError:
-        raise UserError(f"{cell!r} is not a number.") from None
+def _check_identities(fields: list[VisualField]) -> None:
+    """Tests without a code, among tests with one, could be anybody's, and would be taken for one person's."""
+    unnamed = [place for place, field in enumerate(fields, 1) if field.patient is None]
+    if 0 < len(unnamed) < len(fields):
+        raise UserError(f"Test {unnamed[0]} names no patient, though others do. Give every row its patient.")
 
 
-def _is_percent(rate: str, records: list[Record]) -> bool:
-    """Whether a column's bare numbers are percentages. They are shares if none is over 1."""
-    cells = {_cell(record, rate) for record in records}
-    values = np.array([_number(cell) for cell in cells if not re.search("[%/]", cell) and cell.lower() not in UNKNOWN])
+def _is_percent(rate: str, table: tables.Table) -> bool:
+    """Whether a column's bare numbers are percentages. Unless its header says so, they are shares if none is over 1."""
+    cells = {record.get(rate, "") for record in table.rows}
+    values = np.array([number(cell) for cell in cells if not re.search("[%/]", cell) and cell.lower() not in UNKNOWN])
+    is_fraction = (values > 0) & (values < 1)
+    # A perimeter gives whole percentages, so a column of fractions alone holds shares, whatever its header says.
+    if re.search("%|pct|percent", table.headers.get(rate, "").lower()) and not is_fraction.any():
+        return True
     if set(values.tolist()) - {0} == {1}:
         raise UserError(f"A 1 among the {rate.replace('_', ' ')} could be 1% or 100%. Write it as 1% or 100%.")
     return bool((values > 1).any())
 
 
 def _rate(cell: str, in_percent: bool) -> float | None:
+    cell = re.sub(r"(?i)\s*xx$", "", cell)  # A printout's mark on a high rate.
     if counts := re.fullmatch(r"(\d+)\s*/\s*(\d+)", cell):
         return int(counts[1]) / int(counts[2]) if int(counts[2]) else None
-    value = _number(cell) / (100 if in_percent or "%" in cell else 1)
+    value = number(cell) / (100 if in_percent or "%" in cell else 1)
     return None if np.isnan(value) else value
 
 
 def _facts(record: Record, in_percent: dict[str, bool], eye: Eye | None) -> dict[str, Any]:
-    facts = {name: parse_fact(name, _cell(record, name)) for name in ("patient", "eye", "age", "date")}
+    facts = {name: parse_fact(name, record.get(name, "")) for name in ("patient", "eye", "age", "date")}
     Details(**facts)  # Refuses an impossible eye or age.
-    numbers = {name: _number(_cell(record, name)) for name in ("day", "years", "md_db", "psd_db", "vfi")}
+    numbers = {name: number(record.get(name, "")) for name in (*_DAYS_IN, *_INDICES)}
     known = {name: value for name, value in numbers.items() if np.isfinite(value)}
-    years = known.pop("years", None)
-    day = known.pop("day", None if years is None else 365.25 * years)
-    rates = {name: _rate(_cell(record, name), in_percent[name]) for name in _RATES}
+    day = next((known[name] * days for name, days in _DAYS_IN.items() if name in known), None)
+    rates = {name: _rate(record.get(name, ""), in_percent[name]) for name in _RATES}
     for name, rate in rates.items():
         check_range(f"share of {name.replace('_', ' ')}", rate, 0, 1)
-    return {**facts, **rates, "eye": facts["eye"] or eye, "day": day, "printed": known}
-
-
-def _numbered(columns: list[str], kind: str) -> list[str]:
-    """The columns of one kind, by number. Where the numbers skip the blind spot, its names are empty."""
-    matches = [match for name in columns if (match := re.fullmatch(rf"({kind})_?(\d+)", name))]
-    matches.sort(key=lambda match: int(match[2]))
-    numbers = [int(match[2]) for match in matches]
-    if len({match[1] for match in matches}) > 1:
-        raise UserError(f"It has two sets of columns for the same values: {matches[0][0]} and {matches[1][0]}.")
-    gaps = sorted(set(range(min(numbers, default=0), min(max(numbers, default=0), 100))) - set(numbers))
-    if gaps not in ([], [26, 35], [20, 29]):
-        raise UserError(f"It has no column for point {gaps[0]}.")
-    names = [match[0] for match in matches]
-    for number in gaps:
-        names.insert(number - 1, "")
-    return names
-
-
-def _by_column(record: Record, numbered: list[list[str]], eye: Eye | None, order: PointOrder | None) -> Arranged:
-    found = {}
-    for kind, names in enumerate(numbered):
-        if names:
-            points = listed_points(len(names), is_mirrored(eye, order))
-            pattern, (found[kind],) = arrange(points, np.array([_number(record.get(name, "")) for name in names]))
-    sizes = {len(values) for values in found.values()}
-    if len(sizes) > 1:
-        raise UserError("Its thresholds and its deviations are of different patterns.")
-    unknown = np.full(sizes.pop(), np.nan, np.float32)
-    return pattern, [found.get(kind, unknown) for kind in range(2)]
-
-
-def _by_point(rows: list[Record], eye: Eye | None, order: PointOrder | None) -> Arranged:
-    def column(names: str) -> np.ndarray:
-        name = next((name for name in rows[0] if re.fullmatch(rf"({names})(_db|_deg)?", name)), "")
-        return np.array([_number(row.get(name, "")) for row in rows])
-
-    points = np.column_stack([column("x"), column("y")])
-    left, right = (points[:, 0] == -27).any(), (points[:, 0] == 27).any()
-    if left != right:  # A 24-2 reaches 27 degrees on the nasal side only.
-        if right and eye == "OD":
-            raise UserError("Its points are those of a left eye, but its eye is OD.")
-        mirrored = bool(right)
-    else:
-        mirrored = is_mirrored(eye, order)
-    return arrange(points * (-1 if mirrored else 1, 1), column(_THRESHOLD), column(_DEVIATION))
+    printed: dict[str, float | str] = {name: known[name] for name in _INDICES if name in known}
+    if (word := record.get("reliable", "").lower()) not in UNKNOWN:
+        if word not in _RELIABLE:
+            raise UserError(f"Whether it is reliable must be yes or no, not {word!r}.")
+        printed["reliability"] = _RELIABLE[word]
+    return {**facts, **rates, "eye": facts["eye"] or eye, "day": day, "printed": printed}
 
 
 def _checked(field: VisualField) -> VisualField:

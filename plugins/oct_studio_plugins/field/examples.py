@@ -47,7 +47,7 @@ def lei_examples(data: Path) -> list[Example]:
         Example(
             structure.of_sectors(sector_table.sectors_um(row)),
             outputs(np.array([float(row[f"td_{point}"]) for point in range(1, 53)])),
-            f"lei-{row['person']}",
+            f"lei-{row['patient']}",
             LEI,
         )
         for row in read_rows(data / LEI / "reliable.csv")
