@@ -67,7 +67,7 @@ def test_a_manifest_keeps_and_names_its_further_columns(write, caplog):
     assert row.path == path.parent / "scans" / "a.npy"
     assert row.cells["patient"] == "4"
     assert row.further == {"group": "treated", "blood_pressure": "120"}
-    assert "not used: Blood pressure." in caplog.text
+    assert "not used in the analysis: Blood pressure." in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -91,6 +91,8 @@ _HARMLESS = (
     r"^(note|comment|remark|group|diagnosis|treatment|device|operator|technician|doctor|grader|protocol|strategy|pattern"
     r"|visit|test|scan|exam|image|series|session|row|file|path|folder|sex|gender)|(sex|gender|race|ethnicity|age|type|group)$"
 )
+#: A patient's code, such as S12 or pat-007.
+_CODE_VALUE = r"[^\W\d]{1,8}[-_ ]?\d+"
 #: Columns that tell people apart even where they share a code.
 PERSONAL = r"^(patient_|sur|last_?|full_?|family_?)?name$|^(mrn|dob|birth_?date|date_of_birth|site|cent(er|re))(_id)?$"
 
@@ -121,6 +123,6 @@ def may_stand_for(name: str, header: str, cells: Sequence[str]) -> bool:
         return False
     if name == "eye" and values.keys() <= EYE_WORDS.keys():
         return True
-    if name == "patient" and 1 < len(values) < values.total() and all(re.fullmatch(r"\D{1,8}\d+", v) for v in values):
+    if name == "patient" and 1 < len(values) < values.total() and all(re.fullmatch(_CODE_VALUE, v) for v in values):
         return True
     return bool(re.search(_LOOKS_LIKE[name], header))

@@ -73,7 +73,7 @@ def read_table(
         _settle_dates(path, rows, headers["date"], date_order)
     titles = [headers[name] or f"column {keys.index(name) + 1}" for name in unused]
     if titles:
-        _log.warning("%s: these columns are not used: %s.", path.name, ", ".join(_abridged(titles)))
+        _log.warning("%s: these columns are not used in the analysis: %s.", path.name, ", ".join(_abridged(titles)))
     return Table(rows, headers, titles)
 
 
