@@ -76,17 +76,23 @@ def read(path: Path, facts: Facts) -> tuple[Exam, str | None]:
             from oct_studio.formats.store import exam_file
 
             return exam_file.read(path)
-        source, number = split_item(path)
-        if number is None and (source / "DICOMDIR").is_file() and not items_in(source, facts):
-            source /= "DICOMDIR"
-        items = _remembered_items(source, facts, _stamp(source)) if number else items_in(source, facts)
-        if len(items) > 1 and number is None:
-            raise SeveralExams(item_paths(source, items))
-        if not items:
-            raise UserError("This folder holds no B-scans." if source.is_dir() else "It holds no OCT scan.")
-        if len(items) < (number or 1):
-            raise UserError(f"It holds only {len(items)} exams.")
-        return items[(number or 1) - 1].read(), None
+        return item_at(path, facts).read(), None
+
+
+def item_at(path: Path, facts: Facts) -> Item:
+    """The one exam that a path names, not yet decoded."""
+    source, number = split_item(path)
+    items = _remembered_items(source, facts, _stamp(source)) if number else items_in(source, facts)
+    if not items and (source / "DICOMDIR").is_file():
+        source /= "DICOMDIR"
+        items = items_in(source, facts)
+    if len(items) > 1 and number is None:
+        raise SeveralExams(item_paths(source, items))
+    if not items:
+        raise UserError("This folder holds no B-scans." if source.is_dir() else "It holds no OCT scan.")
+    if len(items) < (number or 1):
+        raise UserError(f"It holds only {len(items)} exams.")
+    return items[(number or 1) - 1]
 
 
 def expand(path: Path, facts: Facts = _NO_FACTS) -> list[Path]:

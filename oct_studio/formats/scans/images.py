@@ -2,8 +2,9 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -11,8 +12,11 @@ from oct_studio.core.errors import UserError, plain
 from oct_studio.core.exam import Exam, Scan
 from oct_studio.core.facts import Facts
 from oct_studio.core.limits import check_size
+from oct_studio.core.parsing import parse_fact
+from oct_studio.formats.scans import stated
 from oct_studio.formats.scans.arrays import as_exam
 from oct_studio.formats.scans.colour import bscan_grey, is_false_colour, to_grey
+from oct_studio.formats.scans.common import first_bytes
 from oct_studio.formats.scans.picture_export import bscan_panel
 
 if TYPE_CHECKING:
@@ -26,10 +30,43 @@ ToGrey = Callable[[np.ndarray], np.ndarray]
 
 def read(path: Path, facts: Facts) -> Exam:
     """A picture is a scan. One page of floating-point numbers, or one whose layer is given, may be a map."""
-    pages = read_pages(path, grey=bscan_grey)
-    if len(pages) == 1 and (pages.dtype.kind == "f" or facts.layer):
+    pages, scale = read_pages(path, grey=bscan_grey), _tiff_scale(path)
+    if scale and len(pages) == 1 and (layer := stated.noted(scale.note).get("layer")):
+        mm = (
+            count * step * stated.UM_PER[scale.unit] / 1000
+            for count, step in zip(pages.shape, scale.steps, strict=True)
+        )
+        _, height_mm, width_mm = (round(side, 6) for side in mm)
+        facts = replace(facts, size_mm=(width_mm, height_mm), layer=parse_fact("layer", layer))
+    if len(pages) == 1 and facts.size_mm and (pages.dtype.kind == "f" or facts.layer):
         return as_exam(pages[0], facts)
+    if scale:
+        return stated.exam_of(Scan.bare(pages), *scale)
     return Exam([Scan.bare(bscan_panel(pages))])
+
+
+class _Scale(NamedTuple):
+    """`steps` are in axis order."""
+
+    steps: tuple[float, float, float]
+    unit: str
+    note: str
+
+
+def _tiff_scale(path: Path) -> _Scale | None:
+    """ImageJ's calibration, if it is in a unit of the eye's size. Dots per inch are no scale."""
+    if not first_bytes(path).startswith(TIFF_MAGIC):
+        return None
+    import tifffile
+
+    with tifffile.TiffFile(path) as file:
+        metadata = file.imagej_metadata or (file.shaped_metadata or [{}])[0]
+        if metadata.get("unit") not in stated.UM_PER:
+            return None
+        width, height = (1 / count if count else 1.0 for count in file.pages.first.resolution)
+        return _Scale(
+            (float(metadata.get("spacing", 1)), height, width), metadata["unit"], str(metadata.get("Info", ""))
+        )
 
 
 def tiff_kind(path: Path) -> tuple[bool, bool]:

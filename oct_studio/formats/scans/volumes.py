@@ -13,12 +13,9 @@ from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam, Scan
 from oct_studio.core.facts import Facts
 from oct_studio.core.limits import check_size
-from oct_studio.core.parsing import parse_fact
-from oct_studio.formats.scans.common import depth_axis, described
+from oct_studio.formats.scans.common import depth_axis
+from oct_studio.formats.scans.stated import UM_PER, StatedFacts, exam_of
 
-#: What our own files note beside their spacing, as `name=value` words.
-_NOTED = ("eye", "pattern", "first_bscan", "circle_order")
-_UM_PER = {"meter": 1e6, "mm": 1e3, "micron": 1.0, "microns": 1.0, "um": 1.0}
 _META_TYPES = {
     **{"UCHAR": "u1", "CHAR": "i1", "USHORT": "u2", "SHORT": "i2"},
     **{"UINT": "u4", "INT": "i4", "FLOAT": "f4", "DOUBLE": "f8"},
@@ -38,13 +35,7 @@ def _exam(array: np.ndarray, spacing: Any, unit: str | None, note: str = "") -> 
     order = {0: (1, 0, 2), 1: (0, 1, 2), 2: (0, 2, 1)}[depth_axis(array, 1)]
     pixels = np.array(array.transpose(order), array.dtype.newbyteorder("="), order="C")
     steps = [steps[axis] for axis in order]
-    # No OCT pixel is 0.1 mm deep, so such a number is in µm whatever the header says. 1 is a placeholder.
-    guessed = 0.1 <= steps[1] != 1 and unit in (None, "mm")
-    per_unit = 1.0 if guessed else _UM_PER[unit or "mm"]
-    names = "bscan_um", "axial_um", "lateral_um"
-    facts: dict[str, Any] = {n: step * per_unit for n, step in zip(names, steps, strict=True) if 0 < step != 1}
-    facts |= {name: parse_fact(name, value) for name, value in re.findall(r"(\w+)=(\w+)", note) if name in _NOTED}
-    return described(Scan.bare(pixels), None, names if guessed else (), **facts)
+    return exam_of(Scan.bare(pixels), steps, unit, note)
 
 
 def _open_nifti(path: Path) -> Any:
@@ -81,7 +72,7 @@ def read_nrrd(path: Path) -> Exam:
     directions = header.get("space directions")
     spacing = header.get("spacings", np.ones(3)) if directions is None else np.linalg.norm(directions, axis=1)
     unit = header.get("space units", header.get("units", [None]))[0]
-    return _exam(array, np.nan_to_num(spacing, nan=1), unit if unit in _UM_PER else None, header.get("content", ""))
+    return _exam(array, np.nan_to_num(spacing, nan=1), unit if unit in UM_PER else None, header.get("content", ""))
 
 
 def _beside(path: Path, name: str) -> Path:
@@ -117,25 +108,25 @@ def _axes_mm(facts: Facts) -> np.ndarray:
     return np.diag([lateral, axial, between if facts.first_bscan == "inferior" else -between])
 
 
-def _note(facts: Facts) -> str:
-    return " ".join(f"{name}={value}" for name, value in facts.known.items() if name in _NOTED)
-
-
-def write_nifti(volume: np.ndarray, facts: Facts, file: BinaryIO, compress: bool) -> None:
+def write_nifti(
+    volume: np.ndarray, facts: Facts, file: BinaryIO, compress: bool, assumed: tuple[str, ...] = ()
+) -> None:
     import nibabel
 
     affine = np.eye(4)
     affine[:3, :3] = np.diag([-1, -1, 1]) @ _axes_mm(facts).T  # NIfTI's axes are right, anterior, superior.
     image = nibabel.Nifti1Image(volume.T, affine, dtype=volume.dtype)
     image.header.set_xyzt_units("mm")
-    image.header["descrip"] = _note(facts)
+    image.header["descrip"] = StatedFacts(facts, assumed).note
     file.write(gzip.compress(image.to_bytes(), 1, mtime=0) if compress else image.to_bytes())
 
 
-def write_nrrd(volume: np.ndarray, facts: Facts, file: BinaryIO) -> None:
+def write_nrrd(volume: np.ndarray, facts: Facts, file: BinaryIO, assumed: tuple[str, ...] = ()) -> None:
     import nrrd
 
     header = {"space": "left-posterior-superior", "space directions": _axes_mm(facts), "space units": ["mm"] * 3}
     content = io.BytesIO()
-    nrrd.write(content, volume, {**header, "content": _note(facts)}, compression_level=1, index_order="C")
+    nrrd.write(
+        content, volume, {**header, "content": StatedFacts(facts, assumed).note}, compression_level=1, index_order="C"
+    )
     file.write(content.getbuffer())

@@ -85,6 +85,13 @@ def items(files: list[Path], facts: Facts, nearby: list[Neighbour] | None = None
     return scans + others
 
 
+def instances_of(item: Item) -> list[Instance]:
+    """The files that hold an exam's scan or map, without copies, localizer or lines. Another format has none."""
+    instances = [Instance.read(file.path) for file in neighbours.among(item.files)]
+    own = [one for one in instances if _is_scan(one) or _sop_class(one) == uid.OphthalmicThicknessMapStorage]
+    return list({instance.uid: instance for instance in own}.values())
+
+
 def _refuse(reason: str) -> NoReturn:
     raise UserError(reason)
 

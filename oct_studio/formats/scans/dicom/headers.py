@@ -9,9 +9,14 @@ from typing import Any
 
 import pydicom
 from pydicom.dataset import Dataset
+from pydicom.sr.coding import Code
 
 from oct_studio.core.exam import Details
 from oct_studio.formats.scans.common import details
+
+#: The maker that our own files name. They name the device that took the scan as contributing equipment.
+OUR_NAME = "OCT Studio"
+ACQUISITION_EQUIPMENT = Code("109101", "DCM", "Acquisition Equipment")
 
 
 @dataclass(frozen=True)
@@ -37,12 +42,16 @@ class Instance:
     def frame(self, index: int = 0) -> "Frame":
         own = self.header.get("PerFrameFunctionalGroupsSequence") or []
         shared = self.header.get("SharedFunctionalGroupsSequence") or []
-        return Frame(self.header, own[index] if index < len(own) else Dataset(), shared[0] if shared else Dataset())
+        groups = own[index] if index < len(own) else Dataset(), shared[0] if shared else Dataset()
+        return Frame(self.header, index + 1, *groups)
 
 
 @dataclass(frozen=True)
 class Frame:
+    """A file's frame, by its number from 1, with its own and the shared functional groups."""
+
     header: Dataset
+    number: int
     own: Dataset
     shared: Dataset = field(repr=False)
 
@@ -78,7 +87,10 @@ def details_of(frame: Frame) -> Details:
     # The content date of a derived file is the day on which it was converted.
     content = () if "DERIVED" in (header.get("ImageType") or ()) else ("ContentDate",)
     examined = date("AcquisitionDateTime", "AcquisitionDate", "StudyDate", *content)
-    device = " ".join(str(header.get(name) or "") for name in ("Manufacturer", "ManufacturerModelName")).strip()
+    equipment = header
+    if header.get("Manufacturer") == OUR_NAME:
+        equipment = (header.get("ContributingEquipmentSequence") or [Dataset()])[0]
+    device = " ".join(str(equipment.get(name) or "") for name in ("Manufacturer", "ManufacturerModelName")).strip()
     years = str(header.get("PatientAge") or "")
     age = int(years[:3]) if years[:3].isdigit() and years[3:] == "Y" else None
     return details(device or None, eye_of(frame), header.get("PatientID"), examined, date("PatientBirthDate"), age)

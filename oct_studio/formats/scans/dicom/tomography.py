@@ -9,16 +9,12 @@ import numpy as np
 
 from oct_studio.core.errors import UserError, plain
 from oct_studio.core.exam import Details, Exam, Scan
-from oct_studio.core.geometry import Origin
 from oct_studio.core.labels import Source
 from oct_studio.core.limits import check_size
 from oct_studio.formats.scans.colour import to_grey
 from oct_studio.formats.scans.common import add_device_lines, described
-from oct_studio.formats.scans.dicom import geometry, headers, height_map, pixels
-from oct_studio.formats.scans.dicom.headers import Frame, Instance
-
-#: The maker that our own files name, and how they list what was only assumed, in their Image Comments.
-OUR_NAME, ASSUMED_PREFIX = "OCT Studio", "Assumed:"
+from oct_studio.formats.scans.dicom import comments, geometry, headers, height_map, pixels
+from oct_studio.formats.scans.dicom.headers import OUR_NAME, Frame, Instance
 
 
 def localizer_uid(instance: Instance) -> str:
@@ -32,37 +28,49 @@ def read(instances: list[Instance], localizer: Path | None, height_maps: list[Pa
     check_size((sum(instance.shape[0] for instance in instances), depth, ascans), 2)
     parts = [pixels.read(instance) for instance in instances]
     volume = parts[0] if len(parts) == 1 else np.concatenate(parts)
-    frames = [instance.frame(index) for instance in instances for index in range(instance.shape[0])]
-    about, kept = _details(frames), list(range(len(frames)))
+    frames = _frames(instances)
+    about, repeats = _details(frames), _repeats(frames)
+    kept = [same[0] for same in repeats]
+    if kept != list(range(len(frames))):
+        means = (volume[same].mean(axis=0, dtype=np.float32) for same in repeats)
+        volume = np.stack([mean.round().astype(volume.dtype) for mean in means])
+    if len(kept) < len(frames):
+        about = replace(about, notes=(f"Its {len(frames)} frames are averaged at {len(kept)} positions.",))
 
     if points := geometry.locations(frames):
         picture, picture_um = _read_localizer(localizer)
         placed, aspect = geometry.placed(frames, points, ascans, picture_um)
         exam = Exam([Scan(volume, placed)], about, None if picture is None else _stretched(picture, aspect))
     else:
-        if (distances := geometry.distances_mm(frames)) is None:
-            numbers = [_place(instance)[1] for instance in instances]
-            if any(after - before != 1 for before, after in itertools.pairwise(numbers)):
-                raise UserError("Frames of this DICOM series are missing or repeated, and it gives no positions.")
-        elif not (np.diff(distances) > 0).all():
-            volume, kept = _by_position(volume, distances)
-            if len(kept) < len(frames):
-                about = replace(about, notes=(f"Its {len(frames)} frames are averaged at {len(kept)} positions.",))
+        numbers = [_place(instance)[1] for instance in instances]
+        if geometry.distances_mm(frames) is None and any(b - a != 1 for a, b in itertools.pairwise(numbers)):
+            raise UserError("Frames of this DICOM series are missing or repeated, and it gives no positions.")
         laid_out, facts = geometry.unplaced([frames[index] for index in kept], ascans)
         exam = described(Scan(volume, laid_out), about, ("first_bscan",), **facts)
 
-    frame_ids = [(instance.uid, number) for instance in instances for number in range(1, instance.shape[0] + 1)]
+    frame_ids = [(str(frame.header.get("SOPInstanceUID")), frame.number) for frame in frames]
     for path in height_maps:
         _add_height_map(exam, path, frame_ids, kept)
-    _mark_assumed(exam.scans[0], str(instances[0].header.get("ImageComments") or ""))
+    comments.apply(exam, instances[0].header)
     return exam
 
 
-def _by_position(volume: np.ndarray, distances: np.ndarray) -> tuple[np.ndarray, list[int]]:
-    """The mean of the frames at each position, in order, and the first frame of each."""
-    repeats = [np.flatnonzero(distances == distance) for distance in np.unique(distances)]
-    means = [volume[same].mean(axis=0, dtype=np.float32).round().astype(volume.dtype) for same in repeats]
-    return np.stack(means), [int(same[0]) for same in repeats]
+def bscan_frames(instances: list[Instance]) -> list[Frame]:
+    """The frame of each B-scan that `read` gives, or the first of those that it averages."""
+    frames = _frames(sorted(instances, key=_place))
+    return [frames[same[0]] for same in _repeats(frames)]
+
+
+def _frames(instances: list[Instance]) -> list[Frame]:
+    return [instance.frame(index) for instance in instances for index in range(instance.shape[0])]
+
+
+def _repeats(frames: list[Frame]) -> list[list[int]]:
+    """The frames at each position of a stack, in order. Frames on a localizer are left as they are."""
+    distances = None if frames[0].group(geometry.LOCATION) else geometry.distances_mm(frames)
+    if distances is None:
+        return [[index] for index in range(len(frames))]
+    return [np.flatnonzero(distances == distance).tolist() for distance in np.unique(distances)]
 
 
 def _add_height_map(exam: Exam, path: Path, frame_ids: list[height_map.FrameId], kept: list[int]) -> None:
@@ -77,14 +85,6 @@ def _add_height_map(exam: Exam, path: Path, frame_ids: list[height_map.FrameId],
         return
     maker = str(instance.header.get("Manufacturer") or "the device")
     add_device_lines(scan, lines, maker, Source.IMPORTED if maker == OUR_NAME else Source.DEVICE)
-
-
-def _mark_assumed(scan: Scan, comments: str) -> None:
-    if comments.startswith(ASSUMED_PREFIX):
-        assumed = comments.removeprefix(ASSUMED_PREFIX).split()
-        origins = scan.geometry.origins
-        stated: dict[str, Origin] = {name: "assumed" if name in assumed else "read" for name in origins}
-        scan.geometry = replace(scan.geometry, origins=stated)
 
 
 def _place(instance: Instance) -> tuple[int, int]:
@@ -110,7 +110,8 @@ def _read_localizer(path: Path | None) -> tuple[np.ndarray | None, tuple[float, 
             picture = Scan.bare(pixels.read(instance, to_grey)).grey(0)
             spacing = instance.frame().get("PixelMeasuresSequence", "PixelSpacing") or (0, 0)
             height, width = (1000 * float(mm) for mm in spacing)
-            return picture, (width, height) if min(width, height) > 1 and max(width, height) < 500 else None
+            is_scaled = min(width, height) > 1 and max(width, height) < 500
+            return picture if picture.any() else None, (width, height) if is_scaled else None
     return None, None
 
 

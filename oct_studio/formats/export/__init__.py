@@ -1,0 +1,1 @@
+"""Write scans, labels and reports for other programs and for clinics' archives."""
