@@ -32,7 +32,8 @@ _MAX_SECONDS, _MAX_BYTES = 1, 200 * 2**20
 
 @pytest.fixture(scope="module")
 def samples(tmp_path_factory):
-    folder, ilm = tmp_path_factory.mktemp("samples"), np.full((4, 10), 5.0)
+    folder, ilm = tmp_path_factory.mktemp("samples") / "no sibling of a test", np.full((4, 10), 5.0)
+    folder.mkdir()
     ends = [(0.2, 0.1, 0.2, 0.25), *((0.1, y, 0.2, 0.2) for y in (0.1, 0.12, 0.14))]
     vol = vol_bytes(pixels=PIXELS / 255, ends_mm=ends, pattern=6, lines=np.stack([ilm, ilm + 7, ilm + 3], axis=1))
     square = bytearray(vol[:2048] + bytes(900) + vol[2048 + 1200 :])

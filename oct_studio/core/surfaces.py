@@ -60,23 +60,42 @@ def fill(surfaces: np.ndarray, depth: int, out: np.ndarray | None = None) -> np.
 
 
 def fill_partial(surfaces: np.ndarray, depth: int) -> np.ndarray:
-    """One B-scan's labels from surfaces `(7, ascan)` of which some are unknown.
+    """Labels `(..., depth, ascan)` from surfaces `(..., 7, ascan)` of which some are unknown.
 
     Between two known surfaces that hold several tissues, only the row that touches each surface is
     labelled. `trace` then finds the known surfaces again, and no others.
     """
-    edges = np.rint(surfaces)
-    rows = np.arange(depth)[:, None]
-    low = np.full((depth, surfaces.shape[1]), Tissue.VITREOUS, np.uint8)
-    high = np.full_like(low, Tissue.NOISE)
-    for tissue, edge in zip(SURFACES, edges, strict=True):
-        low[rows >= edge] = tissue
-    for tissue, edge in zip(SURFACES[::-1], edges[::-1], strict=True):
-        high[rows < edge] = tissue - 1
-    first = (rows == edges[:, None]).any(axis=0)
-    last = (rows == edges[:, None] - 1).any(axis=0)
-    labels = np.where((low == high) | first, low, np.where(last, high, 0))
-    return np.where(low <= high, labels, 0).astype(np.uint8)
+    stack = surfaces.reshape(-1, *surfaces.shape[-2:])
+    is_known, (bscans, _, ascans) = ~np.isnan(stack), stack.shape
+    edges = np.rint(np.nan_to_num(stack).clip(-3, depth + 3)).astype(np.int16)
+    used = np.flatnonzero(is_known.any(axis=(0, 2))).tolist()
+    # An unknown surface is never above a row, and never below one.
+    tops, bottoms = np.where(is_known, edges, np.int16(2**15 - 1)), np.where(is_known, edges, np.int16(-9))
+
+    def labels_at(rows: np.ndarray) -> np.ndarray:
+        low, deeper = np.zeros((2, *rows.shape), np.uint8)
+        is_first, is_last = np.zeros((2, *rows.shape), bool)
+        for surface in used:
+            np.maximum(low, (rows >= tops[:, surface]) * np.uint8(surface + 1), out=low)
+            np.maximum(deeper, (rows < bottoms[:, surface]) * np.uint8(len(SURFACES) - surface), out=deeper)
+            is_first |= rows == tops[:, surface]
+            is_last |= rows + 1 == tops[:, surface]
+        low, high = low + np.uint8(Tissue.VITREOUS), np.uint8(Tissue.NOISE) - deeper
+        is_first |= low == high
+        return (low * is_first + high * (is_last & ~is_first)) * (low <= high)
+
+    # A label changes only beside a surface, so write the changes there and add them up down each A-scan.
+    labels = np.zeros((bscans, depth, ascans), np.uint8)
+    tops_of_ascans = np.arange(bscans)[:, None] * depth * ascans + np.arange(ascans)
+    for surface in used:
+        rows = (edges[:, surface] + np.arange(-2, 2, dtype=np.int16)[:, None, None]).clip(0, depth - 1)
+        values = labels_at(rows)
+        places = tops_of_ascans + np.where(rows[1:] > rows[:-1], rows[1:], 0).astype(np.intp) * ascans
+        labels.reshape(-1)[places] = values[1:] - values[:-1]
+    labels[:, 0] = labels_at(np.zeros((bscans, ascans), np.int16))
+    for row in range(1, depth):
+        labels[:, row] += labels[:, row - 1]
+    return labels.reshape(*surfaces.shape[:-2], depth, ascans)
 
 
 def possible_tissues(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

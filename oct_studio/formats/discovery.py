@@ -86,7 +86,7 @@ def _walk(top: Path, facts: Facts) -> tuple[Listing, set[Path]]:
             paths = [items[0].own_path]
         listing.exams.extend([*whole, *paths])
         taken = set(whole)
-        loose += [file for file in files if file not in taken and file.name.partition(".")[0] not in stems]
+        loose += [file for file in files if file not in taken and file.stem not in stems]
     for path in loose:
         if path not in parts:
             _skip(path, listing)

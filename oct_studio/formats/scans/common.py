@@ -90,7 +90,7 @@ def add_device_lines(scan: Scan, lines: np.ndarray, maker: str, source: Source =
     is_known = (lines > 0) & (lines < depth)
     if is_known.any():
         note = "The lines that the device drew." if source == Source.DEVICE else "Lines from a DICOM height map."
-        volume = np.stack([surfaces.fill_partial(known, depth) for known in np.where(is_known, lines, np.nan)])
+        volume = surfaces.fill_partial(np.where(is_known, lines, np.nan), depth)
         labels = LabelSet.of(volume, source, maker, note)
         labels.source[~is_known.any(axis=1)] = Source.NONE
         name = "Device" if source == Source.DEVICE else "Imported"

@@ -1,6 +1,7 @@
 """DICOM headers: their frames' attributes, and whose eye they are of."""
 
 import datetime
+import io
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,6 +20,22 @@ OUR_NAME = "OCT Studio"
 ACQUISITION_EQUIPMENT = Code("109101", "DCM", "Acquisition Equipment")
 
 
+class _BoundedFile(io.BufferedReader):
+    """Python sets aside all the memory that a read asks for, and a damaged length may ask for 4 GB."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(io.FileIO(path))
+        self._size = path.stat().st_size
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        return super().read(size and min(size, self._size))
+
+
+def read_file(path: Path, **options: Any) -> Dataset:
+    with _BoundedFile(path) as file, warnings.catch_warnings(action="ignore"):
+        return pydicom.dcmread(file, **options)
+
+
 @dataclass(frozen=True)
 class Instance:
     """One file, without its pixels."""
@@ -28,8 +45,7 @@ class Instance:
 
     @classmethod
     def read(cls, path: Path) -> "Instance":
-        with warnings.catch_warnings(action="ignore"):
-            return cls(path, pydicom.dcmread(path, stop_before_pixels=True))
+        return cls(path, read_file(path, stop_before_pixels=True))
 
     @property
     def uid(self) -> str:

@@ -13,7 +13,7 @@ from oct_studio.core.errors import UserError, plain
 from oct_studio.core.limits import check_size
 from oct_studio.formats.scans import jpeg
 from oct_studio.formats.scans.colour import bscan_grey
-from oct_studio.formats.scans.dicom.headers import Instance
+from oct_studio.formats.scans.dicom.headers import Instance, read_file
 from oct_studio.formats.scans.images import ToGrey
 
 _JPEG_SYNTAXES = (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
@@ -45,20 +45,19 @@ def _decode(instance: Instance) -> np.ndarray:
     header, samples = instance.header, instance.header.get("SamplesPerPixel", 1)
     shape = (*instance.shape, samples) if samples > 1 else instance.shape
     syntax, bits = header.file_meta.TransferSyntaxUID, header.BitsAllocated
-    whole = pydicom.dcmread(instance.path, defer_size=1024)
-    is_unsigned = "PixelData" in whole and bits in (8, 16) and not header.get("PixelRepresentation")
+    is_unsigned = bits in (8, 16) and not header.get("PixelRepresentation")
     if syntax in _JPEG_SYNTAXES and is_unsigned:
-        frames = list(generate_frames(whole.PixelData, number_of_frames=shape[0]))
+        frames = list(generate_frames(read_file(instance.path).PixelData, number_of_frames=shape[0]))
         if len(frames) != shape[0]:
             raise ValueError(f"it has {len(frames)} of its {shape[0]} frames")
         return jpeg.decode_all(frames, shape[1:]).astype(f"u{bits // 8}", copy=False)
     count, file_bytes = math.prod(shape), instance.path.stat().st_size
     if syntax in _PLAIN_SYNTAXES and is_unsigned and samples == 1 and header.BitsStored == bits:
         # Straight from the file into the array, which saves pydicom's two copies.
-        element: Any = whole.get_item("PixelData", keep_deferred=True)
-        if min(element.length, file_bytes - element.value_tell) < count * bits // 8:
+        element: Any = read_file(instance.path, defer_size=0).get_item("PixelData", keep_deferred=True)
+        if element is None or min(element.length, file_bytes - element.value_tell) < count * bits // 8:
             raise ValueError("the file is cut short")
         return np.fromfile(instance.path, f"<u{bits // 8}", count, offset=element.value_tell).reshape(shape)
     if file_bytes * (_MAX_PACKING if syntax.is_compressed or syntax.is_deflated else 1) < count * bits // 8:
         raise ValueError("the file is cut short")
-    return whole.pixel_array.reshape(shape)
+    return read_file(instance.path).pixel_array.reshape(shape)
