@@ -109,13 +109,14 @@ class Clicker:
     def run(self, feature):
         """Work-up and report are pages that draw themselves, and the rest are buttons."""
         page = {"measure": "Work-up", "report": "Report"}.get(feature)
-        panel, settled = self.window.plugin_panels.get(feature), []
+        command = None if page else self.window.commands[self.window.plugin_panels[feature].plugin.title][1]
+        settled = []
 
         def done():  # Timers chain one step to the next, so it must stay idle for a few turns.
             settled.append(self.is_idle())
             return settled[-4:] == [True] * 4
 
-        return self.until(lambda: self.window.pages.turn_to(page) if page else self.window.run_plugin(panel), done)
+        return self.until(lambda: self.window.pages.turn_to(page) if page else command.trigger(), done)
 
 
 def show(name, *cells):

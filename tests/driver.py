@@ -3,7 +3,7 @@
 from PySide6.QtCore import QPointF, Qt, QTimer
 from PySide6.QtGui import QKeySequence
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QToolBar
+from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QToolButton
 
 from oct_studio.gui.app import show_window
 
@@ -40,7 +40,8 @@ class Driver:
         QTest.mouseClick(widget, LEFT)
 
     def toolbar(self, title):
-        self.click(self.window.findChild(QToolBar).widgetForAction(self.window.commands[title][1]))
+        buttons = self.window.commands[title][1].associatedObjects()
+        self.click(next(button for button in buttons if isinstance(button, QToolButton)))
 
     def drag(self, *points, view=None, button=LEFT, release=True):
         """Through points in the view's own coordinates."""

@@ -1,6 +1,6 @@
 """The window's side of `plugin.host.Host`, which documents each member."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,10 +31,10 @@ class WindowHost:
         files: Files,
         jobs: Jobs,
         worklist: Cohort,
-        panel: Callable[[str], Any],
+        panels: Mapping[str, Any],
     ) -> None:
         self._session, self._analysis, self._files, self._worklist = session, analysis, files, worklist
-        self.jobs, self.panel = jobs, panel
+        self.jobs, self.panel = jobs, panels.__getitem__
         self.replaced, self.edited, self.moved = session.replaced, session.edited, session.moved
         self.measured, self.worklist_changed = analysis.updated, worklist.updated
         self.revise, self.keep, self.ask_where = session.revise, session.keep, files.ask_where

@@ -1,13 +1,18 @@
 """The tabs across the centre of the window: the scan's views, and the pages that plugins add."""
 
+from functools import partial
+
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QStackedWidget, QTabBar, QWidget
+from PySide6.QtWidgets import QMenu, QStackedWidget, QTabBar, QWidget
 
 from oct_studio.core.errors import plain
-from oct_studio.gui.widgets import column, label
+from oct_studio.gui.widgets import button, column, holding, label, row
 from oct_studio.plugin.host import Host
 from oct_studio.plugin.registry import SCAN_PAGE, plugins
+
+#: The pages of a plugin whose `order` is lower come before the Scan page.
+_SCAN_ORDER = 10
 
 
 class Page(QWidget):
@@ -45,28 +50,43 @@ class Page(QWidget):
 
 
 class Pages(QWidget):
+    """Pages come in their plugins' `order`. Those for research have no tab until they are chosen from a menu."""
+
     changed = Signal(str)
 
     def __init__(self, host: Host, scan_page: QWidget) -> None:
         super().__init__()
         self._host, self._built = host, {SCAN_PAGE: scan_page}
-        # The pages of plugins that work on the scan's own page are for upkeep, and come last.
-        ordered = sorted(plugins().values(), key=lambda plugin: plugin.beside == SCAN_PAGE)
-        self._owners = {title: plugin for plugin in ordered for title in plugin.pages}
-        self.titles = list(dict.fromkeys([SCAN_PAGE, *self._owners]))
+        self._owners = {title: plugin for plugin in plugins().values() for title in plugin.pages}
+        ranks = {title: (plugin.research_pages, plugin.order) for title, plugin in self._owners.items()}
+        ranks = {SCAN_PAGE: (False, _SCAN_ORDER), **ranks}
+        self.titles = sorted(ranks, key=ranks.__getitem__)
+        self._research = [title for title in self.titles if ranks[title][0]]
         self.tabs, self._stack = QTabBar(expanding=False, drawBase=False), QStackedWidget()
         self.tabs.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        menu = QMenu(self)
         for title in self.titles:
-            self.tabs.addTab(title.replace("&", "&&"))
+            self.tabs.setTabVisible(self.tabs.addTab(title.replace("&", "&&")), title not in self._research)
+            if title in self._research:
+                menu.addAction(title.replace("&", "&&"), partial(self.turn_to, title))
+        self.tabs.setCurrentIndex(self.titles.index(SCAN_PAGE))
+        self.research_button = button("Research tools", lambda: None, "menu")
+        self.research_button.setMenu(menu)
+        self.bar = holding(row(self.tabs, None, self.research_button))
+        self.bar.setObjectName("pages")
+        self.research_button.setHidden(menu.isEmpty())
         self._stack.addWidget(scan_page)
         self.tabs.currentChanged.connect(self._chosen)
-        self.setLayout(column(self.tabs, self._stack, spacing=0))
+        self.setLayout(column(self.bar, self._stack, spacing=0))
 
     @property
     def title(self) -> str:
         return self.titles[self.tabs.currentIndex()]
 
     def turn_to(self, title: str) -> QWidget:
+        """Show a page, and return it. A research page keeps its tab from then on."""
+        self.tabs.setTabVisible(self.titles.index(title), True)
+        self.tabs.updateGeometry()
         self.tabs.setCurrentIndex(self.titles.index(title))
         return self._built[title]
 

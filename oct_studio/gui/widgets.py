@@ -1,5 +1,6 @@
 """Small pieces that the panels share."""
 
+import html
 from collections.abc import Callable
 
 from PySide6.QtCore import Qt, QTimer
@@ -26,6 +27,11 @@ def label(text: str = "", style: str = "", wrap: bool = False) -> QLabel:
     made = QLabel(text, textFormat=Qt.TextFormat.PlainText, wordWrap=wrap)
     made.setObjectName(style)
     return made
+
+
+def plain_tip(text: str) -> str:
+    """A tooltip that wraps, and never reads its text as markup."""
+    return f"<p>{html.escape(text)}</p>" if text else ""
 
 
 def button(text: str, clicked: Callable[[], object], style: str = "") -> QPushButton:
@@ -77,6 +83,13 @@ def column(*parts: QWidget | QLayout | None, margin: int = 0, spacing: int = 6) 
     return _fill(QVBoxLayout(), parts, margin, spacing)
 
 
+def keeping_room(widget: QWidget) -> None:
+    """Have a widget keep its room while it is hidden, so that nothing moves under the mouse when it appears."""
+    policy = widget.sizePolicy()
+    policy.setRetainSizeWhenHidden(True)
+    widget.setSizePolicy(policy)
+
+
 def holding(layout: QLayout) -> QWidget:
     widget = QWidget()
     widget.setLayout(layout)
@@ -108,6 +121,7 @@ class Tabs(QWidget):
     def __init__(self, parts: dict[str, QWidget]) -> None:
         super().__init__()
         self._parts, self.bar = parts, QTabBar(drawBase=False)
+        self.bar.setObjectName("side")
         self.bar.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         for title in parts:
             self.bar.addTab(title)

@@ -74,7 +74,7 @@ class Workspace(QSplitter):
         map_pane = _pane(self.map, label("THICKNESS", "heading"), None, self.map_tissue)
         profile_pane = _pane(self.profile, self.profile.measures, None, self.profile.caption)
         self._slices = _split(Qt.Orientation.Horizontal, {bscan_pane: 70, self._cross_pane: 28, self._three_d_pane: 66})
-        below = _split(Qt.Orientation.Horizontal, {self._fundus_pane: 27, map_pane: 33, profile_pane: 40})
+        below = _split(Qt.Orientation.Horizontal, {self._fundus_pane: 25, map_pane: 31, profile_pane: 44})
         _split(Qt.Orientation.Vertical, {self._slices: 61, below: 39}, self)
 
         session.replaced.connect(self._arrange)

@@ -37,7 +37,8 @@ class Plugin:
     `training_options` names a dataclass, whose fields become flags of `oct-studio train` for this plugin's trainer.
     `batch` says whether the worklist offers to run it on all exams.
     `format` is that of the files that it writes to a folder, unless another is asked for.
-    `pages` are tabs of the window, by title, and `beside` is the page that the panel stands beside. `commands`
+    `pages` are tabs of the window, by title, and `beside` is the page that the panel stands beside.
+    `research_pages` are reached through the Research tools menu, so as not to crowd a clinician's. `commands`
     are its own, by name: each has a `summary`, and a `function` that takes a parser and returns a `Run`.
     """
 
@@ -62,6 +63,7 @@ class Plugin:
     format: str = "h5"
     beside: str = SCAN_PAGE
     pages: dict[str, str] = field(default_factory=dict)
+    research_pages: bool = False
     commands: dict[str, dict[str, str]] = field(default_factory=dict)
 
     def load(self, reference: str) -> Any:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QComboBox, QGridLayout, QSizePolicy, QWidget
 
 from oct_studio.core.facts import facts_of, origins_of
@@ -15,10 +14,9 @@ class ExamPanel(QWidget):
     def __init__(self, session: Session, edit_details: Callable[[], None]) -> None:
         super().__init__()
         self._session = session
-        self._name, self._about = label(style="title", wrap=True), label(style="muted", wrap=True)
+        self._name, self._about = label(wrap=True), label(style="muted", wrap=True)
         self._name.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-        self.badge = label("SIMULATED EYE", "badge")
-        self.badge.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self._notes = label(style="caution", wrap=True)
         self.scans = QComboBox()
         self.scans.activated.connect(session.show_scan)
         table = QGridLayout()
@@ -33,7 +31,7 @@ class ExamPanel(QWidget):
             for part, cell in zip(self.rows[name], (0, 1, 1, 2), strict=True):
                 table.addWidget(part, place, cell)
         self._edit = button("Edit details…", edit_details)
-        self.setLayout(column(self._name, self.badge, self._about, self.scans, table, self._edit))
+        self.setLayout(column(self._name, self._about, self.scans, table, self._notes, self._edit))
         session.replaced.connect(self.refresh)
         self.refresh()
 
@@ -45,16 +43,15 @@ class ExamPanel(QWidget):
         exam = document.exam
         facts, origins, missing = facts_of(exam), origins_of(exam), lacking(exam)
         self._name.setText(document.path.name)
-        self.badge.setVisible(exam.details.simulated)
+        self._notes.setText(" ".join(exam.details.notes))
+        self._notes.setVisible(bool(exam.details.notes))
         shape = scan.shape if scan else exam.maps[0].values.shape
         kind = (
             " and ".join(dict.fromkeys([scan.geometry.pattern, *["circle"] * bool(scan.geometry.circles)]))
             if scan
             else "map"
         )
-        self._about.setText(
-            "\n".join(filter(None, [exam.details.device, f"{kind.capitalize()}, {' × '.join(map(str, shape))}"]))
-        )
+        self._about.setText("\n".join(filter(None, [f"{kind.capitalize()}, {' × '.join(map(str, shape))}"])))
         self.scans.clear()
         self.scans.addItems(
             [f"Scan {i + 1}: {s.geometry.pattern}, {s.shape[0]} B-scans" for i, s in enumerate(exam.scans)]

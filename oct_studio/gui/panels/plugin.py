@@ -18,15 +18,22 @@ from PySide6.QtWidgets import (
 
 from oct_studio.gui import theme
 from oct_studio.gui.sheets import show_text
-from oct_studio.gui.widgets import button, column, holding, icon_button, label, row
+from oct_studio.gui.widgets import button, column, holding, icon_button, keeping_room, label, row
 from oct_studio.learn.cards import all_models, model_folder, read_card
+from oct_studio.pipeline.prepare import SEGMENTER
 from oct_studio.plugin.host import Host, Jobs
 from oct_studio.plugin.parameters import Parameter, parameters_of
 from oct_studio.plugin.registry import SCAN_PAGE, Plugin, plugins
 
 
 class PluginPanel(QWidget):
-    """`body` is the panel's column, and `form` holds the `options`, which are folded away at first."""
+    """A button that runs the plugin, its progress, and a form of its parameters.
+
+    Attributes:
+        host: The window.
+        body: The panel's column. A subclass adds its own widgets here.
+        form: The layout of the `options`, which are folded away at first.
+    """
 
     #: The user changed an option.
     options_changed = Signal()
@@ -56,12 +63,13 @@ class PluginPanel(QWidget):
         self.options_button = icon_button(
             "mdi6.tune", "Options", lambda: self.options.setVisible(self.options.isHidden())
         )
-        self.cancel_button = button("Cancel", lambda: jobs.cancel(plugin.id))
+        self.cancel_button = icon_button("mdi6.stop-circle-outline", "Cancel (Esc)", lambda: jobs.cancel(plugin.id))
         self.progress = QProgressBar(textVisible=False, maximum=1000)
         self.status = label(style="muted", wrap=True)
-        top, running = row(self.run_button, self.options_button), row(self.progress, self.cancel_button)
-        self.body = column(top, running, self.status, self.options)
-        self.setLayout(self.body)
+        keeping_room(self.progress)
+        top = column(row(self.run_button, self.options_button, self.cancel_button), self.progress, spacing=2)
+        self.body = column(top, self.options)
+        self.setLayout(column(self.body, self.status))
         jobs.started.connect(self._refresh)
         jobs.progressed.connect(self._progressed)
         jobs.ended.connect(self._ended)
@@ -70,6 +78,7 @@ class PluginPanel(QWidget):
 
     @property
     def values(self) -> dict[str, Any]:
+        """The options as they are set, by parameter name."""
         return {name: value() for name, value in self._values.items()}
 
     def _entry(self, parameter: Parameter) -> QWidget:
@@ -116,6 +125,7 @@ class PluginPanel(QWidget):
                 self._model.addItem(card.name, str(folder))
 
     def choose_model(self, folder: str) -> None:
+        """Add the model in this folder to the list, and choose it."""
         self._model.addItem(Path(folder).name, folder)
         self._model.setCurrentIndex(self._model.count() - 1)
 
@@ -128,16 +138,22 @@ class PluginPanel(QWidget):
             show_text(self, "Model card", read_card(model_folder(self.plugin.id, self._model.currentData())).as_text())
 
     def run(self) -> None:
+        """What the panel's button and the plugin's shortcut do."""
         self.jobs.start(self.plugin, self.values)
 
     def say(self, message: str) -> None:
+        """Show a line at the foot of the panel. Segment's goes to the status bar, since tabs stand under it."""
         self.status.setText(message or self._idle)
-        self.status.setVisible(bool(self.status.text()))
+        self.status.setVisible(bool(self.status.text()) and self.plugin.id != SEGMENTER)
+        if message and self.plugin.id == SEGMENTER:
+            self.host.hint(message)
 
     def _refresh(self) -> None:
+        is_running = self.jobs.is_running(self.plugin.id)
         self.run_button.setEnabled(self.jobs.can_start(self.plugin.id) and self.host.exam is not None)
+        self.options_button.setVisible(not is_running and self.form.rowCount() > 0)
         for part in (self.progress, self.cancel_button):
-            part.setVisible(self.jobs.is_running(self.plugin.id))
+            part.setVisible(is_running)
 
     def _reset(self) -> None:
         self._refresh()

@@ -1,6 +1,5 @@
 """The exams that are a click away: recent files and the simulated clinic."""
 
-import html
 from pathlib import Path
 
 from PySide6.QtCore import QSize, Qt
@@ -9,6 +8,7 @@ from PySide6.QtWidgets import QListWidget, QListWidgetItem
 from oct_studio.gui import demo, theme
 from oct_studio.gui.files import Files
 from oct_studio.gui.session import Session
+from oct_studio.gui.widgets import plain_tip
 
 _PATH = Qt.ItemDataRole.UserRole
 
@@ -44,7 +44,7 @@ class RecentList(QListWidget):
             name = path.stem if path.parent == demo.folder() else path.name
             item = QListWidgetItem(theme.icon(icon_name, theme.MUTED), name, self)
             item.setData(_PATH, str(path))
-            item.setToolTip(f"<p>{html.escape(str(path))}</p>")
+            item.setToolTip(plain_tip(str(path)))
             if self._session.document and path == self._session.document.path:
                 self.setCurrentItem(item)
 

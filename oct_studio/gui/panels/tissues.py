@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QComboBox, QFormLayout, QGridLayout, QWidget
 from oct_studio.core.tissues import COLOURS, NAMES, Tissue
 from oct_studio.gui import theme
 from oct_studio.gui.session import MAX_BRUSH, Session
-from oct_studio.gui.widgets import button, column, icon_button, label, row, slider
+from oct_studio.gui.widgets import button, column, icon_button, label, plain_tip, row, slider
 
 
 class LabelSetChoice(QWidget):
@@ -17,13 +17,16 @@ class LabelSetChoice(QWidget):
         self._session = session
         self.label_sets = QComboBox()
         self.label_sets.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.label_sets.setToolTip("Whose lines are shown and measured: the device's, a model's or a grader's")
         self.label_sets.setPlaceholderText("None yet")
         self.label_sets.textActivated.connect(session.show_label_set)
-        self.author = label(style="muted", wrap=True)
+        self.author = label(style="fine", wrap=True)
+        self.author.setFixedHeight(28)  # Two lines, so that the tabs below hold still.
+        self.author.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.label_sets.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         top = row(label("LABEL SET", "heading"), self.label_sets)
         top.setStretch(1, 1)
-        self.setLayout(column(top, self.author))
+        self.setLayout(column(top, self.author, spacing=3))
         session.replaced.connect(self._show_sets)
         self._show_sets()
 
@@ -34,7 +37,7 @@ class LabelSetChoice(QWidget):
         self.label_sets.addItems(self._session.label_sets)
         self.label_sets.setCurrentIndex(self.label_sets.findText(self._session.label_set or ""))
         self.author.setText(f"By {labels.author}. {labels.note}" if labels and labels.author else "")
-        self.author.setVisible(bool(self.author.text()))
+        self.author.setToolTip(plain_tip(self.author.text()))
 
 
 class TissuePanel(QWidget):
@@ -42,7 +45,7 @@ class TissuePanel(QWidget):
         super().__init__()
         self._display = session.display
         table = QGridLayout()
-        table.setSpacing(1)
+        table.setSpacing(0)
         table.setColumnStretch(0, 1)
         self.rows = {}
         for tissue, colour in COLOURS.items():

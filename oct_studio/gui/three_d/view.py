@@ -38,6 +38,7 @@ class ThreeDView(QWidget):
         self._background = Background(self)
         self._wanted = self._tissues_stale = self._voxels_stale = True
         self._bscan = -1
+        self._retried = False
         self._last = QPointF()
         self._timer = QTimer(self, singleShot=True, interval=0)
         self._timer.timeout.connect(self._send)
@@ -102,9 +103,11 @@ class ThreeDView(QWidget):
     def _rendered(self, outcome: np.ndarray | Exception) -> None:
         self.busy = False
         if isinstance(outcome, Exception) or not outcome.any():  # A driver that fails quietly draws nothing.
-            self.problem = _UNAVAILABLE
             self._worker.stop()
+            self.problem = _UNAVAILABLE if self._retried or self.frame is None else ""
+            self._retried = self._wanted = self._tissues_stale = self._voxels_stale = True  # A new process knows none.
         else:
+            self._retried = False
             height, width, _ = outcome.shape
             self.frame = QImage(outcome.data, width, height, 3 * width, QImage.Format.Format_RGB888).copy()
         self.update()

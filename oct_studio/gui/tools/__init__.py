@@ -1,4 +1,4 @@
-"""The B-scan's tools, by name, in the groups of the toolbar."""
+"""The B-scan's tools, by name, in groups. Those of the first change no labels."""
 
 from oct_studio.gui.tools.lines import Boundary, Lamina, LiveWire, Nudge, Spline
 from oct_studio.gui.tools.looking import Contrast, Move, Ruler
@@ -12,4 +12,5 @@ GROUPS: tuple[tuple[type[Tool], ...], ...] = (
     (Boundary, Spline, Nudge, LiveWire),
     (Opening, Lamina, Ungradable),
 )
+LOOKING = [tool.title.lower() for tool in GROUPS[0]]
 TOOLS = {tool.title.lower(): tool for group in GROUPS for tool in group}

@@ -126,7 +126,8 @@ class ProfileView(QWidget):
         self._titles = {name: label(style="muted") for name in _SECTORS}
         self._table = QGridLayout()
         self._table.setContentsMargins(4, 2, 4, 4)
-        self._table.setSpacing(0)
+        self._table.setVerticalSpacing(0)
+        self._table.setHorizontalSpacing(3)
         for place, name in enumerate(_SECTORS):
             self._table.addWidget(self._titles[name], 0, place, Qt.AlignmentFlag.AlignCenter)
             self._table.addWidget(self.numbers[name], 1, place, Qt.AlignmentFlag.AlignCenter)
@@ -142,14 +143,14 @@ class ProfileView(QWidget):
         self._refresh()
 
     def _tool_chosen(self, tool: str) -> None:
-        if tool == "bmo" and self.measures.isTabVisible(1):
+        if tool == "bmo" and self.measures.isTabEnabled(1):
             self.measures.setCurrentIndex(1)
 
     def _refresh(self) -> None:
         result, exam = self._analysis.result, self._session.exam
         workup = result.at_cursor
         rim = workup.mrw if workup else None
-        self.measures.setTabVisible(1, rim is not None)
+        self.measures.setTabEnabled(1, rim is not None)
         ring = rim if rim and self.measures.currentIndex() == 1 else workup.rnfl if workup else None
         readings: dict[str, Reading | None] = dict.fromkeys(["mean", *QUADRANTS_DEG])
         if ring:
@@ -176,7 +177,7 @@ class ProfileView(QWidget):
             part.setVisible(name in readings)
             part.setToolTip(f"{_SECTORS[name]}: {reading.as_text()}" if reading else "")
         tint = f"background: {SCREEN_FILLS[colour]}; color: {INKS.get(colour, theme.TEXT)};" if colour else ""
-        if (look := f"QLabel {{ border-radius: 4px; padding: 0 4px; {tint} }}") != number.styleSheet():
+        if (look := f"QLabel {{ border-radius: 4px; padding: 0 2px; {tint} }}") != number.styleSheet():
             number.setStyleSheet(look)
 
 
