@@ -1,7 +1,7 @@
 """How long opening a cube takes, beside eyepy and OCT-Converter: `python benchmarks/readers.py`.
 
-Each reader is timed until it has the pixels that it would display, and the device's lines if it reads them. The
-files are written here, from a real macular cube where `OCT_STUDIO_DATA` names the public data, and else from noise.
+Each reader is timed until it has the pixels that it would display, and the lines and photograph if it reads them.
+The files are written here, from a real macular cube where `OCT_STUDIO_DATA` names the public data, and else from noise.
 Imports are not timed. eyepy is not a dependency: `pip install eyepy` to include it.
 """
 
@@ -48,6 +48,8 @@ def write_files(folder: Path) -> dict[str, Path]:
     contours = [clinic_files.topcon_line(b"RETINA_%d" % n, np.full((128, 512), 700 - 30 * n)) for n in range(1, 5)]
     # Topcon's own frames are lossy, at about a tenth of their size.
     clinic_files.jpeg_2000 = lambda frame: imagecodecs.jpeg2k_encode(frame, 33, codecformat="j2k", reversible=False)
+    photograph = np.stack([np.pad(cube[0], ((0, 1040), (0, 1536)), "reflect")] * 3, axis=-1)
+    contours += clinic_files.topcon_photograph(photograph, (686, 438, 1379, 1132))
     cirrus = np.pad(cube[:128], ((0, 0), (0, 528), (0, 0)), "reflect")
     contents = {
         "a.vol": vol,
@@ -74,6 +76,8 @@ def peers() -> dict[str, dict[str, Reader]]:
     def converter(kind: type) -> Reader:
         def read(path: Path) -> object:
             volumes = kind(path).read_oct_volume()
+            if path.suffix == ".fda":
+                kind(path).read_fundus_image()
             return np.ascontiguousarray((volumes[0] if isinstance(volumes, list) else volumes).volume)
 
         return read

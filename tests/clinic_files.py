@@ -108,12 +108,13 @@ def e2e_file(records):
     return b"CMDb".ljust(36, b"\0") + struct.pack("<12s24x4I", b"MDbMDir", 512, previous, 0, 0) + body
 
 
-def e2e_bscan(series, index, stored, ends_deg=(0, 0, 0, 0), centre_deg=None):
+def e2e_bscan(series, index, stored, ends_deg=(0, 0, 0, 0), centre_deg=None, of=0):
     """The records of one B-scan, with the long header that real files have."""
     about = bytearray(428)
     struct.pack_into("<2I4f", about, 4, *stored.shape, *ends_deg)
     struct.pack_into("<f", about, 36, 0.00387)
     struct.pack_into("<I2f4xQ4xf", about, 72, 2 if centre_deg else 1, *centre_deg or (0, 0), 132235632000000000, 0.84)
+    struct.pack_into("<2I", about, 64, of, index)
     struct.pack_into("<f", about, 156, 27)
     image = struct.pack("<5I", stored.nbytes, 35652097, stored.size, *stored.shape) + stored.tobytes()
     return [(series, 2 * index, 10004, bytes(about)), (series, 2 * index, 2**30, image)]
@@ -137,6 +138,8 @@ def vol_as_e2e(content):
     patient = bytes(93) + struct.pack("<d", 18264) + b"F" + b"P-7".ljust(29, b"\0")
     localizer = struct.pack("<5I", side**2, 33620481, side**2, side, side) + content[2048 : 2048 + side**2]
     records = [(-1, -1, 9, patient), (1, -1, 11, bytes(14) + b"R" + bytes(12)), (1, -1, 2**30, localizer)]
+    names = b"".join(name.encode("utf-16-le").ljust(256, b"\0") for name in ("Infra-Red", "IR"))
+    records.append((1, -1, 9007, struct.pack("<2I", 2, 256) + names))
     for index in range(bscans):
         start = 2048 + side**2 + index * (header_bytes + 4 * depth * ascans)
         *ends_mm, count = struct.unpack_from("<4di", content, start + 16)
@@ -145,7 +148,7 @@ def vol_as_e2e(content):
         mantissa, exponent = np.frexp(values.clip(1e-12, 1))
         stored = np.where(values > 1e30, 65535, (exponent + 62) * 1024 + (mantissa * 2048 - 1024).round()).astype("<u2")
         is_circle = pattern == 2 or (pattern == 6 and index >= bscans - 3)
-        records += e2e_bscan(1, index, stored, *((ends[:2] * 2, ends[2:]) if is_circle else (ends,)))
+        records += e2e_bscan(1, index, stored, *((ends[:2] * 2, ends[2:]) if is_circle else (ends,)), of=bscans)
         for number in range(count):
             line = content[start + 256 + 4 * ascans * number :][: 4 * ascans]
             records.append((1, 2 * index, 10019, struct.pack("<4I20x", 0, number, 0, ascans) + line))

@@ -122,7 +122,9 @@ def test_a_cirrus_folder_is_one_exam_whose_direction_is_assumed(tmp_path):
     assert api.load(listing.exams[0]).scans[0].geometry.origins["direction"] == "assumed"
 
 
-@pytest.mark.parametrize(("other", "date"), [("1-2-2015", None)])
+@pytest.mark.parametrize(
+    ("other", "date"), [("8-14-2014", "2014-08-04"), ("14-8-2014", "2014-04-08"), ("1-2-2015", None)]
+)
 def test_one_cirrus_name_settles_the_order_of_a_folders_dates(tmp_path, other, date):
     (tmp_path / CIRRUS.format("HD 5 Line Raster", other, 2, "raster_z")).touch()
     path = sparse_file(tmp_path / CIRRUS.format("HD 5 Line Raster", "8-4-2014", 1, "raster_z"), 5 * 1024 * 1024)

@@ -11,7 +11,7 @@ import numpy as np
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Details, Exam, Scan
 from oct_studio.core.limits import check_size
-from oct_studio.core.parsing import parse_fact
+from oct_studio.core.parsing import parse_dates
 from oct_studio.formats.scans.common import described, details
 
 _DEVICE = "Zeiss Cirrus"
@@ -78,7 +78,7 @@ def _details(path: Path, name: re.Match) -> Details:
     others = {other["date"] for file in path.parent.iterdir() if (other := _NAME.match(file.name))}
     for dates in ([name["date"], *sorted(others)], [name["date"]]):
         with suppress(UserError):
-            return details(_DEVICE, name["eye"], name["id"], datetime.date.fromisoformat(parse_fact("date", dates[0])))
+            return details(_DEVICE, name["eye"], name["id"], datetime.date.fromisoformat(parse_dates(dates)[0]))
     note = f"No name in its folder shows whether {name['date']} has the month or the day first. State the date."
     return replace(details(_DEVICE, name["eye"], name["id"]), notes=(note,))
 

@@ -92,11 +92,10 @@ def _read_map_table(path: Path, facts: Facts) -> np.ndarray:
     return grid
 
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 DICOM = Reader((".dcm",), lambda path, start: start[128:] == b"DICM", _dicom_items, from_device=True)
 PICTURE = Reader(images.SUFFIXES, _is_picture, lambda path, facts: [Item(partial(images.read, path, facts))])
 HEYEX = Reader((".xml",), lambda path, _: heyex_xml.is_export(path), lambda path, _: heyex_xml.items(path), True)
-TABLE = Reader(_TABLE_SUFFIXES, _named(*_TABLE_SUFFIXES), _scan_or_map(_read_map_table))
+TABLE = Reader(tables.SUFFIXES, _named(*tables.SUFFIXES), _scan_or_map(_read_map_table))
 
 #: The first that recognises a file reads it, so those with a signature come before those known by their suffix.
 READERS = (

@@ -22,7 +22,7 @@ _MAX_ASPECT = 2
 
 def positions_mm(frames: list[Frame]) -> np.ndarray | None:
     """In the patient, `(frame, 3)`: x rises to the viewer's right, y into the eye and z towards the head."""
-    positions = [frame.get("PlanePositionSequence", "ImagePositionPatient") for frame in frames]
+    positions = [frame.position_mm for frame in frames]
     return None if None in positions else np.array(positions, float)
 
 

@@ -2,15 +2,18 @@
 
 import datetime
 import io
+import re
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pydicom
 from pydicom.dataset import Dataset
 from pydicom.sr.coding import Code
+from pydicom.tag import Tag
 
 from oct_studio.core.exam import Details
 from oct_studio.formats.scans.common import details
@@ -18,6 +21,10 @@ from oct_studio.formats.scans.common import details
 #: The maker that our own files name. They name the device that took the scan as contributing equipment.
 OUR_NAME = "OCT Studio"
 ACQUISITION_EQUIPMENT = Code("109101", "DCM", "Acquisition Equipment")
+
+_PLANE_POSITION = Tag("PlanePositionSequence")
+#: An item that holds only the position: the item's header, the attribute's, and three decimal strings.
+_RAW_POSITION = re.compile(rb"\xfe\xff\0\xe0.{4} \0\x32\0.{4}" + rb"\\".join([rb"([-+\d.eE ]+)"] * 3), re.DOTALL)
 
 
 class _BoundedFile(io.BufferedReader):
@@ -56,10 +63,13 @@ class Instance:
         return int(self.header.get("NumberOfFrames") or 1), self.header.Rows, self.header.Columns
 
     def frame(self, index: int = 0) -> "Frame":
-        own = self.header.get("PerFrameFunctionalGroupsSequence") or []
-        shared = self.header.get("SharedFunctionalGroupsSequence") or []
-        groups = own[index] if index < len(own) else Dataset(), shared[0] if shared else Dataset()
-        return Frame(self.header, index + 1, *groups)
+        own, shared = self._groups
+        return Frame(self.header, index + 1, own[index] if index < len(own) else Dataset(), shared)
+
+    @cached_property
+    def _groups(self) -> tuple[list[Dataset], Dataset]:
+        shared = self.header.get("SharedFunctionalGroupsSequence") or [Dataset()]
+        return list(self.header.get("PerFrameFunctionalGroupsSequence") or []), shared[0]
 
 
 @dataclass(frozen=True)
@@ -70,6 +80,15 @@ class Frame:
     number: int
     own: Dataset
     shared: Dataset = field(repr=False)
+
+    @cached_property
+    def position_mm(self) -> list[float] | None:
+        """Image Position (Patient). A cube has hundreds, so one that pydicom has not yet parsed is read as it lies."""
+        raw = getattr(self.own.get_item(_PLANE_POSITION), "value", None)
+        if isinstance(raw, bytes) and (numbers := _RAW_POSITION.fullmatch(raw)):
+            return [float(number) for number in numbers.groups()]
+        position = self.get("PlanePositionSequence", "ImagePositionPatient")
+        return None if position is None else [float(number) for number in position]
 
     def group(self, name: str) -> list[Dataset]:
         """The items of a functional group: this frame's own, or else the shared ones."""
