@@ -61,13 +61,13 @@ def cells_deg(pattern: FieldPattern, eye: str | None) -> np.ndarray:
     return ganglion_cells_deg(POINTS_DEG[pattern]) * (-1 if eye == "OS" else 1, 1)
 
 
-def retina_z(found: Workup, pattern: FieldPattern) -> np.ndarray:
+def retina_z(workup: Workup, pattern: FieldPattern) -> np.ndarray:
     """The lower of the RNFL's and the GCL+IPL's score under each point. Beyond the maps, that of the circle."""
-    layer_maps = filter(None, map(found.layer_map, ("rnfl", "gcc")))
+    layer_maps = filter(None, map(workup.layer_map, ("rnfl", "gcc")))
     # The points of a 10-2 are too close together for an assumed fovea.
     under = [_under(one, pattern) for one in layer_maps if pattern == "24-2" or one.fovea]
     z = np.fmin.reduce([np.full(len(POINTS_DEG[pattern]), np.nan), *under])
-    return np.where(np.isnan(z), _on_circle(found.rnfl), z) if pattern == "24-2" and found.rnfl else z
+    return np.where(np.isnan(z), _on_circle(workup.rnfl), z) if pattern == "24-2" and workup.rnfl else z
 
 
 def _mean(values: np.ndarray) -> np.ndarray:
@@ -76,7 +76,7 @@ def _mean(values: np.ndarray) -> np.ndarray:
 
 
 def _under(layer_map: LayerMap, pattern: FieldPattern) -> np.ndarray:
-    places_deg = cells_deg(pattern, layer_map.survey.eye)[:, None] + _REACH_DEG[pattern] * _PATCH
+    places_deg = cells_deg(pattern, layer_map.measured.eye)[:, None] + _REACH_DEG[pattern] * _PATCH
     return _mean(layer_map.z_at(places_deg))
 
 
@@ -87,7 +87,7 @@ def _on_circle(ring: Ring) -> np.ndarray:
     return _mean(np.interp(_AT_DISC_DEG[:, None] + np.linspace(-_ARC_DEG, _ARC_DEG, 7), LIMITS_DEG, z, period=360))
 
 
-def of_fields(found: Workup) -> dict[FieldPattern, Agreement]:
+def of_fields(workup: Workup) -> dict[FieldPattern, Agreement]:
     """For each pattern of which the exam has a field, with deviations or an age to work them out from."""
-    analyses = (perimetry.analyse(field, found.details.age) for field in found.fields)
-    return {one.field.pattern: Agreement(one, retina_z(found, one.field.pattern)) for one in analyses if one}
+    analyses = (perimetry.analyse(field, workup.details.age) for field in workup.fields)
+    return {one.field.pattern: Agreement(one, retina_z(workup, one.field.pattern)) for one in analyses if one}

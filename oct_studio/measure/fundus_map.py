@@ -100,9 +100,8 @@ class FundusMap:
             positions = disc and disc.pixel, fovea and fovea.pixel
             eye, origin = laterality.by_landmarks(*positions, self.shape, self.pixel_um), "found"
         if eye is None:
-            is_left = (
-                disc and self.layer == "rnfl" and laterality.looks_left(self.thickness_um, self.pixel_um, disc.pixel)
-            )
+            as_right = replace(self, disc=disc, eye="OD")
+            is_left = disc and self.layer == "rnfl" and sum(laterality.bundle_votes(as_right)) < 0
             eye, origin = "OS" if is_left else "OD", "assumed"
         placed = replace(self, eye=eye, eye_origin=origin)
         to_fovea = (USUAL_FOVEA_MM if self.knows_superior else polar_mm(FOVEA_MM, 0)) @ placed._level_axes

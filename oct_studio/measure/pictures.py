@@ -8,8 +8,8 @@ from oct_studio.core.exam import Scan
 from oct_studio.core.tissues import Tissue, top_of
 from oct_studio.measure.anatomy import landmarks
 from oct_studio.measure.structure import sampling
+from oct_studio.measure.structure.measured_scan import MeasuredScan
 from oct_studio.measure.structure.profile import Profile
-from oct_studio.measure.structure.survey import Survey
 
 SLAB_UM = 50
 _ILM, _BRUCH = top_of(Tissue.RNFL), top_of(Tissue.CHOROID)
@@ -18,7 +18,7 @@ _ABOVE_UM, _BELOW_UM = 480, 170
 _RESAMPLED_ASCANS = 720
 
 
-def _greys(scan: Scan, ascans: np.ndarray, tops: np.ndarray, count: int) -> np.ndarray:
+def greys_below(scan: Scan, ascans: np.ndarray, tops: np.ndarray, count: int) -> np.ndarray:
     """`(..., count)`: the rows from `tops` down, of A-scans given by flat index. Outside the picture is black."""
     bscans, columns = np.divmod(ascans[..., None], scan.shape[2])
     rows = np.rint(np.nan_to_num(tops)).astype(np.intp)[..., None] + np.arange(count)
@@ -26,32 +26,34 @@ def _greys(scan: Scan, ascans: np.ndarray, tops: np.ndarray, count: int) -> np.n
     return np.asarray(scan.grey((bscans, inside, columns)) * (rows == inside))  # type: ignore[arg-type]
 
 
-def _band(found: Survey, surface: int, start_um: float, stop_um: float) -> np.ndarray | None:
-    """The mean grey between two depths from a surface, on the survey's grid."""
-    axial_um = found.geometry.axial_um
-    if found.scan is None or found.surfaces is None or axial_um is None or not found.has_area:
+def _band(measured: MeasuredScan, surface: int, start_um: float, stop_um: float) -> np.ndarray | None:
+    """The mean grey between two depths from a surface, on the scan's grid."""
+    axial_um = measured.geometry.axial_um
+    if measured.scan is None or measured.surfaces is None or axial_um is None or not measured.has_area:
         return None
-    tops = found.surfaces[:, surface] + start_um / axial_um
+    tops = measured.surfaces[:, surface] + start_um / axial_um
     count = max(round((stop_um - start_um) / axial_um), 1)
-    means = _greys(found.scan, np.arange(tops.size).reshape(tops.shape), tops, count).mean(axis=-1, dtype=np.float32)
-    return found.picture(np.where(np.isnan(tops), np.float32(np.nan), means))
+    means = greys_below(measured.scan, np.arange(tops.size).reshape(tops.shape), tops, count).mean(
+        axis=-1, dtype=np.float32
+    )
+    return measured.picture(np.where(np.isnan(tops), np.float32(np.nan), means))
 
 
-def slab(found: Survey) -> np.ndarray | None:
-    """The mean grey, from 0 to 255, of the 50 µm under the ILM, on the survey's grid. NaN is no value.
+def slab(measured: MeasuredScan) -> np.ndarray | None:
+    """The mean grey, from 0 to 255, of the 50 µm under the ILM, on the scan's grid. NaN is no value.
 
     None for an imported map, and for a scan that covers no area or has no scale.
     """
-    return _band(found, _ILM, 0, SLAB_UM)
+    return _band(measured, _ILM, 0, SLAB_UM)
 
 
-def vessels(found: Survey) -> np.ndarray | None:
+def vessels(measured: MeasuredScan) -> np.ndarray | None:
     """From 0 to 1 on a raster's grid: how clearly a vessel's shadow falls on the RPE."""
-    bright = _band(found, _BRUCH, -70, 0) if found.geometry.pattern == "raster" else None
+    bright = _band(measured, _BRUCH, -70, 0) if measured.geometry.pattern == "raster" else None
     if bright is None:
         return None
-    per_um = 1 / np.array(found.pixel_um[::-1])
-    bright = np.where(np.isfinite(found.picture(found.thickness_um["retina"])), bright, np.nan)
+    per_um = 1 / np.array(measured.pixel_um[::-1])
+    bright = np.where(np.isfinite(measured.picture(measured.thickness_um["retina"])), bright, np.nan)
     shade = landmarks.smooth(bright, 160 * per_um) - landmarks.smooth(bright, 22 * per_um)
     if not np.isfinite(shade).any():
         return None
@@ -69,12 +71,12 @@ class Section:
     axial_um: float
 
 
-def section(found: Survey, profile: Profile) -> Section | None:
+def section(measured: MeasuredScan, profile: Profile) -> Section | None:
     """The circle scan that a profile comes from, or its circle resampled from a cube or radials."""
     from scipy import ndimage
 
-    geometry, axial_um = found.geometry, found.geometry.axial_um
-    if found.scan is None or found.surfaces is None or axial_um is None:
+    geometry, axial_um = measured.geometry, measured.geometry.axial_um
+    if measured.scan is None or measured.surfaces is None or axial_um is None:
         return None
     angles = (np.arange(_RESAMPLED_ASCANS) + 0.5) * 360 / _RESAMPLED_ASCANS
     points = np.column_stack([np.interp(angles, profile.angles_deg, axis, period=360) for axis in profile.points.T])
@@ -83,13 +85,15 @@ def section(found: Survey, profile: Profile) -> Section | None:
     else:
         ascans = sampling.along_circle(geometry, profile.bscan, points)
         read = sampling.Sampler((profile.bscan * geometry.ascans + ascans)[:, None], np.ones((len(points), 1)))
-    floors = found.surfaces[:, _BRUCH].copy()
+    floors = measured.surfaces[:, _BRUCH].copy()
     for bscan in np.unique(read.indices // geometry.ascans):
         known = np.flatnonzero(np.isfinite(floors[bscan]))
         bridged = np.interp(np.arange(geometry.ascans), known, floors[bscan, known]) if len(known) else None
-        floors[bscan] = found.scan.shape[1] / 2 if bridged is None else ndimage.uniform_filter1d(bridged, 5)
+        floors[bscan] = measured.scan.shape[1] / 2 if bridged is None else ndimage.uniform_filter1d(bridged, 5)
     tops = np.rint(floors - _ABOVE_UM / axial_um)
-    greys = _greys(found.scan, read.indices, tops.ravel()[read.indices], round((_ABOVE_UM + _BELOW_UM) / axial_um))
+    greys = greys_below(
+        measured.scan, read.indices, tops.ravel()[read.indices], round((_ABOVE_UM + _BELOW_UM) / axial_um)
+    )
     grey = np.einsum("aid,ai->da", greys, np.nan_to_num(read.weights))
-    surfaces = np.stack([read(found.surfaces[:, index] - tops) for index in range(found.surfaces.shape[1])])
+    surfaces = np.stack([read(measured.surfaces[:, index] - tops) for index in range(measured.surfaces.shape[1])])
     return Section(np.rint(grey).clip(0, 255).astype(np.uint8), surfaces, angles, axial_um)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from oct_studio.core.errors import UserError
+from oct_studio.core.patient import patient_key
 from oct_studio.measure.structure.profile import ANGLES_DEG, MIN_MEASURED
 from oct_studio.measure.workup import Workup
 
@@ -43,15 +44,15 @@ class Symmetry:
 
 def compare(one: Workup, other: Workup) -> Symmetry:
     """Of a right and a left eye, in either order. Circles of different sizes are not compared."""
-    by_eye = {found.details.eye: found for found in (one, other)}
+    by_eye = {workup.details.eye: workup for workup in (one, other)}
     if set(by_eye) != {"OD", "OS"}:
-        said = " and ".join(found.details.eye or "unknown" for found in (one, other))
+        said = " and ".join(workup.details.eye or "unknown" for workup in (one, other))
         raise UserError(f"Both eyes need one right and one left, but these are {said}.")
-    patients = [found.details.patient for found in (one, other)]
-    if all(patients) and len({str(code).casefold() for code in patients}) > 1:
+    patients = [workup.details.patient for workup in (one, other)]
+    if all(patients) and len(set(map(patient_key, patients))) > 1:
         raise UserError(f"The other eye is of another patient: {patients[1]}, not {patients[0]}.")
     right, left = by_eye["OD"], by_eye["OS"]
-    sizes = [found.rnfl.level.diameter_mm or 0 for found in (right, left) if found.rnfl]
+    sizes = [workup.rnfl.level.diameter_mm or 0 for workup in (right, left) if workup.rnfl]
     same_circle = len(sizes) == 2 and abs(sizes[0] - sizes[1]) < 0.2
     others = left.tables
     differences = {

@@ -1,32 +1,41 @@
-"""The glaucoma work-up of one eye: every measure, judged against a reference. See docs/workup.md."""
+"""The glaucoma work-up of one eye: every measure, checked and compared with a reference. See docs/workup.md."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import get_args
 
 import numpy as np
 
-from oct_studio.core.exam import Exam
-from oct_studio.core.field import FieldPattern
+from oct_studio.core.errors import UserError
+from oct_studio.core.exam import Exam, Layer, ThicknessMap
+from oct_studio.core.field import FieldPattern, VisualField
+from oct_studio.core.patient import patient_key
 from oct_studio.measure import reference
 from oct_studio.measure.anatomy.axis import Anatomy
+from oct_studio.measure.artifacts import Artifacts
 from oct_studio.measure.fundus_map import FundusMap
 from oct_studio.measure.perimetry import field_for
+from oct_studio.measure.quality import assumptions
+from oct_studio.measure.quality.checks import checked_scans
+from oct_studio.measure.quality.scan_quality import ScanQuality
 from oct_studio.measure.reference import Limits, Reference, Source
 from oct_studio.measure.settings import DEFAULT_SETTINGS, Settings
+from oct_studio.measure.structure import central, rim
 from oct_studio.measure.structure import profile as profiles
-from oct_studio.measure.structure import rim
+from oct_studio.measure.structure.central import CentralThickness
 from oct_studio.measure.structure.macula import Macula
+from oct_studio.measure.structure.measured_scan import MeasuredScan, device_of, magnification_of
 from oct_studio.measure.structure.probability import LayerMap
 from oct_studio.measure.structure.profile import NoProfile, Profile
 from oct_studio.measure.structure.rim import Rim
 from oct_studio.measure.structure.sectors import CIRCLES_MM, Ring, Table, samples_of
-from oct_studio.measure.structure.survey import Survey, device_of
-from oct_studio.measure.summary import Measurements
+from oct_studio.measure.structure.thickness import as_fundus
 
 #: What is counted from the fovea-disc axis. `auto` lays each scheme out as the devices that use it do.
 _TURNED = {"auto": ("sectors",), "horizontal": (), "fovea": ("quadrants", "hours", "sectors", "profile")}
+#: Without a circle to judge by, a scan is gradable if this share of its A-scans is.
+MIN_GRADABLE = 0.5
 
 
 def _limits(chosen: Reference, age: float | None, anatomy: Anatomy, key: str, scale: float) -> Limits | None:
@@ -36,40 +45,193 @@ def _limits(chosen: Reference, age: float | None, anatomy: Anatomy, key: str, sc
     return norm.limits(age, opening.bmo_area_mm2 if opening else None, scale)
 
 
-class Workup(Measurements):
-    """Whatever the exam does not cover, or lacks the facts for, is None.
+class Workup:
+    """Every number of one exam, as it was when this was made. Get it from `api.measure` or `pipeline.prepare`.
 
-    Scans must have labels. `rnfl` and `mrw` are rings, with `mean`, `quadrants`, `hours` and `sectors`; `circle`
-    gives any other. `layer_map` gives a layer's thickness and probability maps.
+    Thicknesses are in µm. Whatever the exam does not cover, lacks the facts for, or fails a check on is None, and
+    `note` says why. Artifacts count as missing everywhere. Each value is worked out when it is first read.
+
+    Args:
+        exam: Its scans must have labels.
+        settings: How to measure.
+        bscan: Of several circle scans, the one to measure. By default, the one nearest `settings.circle_mm`.
+
+    Attributes:
+        measured_scans: One for each labelled scan and each map.
+        main: The one of those that goes round the disc, or else the first.
+        magnification: True mm per mm of the scan, if an axial length corrects it.
+        label_set: The name of the first scan's labels; `labelled_by` and `labeller_version` say what made them.
+        fields: The exam's 24-2 and 10-2 that are nearest in date.
+        reference: The healthy eyes that it is compared with.
     """
 
     def __init__(self, exam: Exam, settings: Settings = DEFAULT_SETTINGS, bscan: int | None = None) -> None:
-        self.exam, self.settings = exam, settings
-        super().__init__(exam, settings.label_set or None, settings.circle_mm, settings.magnify, bscan)
+        self.settings, self.circle_mm, self._bscan = settings, settings.circle_mm, bscan
+        self.magnification = magnification_of(exam) if settings.magnify else None
+        self._assemble(exam, checked_scans(exam, settings.label_set, self.magnification or 1.0))
+
+    def _assemble(self, exam: Exam, measured_scans: list[MeasuredScan]) -> None:
+        self.exam, self.details, self.measured_scans = exam, exam.details, measured_scans
+        self.main = min(measured_scans, key=lambda one: (not one.goes_round_disc, bool(one.problem)))
+        scan = self.main.scan or measured_scans[0].scan
+        self.label_set = (self.settings.label_set or scan.default_set) if scan else None
+        labels = scan.label_sets[self.label_set] if scan and self.label_set else None
+        self.labelled_by = labels.author or None if labels else None
+        self.labeller_version = labels.version or None if labels else None
         self.fields = [test for pattern in get_args(FieldPattern) if (test := field_for(exam, pattern))]
-        device, likest = device_of(exam.details), "spectralis" if self.main.geometry.circles else "cirrus"
-        self.reference = (
-            reference.shipped(device if device in ("cirrus", "spectralis") else likest)
-            if settings.reference == "auto"
-            else reference.load(settings.reference)
-        )
-        self._anatomy = Anatomy(self.surveys, self.main)
-        self._judge = partial(_limits, self.reference, self.details.age, self._anatomy)
+        has_circles = bool(self.main.geometry.circles)
+        self.reference = reference.choose(self.settings.reference, device_of(exam.details), has_circles)
+        self._anatomy = Anatomy(measured_scans, self.main)
+        self._lookup = partial(_limits, self.reference, self.details.age, self._anatomy)
         self._rings: dict[tuple[str, float], Ring | None] = {}
         self._maps: dict[str, LayerMap | None] = {}
 
+    @classmethod
+    def of_visit(cls, workups: Sequence["Workup"], fields: Sequence[VisualField] = ()) -> "Workup":
+        """Join the work-ups of one visit's exams, such as a disc scan and a macular scan. Nothing is measured again.
+
+        Args:
+            workups: Of one eye, under one `Settings`. Where two cover the same, a circle scan comes first, and then
+                the one of better quality. That of the disc gives the details and the reference.
+            fields: More visual fields than the exams hold.
+
+        Raises:
+            UserError: If they are of different eyes or patients.
+        """
+        for kind in ({w.details.eye for w in workups}, {patient_key(w.details.patient) for w in workups}):
+            if len(kind - {None, ""}) > 1:
+                raise UserError("The exams of one visit must be of one patient and one eye.")
+        ordered = sorted(
+            workups,
+            key=lambda w: (
+                w.rnfl_global_um is None,
+                not w.main.geometry.circles,
+                -(w.quality.score if w.quality else 0),
+            ),
+        )
+        exams = [workup.exam for workup in ordered]
+        known = {
+            name: next((getattr(e.details, name) for e in exams if getattr(e.details, name) is not None), None)
+            for name in ("eye", "patient", "age", "date")
+        }
+        exam = replace(
+            exams[0],
+            details=replace(exams[0].details, **known, simulated=any(e.details.simulated for e in exams)),
+            scans=[scan for e in exams for scan in e.scans],
+            maps=[one for e in exams for one in e.maps],
+            fields=[*(test for e in exams for test in e.fields), *fields],
+        )
+        visit = cls.__new__(cls)
+        vars(visit).update(
+            {name: vars(ordered[0])[name] for name in ("settings", "circle_mm", "_bscan", "magnification")}
+        )
+        visit._assemble(exam, [replace(one, exam_index=i) for i, w in enumerate(ordered) for one in w.measured_scans])
+        return visit
+
+    @property
+    def surveys(self) -> list[MeasuredScan]:
+        return self.measured_scans
+
+    # Whether, and on what, the numbers can be trusted.
+
+    @property
+    def problem(self) -> str | None:
+        """Why there are no numbers at all: the likely cause of an implausible input, or what makes the quality poor."""
+        return self.main.problem if all(one.problem for one in self.measured_scans) else None
+
+    @property
+    def quality(self) -> ScanQuality | None:
+        """Of `main`. None if its scale, units or layer are not plausible."""
+        return self.main.quality
+
+    @property
+    def gradable(self) -> bool:
+        """Whether the circle gives a mean or, without a circle, most of the scan could be measured."""
+        if self.profile:
+            return self.rnfl_global_um is not None
+        return not self.main.problem and float(self.main.gradable.mean()) >= MIN_GRADABLE
+
+    @property
+    def note(self) -> str | None:
+        """Why numbers are missing."""
+        reasons = [self._why_no_circle(), *(one.problem for one in self.measured_scans)]
+        return " ".join(dict.fromkeys(filter(None, reasons))) or None
+
+    def _why_no_circle(self) -> str | None:
+        profile = self._profile_or_lack
+        if isinstance(profile, str):
+            is_unread = self.main.scan and not self.gradable and not self.main.problem
+            return "Most of its A-scans cannot be graded." if is_unread else profile
+        if self.rnfl_global_um is None or (
+            profile.knows_superior and None in profile.quadrants_um.values() and profile.knows_temporal
+        ):
+            return f"{1 - profile.measured_share:.0%} of the circle is an artifact, ungradable or outside the scan."
+        if profile.knows_superior:
+            return None if profile.knows_temporal else "The eye is unknown."
+        return (
+            "Which way is superior is unknown."
+            if profile.knows_temporal
+            else "The eye or the scan's direction is unknown."
+        )
+
+    @cached_property
+    def _assumed(self) -> list[assumptions.Assumption]:
+        usable = [one for one in self.measured_scans if one.thickness_um]
+        assumed = [each for one in usable for each in assumptions.of_scan(one, self.details)]
+        if self.axis and self.axis[1] == "assumed" and self.rnfl and _TURNED[self.settings.axis]:
+            text = f"The fovea was not scanned, so it is assumed to lie {-self.axis[0]:g}° below the disc."
+            assumed.append(assumptions.Assumption(text, self.main, "axis"))
+        if self.central and self.central.is_assumed:
+            text = "No foveal pit was found, so the fovea is assumed to be in the middle of the scan."
+            assumed.append(assumptions.Assumption(text, self.central.measured))
+        return assumed
+
+    @property
+    def assumptions(self) -> list[str]:
+        """Whatever was assumed, and not read or typed: a sentence each."""
+        return list(dict.fromkeys(each.text for each in self._assumed))
+
+    def assumptions_for(self, part: Table | MeasuredScan) -> list[str]:
+        """Those that one of `tables` rests on, or the maps of one of `measured_scans`."""
+        measured, key = (part.measured, part.key) if isinstance(part, Table) else (part, "")
+        applies = {"all": True, "sectors": not key.endswith("/global"), "axis": key.endswith("/fovea")}
+        return [
+            a.text for a in self._assumed if applies[a.bears_on] and (a.measured is measured or a.bears_on == "axis")
+        ]
+
+    # Round the disc.
+
+    @cached_property
+    def _profile_or_lack(self) -> Profile | str:
+        try:
+            return profiles.round_disc(self.main, "rnfl", self.circle_mm, self._bscan)
+        except NoProfile as lack:
+            return str(lack)
+
+    @property
+    def profile(self) -> Profile | None:
+        """The RNFL on the circle, with angles from the horizontal."""
+        return None if isinstance(self._profile_or_lack, str) else self._profile_or_lack
+
+    @cached_property
+    def circles(self) -> list[Profile]:
+        """The RNFL on each circle scan."""
+        bscans = self.main.geometry.circles if self.profile else ()
+        return [profiles.on_circle_scan(self.main, "rnfl", bscan) for bscan in bscans]
+
     @property
     def axis(self) -> tuple[float, str] | None:
-        return self._anatomy.axis
+        """The fovea's angle from the disc, negative below it, and `found`, `placed`, `scanned` or `assumed`."""
+        return None if self.main.problem else self._anatomy.axis
 
-    def _ring(self, name: str, level: Profile, found: Survey) -> Ring:
-        return Ring(name, level, found, self._judge, self._anatomy, _TURNED[self.settings.axis])
+    def _ring(self, name: str, level: Profile, measured: MeasuredScan) -> Ring:
+        return Ring(name, level, measured, self._lookup, self._anatomy, _TURNED[self.settings.axis])
 
     def circle(self, diameter_mm: float, layer: str = "rnfl") -> Ring | None:
-        """A layer on this circle. A scan with circles of its own gives the nearest of those."""
+        """A layer, `rnfl` or `gcc`, on a circle of this size. A scan with circles of its own gives the nearest."""
         if (layer, diameter_mm) not in self._rings:
             try:
-                ring = self._ring(layer, profiles.of_survey(self.main, layer, diameter_mm), self.main)
+                ring = self._ring(layer, profiles.round_disc(self.main, layer, diameter_mm), self.main)
             except NoProfile:
                 ring = None
             self._rings[layer, diameter_mm] = ring
@@ -82,23 +244,32 @@ class Workup(Measurements):
 
     @cached_property
     def rnfl(self) -> Ring | None:
+        """The RNFL on the circle, with the tables `mean`, `quadrants`, `hours` and `sectors`."""
         return self._ring("rnfl", self.profile, self.main) if self.profile else None
+
+    @cached_property
+    def rnfl_global_um(self) -> float | None:
+        return self.profile.global_um if self.profile else None
 
     @property
     def rnfl_quadrants_um(self) -> dict[str, float | None]:
-        return self.rnfl.profile.quadrants_um if self.rnfl else super().rnfl_quadrants_um
+        """By `T`, `S`, `N` and `I`."""
+        return self.rnfl.profile.quadrants_um if self.rnfl else dict.fromkeys(profiles.QUADRANTS_DEG)
 
     @property
     def rnfl_clock_hours_um(self) -> dict[int, float | None]:
-        return self.rnfl.profile.clock_hours_um if self.rnfl else super().rnfl_clock_hours_um
+        """By hour, as for a right eye: 9 is temporal."""
+        return self.rnfl.profile.clock_hours_um if self.rnfl else dict.fromkeys(range(1, 13))
 
     @property
     def rim(self) -> Rim | None:
+        """Bruch's membrane opening (BMO) and what lies in it, from radials or a disc cube."""
         return self._anatomy.rim
 
     @cached_property
     def mrw(self) -> Ring | None:
-        return self._ring("mrw", self.rim.width, self.rim.survey) if self.rim else None
+        """The minimum rim width, with the same tables as `rnfl`."""
+        return self._ring("mrw", self.rim.width, self.rim.measured) if self.rim else None
 
     @property
     def bmo_area_mm2(self) -> float | None:
@@ -113,52 +284,108 @@ class Workup(Measurements):
         """Mean and vertical: measured, or as the device has marked them in a map."""
         if self.rim:
             return self.rim.cup_disc_ratio, self.rim.vertical_cup_disc_ratio
-        return (rim.marked_cup(self.main.maps[0]) if self.main.maps else None) or (None, None)
+        is_map = self.main.maps and not self.main.problem
+        return (rim.marked_cup(self.main.maps[0]) if is_map else None) or (None, None)
 
     @property
     def cup_plane(self) -> str | None:
+        """Where the cup begins, in words."""
         return None if self.cup_disc_ratios[0] is None else rim.CUP_PLANE if self.rim else "the device's own"
 
     @property
     def lamina_depth_um(self) -> float | None:
         return self.rim.lamina_depth_um if self.rim else None
 
+    # The macula, and maps.
+
     @cached_property
     def macula(self) -> Macula | None:
-        covering = [found for found in self.surveys if found.has_area and found.thickness_um and found.shows_fovea]
-        best = min(covering, key=lambda found: "gcc" not in found.thickness_um, default=None)
-        return Macula(best, self._judge) if best else None
+        """The GCL+IPL's `mean` and `sectors`, and each layer's `etdrs` grid."""
+        covering = [one for one in self.measured_scans if one.thickness_um and one.shows_fovea]
+        best = min(covering, key=lambda one: "gcc" not in one.thickness_um, default=None)
+        return Macula(best, self._lookup) if best else None
+
+    @cached_property
+    def central(self) -> CentralThickness | None:
+        """The retina, its layers and the choroid at the fovea, from a line scan, radials or a cube."""
+        if self.macula and self.macula.measured.scan:
+            return central.of_macula(self.macula)
+        return next(filter(None, map(central.of_lines, self.measured_scans)), None)
+
+    def _source(self, layer: str, candidates: Sequence[MeasuredScan]) -> MeasuredScan | None:
+        """The one that holds the disc for the RNFL, or the fovea for another layer. A raster comes before radials."""
+        holding = [one for one in candidates if layer in one.unmasked_um]
+        return max(
+            holding,
+            key=lambda one: (not one.problem, bool(one.disc if layer == "rnfl" else one.shows_fovea), one.is_raster),
+            default=None,
+        )
 
     def layer_map(self, layer: str) -> LayerMap | None:
-        """The map of the `rnfl` that holds the disc, or of the `gcc` that holds the fovea; else any."""
+        """A layer's `thickness_um` over the fundus, and each pixel's `percentile` among healthy eyes."""
         if layer not in self._maps:
-            covering = [found for found in self.surveys if found.has_area and layer in found.thickness_um]
-            best = max(covering, key=lambda s: bool(s.disc if layer == "rnfl" else s.shows_fovea), default=None)
-            self._maps[layer] = LayerMap(layer, best, self._judge) if best else None
+            best = self._source(layer, [one for one in self.measured_scans if one.has_area and not one.problem])
+            self._maps[layer] = LayerMap(layer, best, self._lookup) if best else None
         return self._maps[layer]
 
     def fundus_map(self, layer: str = "rnfl") -> FundusMap | None:
-        """The thickness of the `rnfl`, the `gcc` or the whole `retina` over the fundus, with its landmarks.
-
-        Returns:
-            None if no raster, radials or imported map of known scale holds that layer.
-        """
+        """One of `settings.LAYERS` over the fundus, with its landmarks; None if nothing of known scale maps it."""
         layer_map = self.layer_map(layer)
         return layer_map.fundus_map if layer_map else None
+
+    def artifacts(self, layer: str = "rnfl") -> Artifacts | None:
+        """The artifacts of the `rnfl` or `gcc` map, in the shape of `fundus_map`. Radials have none."""
+        source = self._source(layer, [one for one in self.measured_scans if one.has_area])
+        return source.artifacts.get(layer) if source else None
+
+    @property
+    def artifact_ratio(self) -> float | None:
+        """The share of the RNFL map, or else of the GCL+IPL's, that is missing or an artifact."""
+        artifacts = self.artifacts("rnfl") or self.artifacts("gcc")
+        return artifacts.ratio if artifacts else None
+
+    def thickness_map(self, layer: Layer = "rnfl") -> ThicknessMap | None:
+        """The `rnfl` or `gcc` of a map or a raster, unmasked, with its size and its codes for the disc and no data."""
+        layer_map = self.layer_map(layer)
+        return layer_map.measured.thickness_map(layer) if layer_map and layer_map.measured.is_raster else None
+
+    def map_um(self, layer: str = "rnfl") -> np.ndarray | None:
+        """One of `settings.LAYERS` for export, before the artifact mask; all NaN if its scan has a problem.
+
+        Returns:
+            An imported map with its own codes, a raster's A-scans seen as the fundus is, or else `(bscan, ascan)`.
+            None if nothing gives that layer in µm.
+        """
+        source = (
+            self.main
+            if layer == "rnfl" and layer in self.main.unmasked_um
+            else self._source(layer, self.measured_scans)
+        )
+        if source is None:
+            return None
+        stored = next((one.values for one in source.maps if one.layer == layer), None)
+        values = as_fundus(source.unmasked_um[layer], source.geometry) if stored is None else stored
+        return np.full(values.shape, np.nan, np.float32) if source.problem else values
+
+    @property
+    def rnfl_map_um(self) -> np.ndarray | None:
+        return self.map_um("rnfl")
+
+    # Against the reference.
 
     @property
     def tables(self) -> dict[str, Table]:
         """The usual tables that this exam has, by name."""
         rnfl, mrw, macula = self.rnfl, self.mrw, self.macula
-        found: dict[str, Table | None] = {}
+        tables: dict[str, Table | None] = {}
         if rnfl:
-            found |= {"rnfl_global": rnfl.mean, "rnfl_quadrants": rnfl.quadrants, "rnfl_clock_hours": rnfl.hours}
-            found |= {"rnfl_sectors": rnfl.sectors}
+            tables |= {"rnfl_global": rnfl.mean, "rnfl_quadrants": rnfl.quadrants, "rnfl_clock_hours": rnfl.hours}
+            tables |= {"rnfl_sectors": rnfl.sectors}
         if mrw:
-            found |= {"mrw_global": mrw.mean, "mrw_sectors": mrw.sectors}
+            tables |= {"mrw_global": mrw.mean, "mrw_sectors": mrw.sectors}
         if macula:
-            found |= {"gcc_global": macula.mean, "gcc_sectors": macula.sectors}
-        return {name: table for name, table in found.items() if table}
+            tables |= {"gcc_global": macula.mean, "gcc_sectors": macula.sectors}
+        return {name: table for name, table in tables.items() if table}
 
     def samples(self) -> Iterator[tuple[str, np.ndarray]]:
         """All that a reference is fitted to, by key. A key may come more than once."""

@@ -20,7 +20,7 @@ def in_scan(scan: Scan, labels: LabelSet) -> Point | None:
     geometry = scan.geometry
     if geometry.disc_centre is not None:
         return geometry.disc_centre
-    gap = in_disc(labels)[geometry.lines]
+    gap = in_disc(labels.surfaces())[geometry.lines]
     if geometry.pattern == "radial" and gap[:, geometry.ascans // 2].mean() > 0.5:
         ends = opening(geometry, labels.bmo)
         ends = ends[np.isfinite(ends).all(axis=(1, 2))]
@@ -30,8 +30,8 @@ def in_scan(scan: Scan, labels: LabelSet) -> Point | None:
         # Each radial's chord shows only the part of the offset that lies along it, which is half on average.
         return as_point(crossing + 2 * (ends.mean(axis=(0, 1)) - crossing))
     bscan_um, lateral_um = geometry.bscan_um, geometry.lateral_um()
-    found = island(gap, lateral_um, bscan_um) if bscan_um and lateral_um else None
-    return None if found is None else _mean(geometry.points[geometry.lines][found])
+    opening_mask = island(gap, lateral_um, bscan_um) if bscan_um and lateral_um else None
+    return None if opening_mask is None else _mean(geometry.points[geometry.lines][opening_mask])
 
 
 def opening(geometry: Geometry, bmo: np.ndarray) -> np.ndarray:
@@ -47,9 +47,9 @@ def in_map(thickness_map: ThicknessMap) -> Point | None:
     """
     if thickness_map.disc_centre is not None:
         return thickness_map.disc_centre
-    found = island(~(thickness_map.values >= 0), *thickness_map.unit_um)
-    if found is not None:
-        return _mean(np.argwhere(found)[:, ::-1] + 0.5)
+    opening_mask = island(~(thickness_map.values >= 0), *thickness_map.unit_um)
+    if opening_mask is not None:
+        return _mean(np.argwhere(opening_mask)[:, ::-1] + 0.5)
     is_rnfl = thickness_map.layer == "rnfl"
     return landmarks.unmarked_disc(thickness_map.measured_um, thickness_map.unit_um) if is_rnfl else None
 

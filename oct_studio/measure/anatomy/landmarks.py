@@ -34,7 +34,8 @@ def smooth(picture: np.ndarray, sigma: float | np.ndarray) -> np.ndarray:
 def _coarse(picture: np.ndarray, pixel_um: Point) -> np.ndarray:
     per_step = 1000 * _STEP_MM / np.array(pixel_um[::-1])
     rows, columns = (
-        np.arange(min(step, n) / 2, n, step).astype(int) for n, step in zip(picture.shape, per_step, strict=True)
+        np.arange(min(step, n) / 2, n, step).astype(int).clip(max=n - 1)
+        for n, step in zip(picture.shape, per_step, strict=True)
     )
     return smooth(picture, 0.4 * per_step)[np.ix_(rows, columns)]
 
@@ -129,6 +130,15 @@ def _meeting(coarse: np.ndarray) -> np.ndarray:
     edges = (across + 1j * down) ** 2
     pointing = _ring_mean(edges / (np.abs(edges) + _FAINT_UM_PER_MM**2), 1.0, 2.8, order=2).real
     return np.asarray(-pointing / np.maximum(_ring_mean(np.ones(coarse.shape), 1.0, 2.8).real, 1e-3))
+
+
+def ridges_meeting_at(rnfl_um: np.ndarray, pixel_um: Point, place: Point) -> float:
+    """How well the map's ridges point at a place: about 0.1 at a disc, and below 0 where they run round it."""
+    meeting = _meeting(_coarse(rnfl_um, pixel_um))
+    row, column = (
+        (np.multiply(place, pixel_um)[::-1] / 1000 / _STEP_MM).astype(int).clip(0, np.subtract(meeting.shape, 1))
+    )
+    return float(meeting[row, column])
 
 
 def unmarked_disc(rnfl_um: np.ndarray, pixel_um: Point) -> Point | None:

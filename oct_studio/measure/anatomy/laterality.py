@@ -1,14 +1,22 @@
 """Tell a right eye from a left one by its anatomy. Positions are (x, y) in a map seen as the fundus is."""
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from oct_studio.core.exam import Eye
 from oct_studio.core.geometry import Point
 
+if TYPE_CHECKING:
+    from oct_studio.measure.fundus_map import FundusMap
+
 #: A scan reaches this far from the disc only on the side of the macula.
 _MACULAR_REACH_MM = 7.0
 #: A fovea that is nearer than this to the disc, from side to side, says nothing of the eye.
 _LEAST_APART_MM = 2.0
+#: No real eye that was read the right way round comes near these. The first two are log ratios.
+_CLEAR_BUNDLES, _CLEAR_MACULA, _CLEAR_GCC_UM = 0.5, 0.3, 9.5
 
 
 def by_landmarks(disc: Point | None, fovea: Point | None, shape: tuple[int, ...], pixel_um: Point) -> Eye | None:
@@ -22,14 +30,38 @@ def by_landmarks(disc: Point | None, fovea: Point | None, shape: tuple[int, ...]
     return None if reaches_left == reaches_right else "OD" if reaches_left else "OS"
 
 
-def looks_left(rnfl_um: np.ndarray, pixel_um: Point, disc: Point) -> bool:
-    """A guess from an RNFL map of the disc: temporally, two thick bundles run on either side of a thin macula."""
-    rows, columns = np.indices(rnfl_um.shape, sparse=True)
-    x = (columns[:, ::2] + 0.5 - disc[0]) * pixel_um[0] / 1000
-    y = (rows[::2] + 0.5 - disc[1]) * pixel_um[1] / 1000
-    level, slope = np.log(rnfl_um[::2, ::2] + 10), np.abs(y) / (np.abs(x) + 1e-6)
-    outer, votes = (np.hypot(x, y) > 2.3) & np.isfinite(level), 0.0
-    for zone, weight in (((slope > 0.6) & (slope < 2), 1), (slope < 0.3, -1)):
-        left, right = (level[outer & zone & (side * x > 0)] for side in (-1, 1))
-        votes += weight * (right.mean() - left.mean()) if min(left.size, right.size) > 20 else 0
-    return bool(votes > 0)
+def _temporal_excess(fundus: "FundusMap", zone: np.ndarray, x_mm: np.ndarray) -> float:
+    """How much thicker a zone is on the temporal side than on the nasal, as a log ratio; 0 if it is not measured."""
+    level = np.log(fundus.thickness_um + 10)
+    temporal, nasal = (level[zone & np.isfinite(level) & (side * x_mm > 0)] for side in (1, -1))
+    return float(temporal.mean() - nasal.mean()) if min(temporal.size, nasal.size) > 20 else 0.0
+
+
+def bundle_votes(fundus: "FundusMap") -> tuple[float, float, float]:
+    """Of an RNFL map of the disc: three log ratios, each above 0 if it lies as its eye's should and below if mirrored.
+
+    They are for the superior bundle, the inferior bundle, and the thin macula that lies between them.
+    """
+    x, y = np.moveaxis(fundus.points_mm(), -1, 0)
+    outer, slope = np.abs(np.hypot(x, y) - 2.95) < 0.65, np.abs(y) / (np.abs(x) + 1e-6)
+    upper, lower = (_temporal_excess(fundus, outer & (slope > 0.6) & (slope < 2) & half, x) for half in (y > 0, y < 0))
+    return upper, lower, -_temporal_excess(fundus, outer & (slope < 0.3), x)
+
+
+def bundles_run_nasally(fundus: "FundusMap") -> bool:
+    """Whether an RNFL map of the disc is clearly mirrored, in both hemifields."""
+    votes = bundle_votes(fundus)
+    return max(votes[:2]) < 0 and sum(votes) < -_CLEAR_BUNDLES
+
+
+def fibres_gather_temporally(fundus: "FundusMap") -> bool:
+    """Whether an RNFL map of the macula is clearly mirrored. Its fibres gather on the side of the disc."""
+    x, y = np.moveaxis(fundus.points_mm(fundus.frame("fovea")), -1, 0)
+    # From the fovea, the frame's temporal is away from the disc.
+    return _temporal_excess(fundus, (np.abs(np.abs(x) - 2) < 0.7) & (np.abs(y) < 1.5), x) > _CLEAR_MACULA
+
+
+def ganglion_cells_lie_nasally(sectors_um: Sequence[float | None]) -> bool:
+    """From the GCL+IPL on the circle at T, S, N and I: whether its thick side, which faces the macula, is nasal."""
+    temporal, superior, nasal, inferior = np.array(sectors_um, float)
+    return bool(nasal - np.max([temporal, (superior + inferior) / 2]) > max(_CLEAR_GCC_UM, 0.15 * nasal))

@@ -1,40 +1,47 @@
-"""Find a thickness map's artifacts by rule. The fill plugin adds those with blurred edges. See docs/fill.md."""
+"""Find a thickness map's artifacts: the one mask that every number obeys. See docs/fill.md."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
 
-from oct_studio.core.exam import ThicknessMap
-from oct_studio.core.geometry import Point, as_point
-from oct_studio.measure.anatomy import disc, landmarks
+from oct_studio.core.errors import UserError
+from oct_studio.core.exam import Eye, ThicknessMap
+from oct_studio.core.geometry import Point
+from oct_studio.measure.artifacts.blurred import blurred_artifacts
+from oct_studio.measure.artifacts.defects import without_defects
+from oct_studio.measure.artifacts.features import MapInput
+from oct_studio.measure.artifacts.spared import FADED_UM, distance_mm, find_spared
 from oct_studio.measure.artifacts.steps import stepped
-from oct_studio.measure.artifacts.wedges import without_wedges
+from oct_studio.measure.fundus_map import FundusMap
 
 #: Shi et al. 2023 call everything thinner than this an artifact.
 FLOOR_UM = 50.0
-#: Of an unmarked disc and of the fovea: the radius that is always spared, and how far their zeros may reach.
-_DISC_MM, _FOVEA_MM = (0.75, 1.5), (0.35, 0.7)
-#: No marked disc reaches further from its centre.
-_MARKED_MM = 2.0
-#: Fewer zeros than this share of the disc, between its parts, are only a dent in its outline.
-_LEAST_CUT = 0.06
-#: A zero beside tissue this thin is where a layer ends, not where data was lost.
-_FADED_UM, _FADED_REACH_UM = 8.0, 400
+#: No layer is this thick. Such a value is a code for a missing one, as 999 and 65535 are.
+CODE_UM = 900.0
+#: Failures are looked for in maps of this many pixels a side, and at least this wide. Others have only missing data.
+SIDES, _LEAST_MM = (8, 2048), 2.0
+#: Within this of the fovea, the wall of its pit looks like the edge of a shadow.
+_PIT_MM = 0.8
+_EMPTY_UM = 5.0
 
 
 @dataclass(frozen=True, eq=False)
 class Artifacts:
-    """Masks of the map's shape, and landmarks as (x, y) in its pixels.
+    """Boolean masks of the map's shape, and landmarks as (x, y) in its pixels.
 
-    `spared` is the disc, the fovea and the device's own codes, where nothing counts as an artifact. `stepped` is
-    all that stands behind a step, spared or not. Of that, `frame` is a stray line along the very edge, as in a map
-    that was cut from a picture: it is neither an artifact nor tissue.
+    Attributes:
+        mask: The artifacts: missing data, failures of segmentation, and what the user marked.
+        spared: The disc, the fovea and the device's own codes, where nothing counts as an artifact.
+        stepped: All that lies behind a sharp step, spared or not.
+        blurred: The failures that have no sharp step.
+        frame: A stray line along the very edge, as in a map cut from a picture. It is neither artifact nor tissue.
     """
 
     mask: np.ndarray
     spared: np.ndarray
     stepped: np.ndarray
+    blurred: np.ndarray
     frame: np.ndarray
     disc: Point | None
     fovea: Point | None
@@ -47,17 +54,65 @@ class Artifacts:
     def with_mask(self, mask: np.ndarray) -> "Artifacts":
         return replace(self, mask=mask & ~self.spared)
 
+    def with_marks(self, marks: np.ndarray | None, thickness_map: ThicknessMap) -> "Artifacts":
+        """Overruled by a user's marks: above 0 is an artifact, and below 0 is tissue, if it has a value."""
+        if marks is None:
+            return self
+        if marks.shape != self.mask.shape:
+            raise UserError("The painted mask does not have the shape of the map. Clear it, and paint again.")
+        return self.with_mask(np.where(marks == 0, self.mask, marks > 0) | ~(thickness_map.measured_um < CODE_UM))
 
-def find_artifacts(thickness_map: ThicknessMap) -> Artifacts:
-    """Pixels with no data, and patches that drop or rise behind a sharp step. Tissue that is merely thin is left."""
-    um = thickness_map.measured_um
-    steps = stepped(um, thickness_map.unit_um)
-    inner = np.pad(steps[1:-1, 1:-1], 1)
-    frame = steps & ~ndimage.maximum_filter(inner, 3)
-    steps |= _slivers(np.where(steps, np.nan, um))
-    spared, centre, fovea = _anatomy(thickness_map, np.where(steps, np.nan, um))
-    steps = without_wedges(steps & ~frame, thickness_map, centre) | frame
-    return Artifacts(((steps & ~frame) | np.isnan(um)) & ~spared, spared, steps, frame, centre, fovea)
+    def masked(self, thickness_map: ThicknessMap, eye: Eye | None, keep: np.ndarray | bool = False) -> FundusMap:
+        """The map with these landmarks, and NaN on the frame and on every artifact but those to `keep`."""
+        values = np.where(self.frame | (self.mask & ~np.asarray(keep)), np.nan, without_codes(thickness_map).values)
+        return FundusMap.from_map(replace(thickness_map, values=values, disc_centre=self.disc, fovea=self.fovea), eye)
+
+
+def without_codes(thickness_map: ThicknessMap) -> ThicknessMap:
+    """With NaN for each value that is too large to be a thickness."""
+    codes = thickness_map.values >= CODE_UM
+    return (
+        replace(thickness_map, values=np.where(codes, np.nan, thickness_map.values)) if codes.any() else thickness_map
+    )
+
+
+def find_artifacts(thickness_map: ThicknessMap, eye: Eye | None = None) -> Artifacts:
+    """Find pixels with no data, and patches where the segmentation failed. Tissue that is merely thin is left.
+
+    Args:
+        thickness_map: Of the RNFL or the GCL+IPL. Its disc and fovea are searched for, unless it holds them.
+        eye: It is guessed if it is None.
+    """
+    thickness_map = without_codes(thickness_map)
+    um, shape = thickness_map.measured_um, thickness_map.values.shape
+    steps = frame = blurred = np.zeros(shape, bool)
+    is_searched = SIDES[0] <= min(shape) and max(shape) <= SIDES[1] and min(thickness_map.size_mm) >= _LEAST_MM
+    if is_searched:
+        steps = stepped(um, thickness_map.unit_um)
+        frame = steps & ~ndimage.maximum_filter(np.pad(steps[1:-1, 1:-1], 1), 3)
+        steps |= _slivers(np.where(steps, np.nan, um))
+    spared, disc, fovea = find_spared(thickness_map, np.where(steps, np.nan, um))
+    centre = disc if thickness_map.layer == "rnfl" else fovea or disc
+    steps = without_defects(steps & ~frame, thickness_map, centre)
+    by_rule = Artifacts((steps | np.isnan(um)) & ~spared, spared, steps | frame, blurred, frame, disc, fovea)
+    if not is_searched or not np.isfinite(um).any():
+        return by_rule
+    fundus = by_rule.masked(thickness_map, eye, keep=True)
+    exempt = spared | (distance_mm(thickness_map, fovea) < _PIT_MM) if fovea else spared
+    turn = fundus.as_right_eye
+    blurred = turn(blurred_artifacts(MapInput.of(fundus), turn(by_rule.mask), turn(exempt)))
+    if blurred.any():
+        blurred &= without_defects(blurred | steps, thickness_map, centre)
+    blurred |= _dropouts(um, (blurred | steps) & ~exempt, exempt)
+    return replace(by_rule, blurred=blurred).with_mask(by_rule.mask | blurred)
+
+
+def _dropouts(um: np.ndarray, failures: np.ndarray, exempt: np.ndarray) -> np.ndarray:
+    """The floor of a failure: what reads next to nothing, and lies against one."""
+    if not failures.any():
+        return failures
+    empty = (um < _EMPTY_UM) & ~exempt
+    return np.asarray(ndimage.binary_propagation(failures, np.ones((3, 3)), empty | failures) & empty)
 
 
 def _slivers(um: np.ndarray) -> np.ndarray:
@@ -67,78 +122,4 @@ def _slivers(um: np.ndarray) -> np.ndarray:
     if not (known & ~solid).any() or not solid.any():
         return np.zeros_like(known)
     nearest = ndimage.distance_transform_edt(~solid, return_distances=False, return_indices=True)
-    return np.asarray(um + _FADED_UM < um[tuple(nearest)] / 2)
-
-
-def distance_mm(thickness_map: ThicknessMap, point: Point) -> np.ndarray:
-    (rows, columns), (x_um, y_um) = thickness_map.values.shape, thickness_map.unit_um
-    x, y = (np.arange(columns) + 0.5 - point[0]) * x_um, (np.arange(rows)[:, None] + 0.5 - point[1]) * y_um
-    return np.sqrt(x * x + y * y) / 1000
-
-
-def _contained(mask: np.ndarray, outside: np.ndarray) -> np.ndarray:
-    """The parts of a mask that do not reach `outside`."""
-    if not (mask & outside).any():
-        return mask
-    parts, _ = ndimage.label(mask)
-    return np.asarray(mask & (np.bincount(parts[outside], minlength=parts.max() + 1) == 0)[parts])
-
-
-def _hidden_disc(values: np.ndarray) -> np.ndarray:
-    """The zeros of a band that has cut a marked disc in two."""
-    hidden, marked, zeros = np.zeros(values.shape, bool), ~(values >= 0), values == 0
-    if marked.any() and zeros.any():
-        inside = _contained(marked, np.pad(hidden[1:-1, 1:-1], 1, constant_values=True))
-        for axis in (0, 1):
-            passed = inside.cumsum(axis, np.int32)
-            cut = zeros & (passed > 0) & (passed < passed.max(axis, keepdims=True))
-            if cut.sum() > _LEAST_CUT * inside.sum():
-                hidden |= zeros & ndimage.maximum_filter(cut, 5)  # The disc bulges between its two parts.
-    return hidden
-
-
-def _anatomy(thickness_map: ThicknessMap, um: np.ndarray) -> tuple[np.ndarray, Point | None, Point | None]:
-    """What is spared, the disc's centre and the fovea. `um` is NaN wherever the map is known to be wrong."""
-    values, unit_um, layer = thickness_map.values, thickness_map.unit_um, thickness_map.layer
-    spared, centre, fovea = values < 0, thickness_map.disc_centre, thickness_map.fovea
-    hidden = _hidden_disc(values)
-    if (island := disc.island(~(values >= 0) | hidden, *unit_um)) is not None:
-        centre = centre or as_point(np.argwhere(island)[:, ::-1].mean(axis=0) + 0.5)
-        spared |= island & ((values != 0) | hidden | ndimage.minimum_filter(island, 3))
-    if np.isfinite(um).any() and (island is None or fovea or len(_usual_foveas(thickness_map, centre))):
-        # A gap would pass for a cup or a pit, so each is first closed with what lies nearest.
-        apart_um, nearest = ndimage.distance_transform_edt(np.isnan(um), unit_um[::-1], return_indices=True)
-        closed = um[tuple(nearest)]
-        faded = (values == 0) & (closed < _FADED_UM) & (apart_um < _FADED_REACH_UM)
-        if centre is None and layer == "rnfl":
-            centre = landmarks.unmarked_disc(closed, unit_um) or landmarks.unmarked_disc(um, unit_um)
-        if centre is None:
-            fovea = fovea or landmarks.fovea(closed, layer, unit_um, None)
-        elif len(places := _usual_foveas(thickness_map, centre)):
-            fovea = fovea or landmarks.fovea(closed, layer, unit_um, places) or as_point(places[0])
-        for point, radii_mm in ((centre if island is None else None, _DISC_MM), (fovea, _FOVEA_MM)):
-            if point:
-                spared |= _hollow(values == 0, faded, distance_mm(thickness_map, point), *radii_mm)
-    return spared | _nan_disc(thickness_map, centre), centre, fovea
-
-
-def _usual_foveas(thickness_map: ThicknessMap, centre: Point | None) -> np.ndarray:
-    """The places on the map where the fovea of either eye would usually be."""
-    places = landmarks.usual_offsets(None, thickness_map.unit_um) + (centre or np.nan)
-    return np.asarray(places[((places > 0) & (places < thickness_map.values.shape[::-1])).all(axis=1)])
-
-
-def _hollow(zeros: np.ndarray, faded: np.ndarray, away_mm: np.ndarray, core_mm: float, reach_mm: float) -> np.ndarray:
-    """The core of a cup or a pit, and the zeros round it that are its own."""
-    core, near = away_mm < core_mm, away_mm < reach_mm
-    islands = _contained(zeros, ~near)
-    return np.asarray(core | (islands & ~_contained(islands, core)) | (faded & near))
-
-
-def _nan_disc(thickness_map: ThicknessMap, centre: Point | None) -> np.ndarray:
-    """The NaN that may be the disc. Any other is missing data."""
-    nan = np.isnan(thickness_map.values)
-    if centre is None or not nan.any():
-        return nan
-    distance = distance_mm(thickness_map, centre)
-    return _contained(nan, distance > _MARKED_MM) | (nan & (distance < _MARKED_MM / 2))
+    return np.asarray(um + FADED_UM < um[tuple(nearest)] / 2)

@@ -35,14 +35,14 @@ def stepped(um: np.ndarray, pixel_um: Point) -> np.ndarray:
         return np.zeros(um.shape, bool)
     noisy = _noisy(np.abs(down) > _LEAST_OFFSET, np.abs(across) > _LEAST_OFFSET) & np.isfinite(um)
     pieces, count = _pieces(np.isfinite(um) & ~noisy, down, across)
-    # Where a step parts the map in two, the side that is larger and more like an eye is the sound one.
+    # Where a step parts the map in two, the side that is larger and more like an eye is the true one.
     likeness = np.nan_to_num(np.exp(-((level - np.log(_USUAL_UM + _FLOOR_UM)) ** 2) / 0.6)) + 0.4
     offsets = _offsets(pieces, down, across, np.bincount(pieces.ravel(), likeness.ravel(), count + 1))
-    found = (np.abs(offsets) > _LEAST_OFFSET)[pieces] | noisy
-    patches, _ = ndimage.label(found, np.ones((3, 3)))
+    offset = (np.abs(offsets) > _LEAST_OFFSET)[pieces] | noisy
+    patches, _ = ndimage.label(offset, np.ones((3, 3)))
     kept = np.bincount(patches.ravel()) >= _LEAST_PIXELS
     kept[patches[1:][np.abs(down) > _GROSS]] = kept[patches[:-1][np.abs(down) > _GROSS]] = True
-    return np.asarray(found & kept[patches])
+    return np.asarray(offset & kept[patches])
 
 
 def _steps(um: np.ndarray, level: np.ndarray, pitch_um: float) -> np.ndarray:
@@ -69,7 +69,7 @@ def _noisy(down: np.ndarray, across: np.ndarray) -> np.ndarray:
     core = (ndimage.uniform_filter(sides.astype(np.float32), (1, 7, 7)) > 0.45).all(axis=0)
     if not core.any():
         return core
-    # The sound pixels round a patch have a step on one side too.
+    # The good pixels round a patch have a step on one side too.
     solid = ndimage.binary_erosion(ndimage.grey_closing(sides.any(axis=0), 3), border_value=1)
     return ndimage.binary_propagation(core & solid, mask=solid & ndimage.maximum_filter(core, 15))
 

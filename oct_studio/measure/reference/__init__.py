@@ -110,6 +110,17 @@ def colour_of(percentile: float | None) -> str | None:
     return "red" if percentile < 1 else "yellow" if percentile < 5 else "green"
 
 
+def choose(name: str, device: str | None = None, has_circles: bool = False) -> Reference:
+    """The reference that a setting names. `auto` is the device's own, or else that of the device it is most like.
+
+    Raises:
+        UserError: If there is no such reference, or its file is not one.
+    """
+    if name != "auto":
+        return load(name)
+    return shipped(device if device in ("cirrus", "spectralis") else "spectralis" if has_circles else "cirrus")
+
+
 def load(name: str) -> Reference:
     """A shipped reference by its name, or a site's own by its path."""
     if name.lower() in SHIPPED:

@@ -7,9 +7,9 @@ import numpy as np
 
 from oct_studio.core.geometry import angles_deg, from_temporal
 from oct_studio.measure.structure import sampling
+from oct_studio.measure.structure.measured_scan import MeasuredScan
 from oct_studio.measure.structure.profile import QUADRANTS_DEG, in_sector, is_named, mean_um
-from oct_studio.measure.structure.sectors import Judge, Sector, Table, tabulate
-from oct_studio.measure.structure.survey import Survey
+from oct_studio.measure.structure.sectors import ReferenceLookup, Sector, Table, tabulate
 
 #: The half-width and half-height of Cirrus's outer ellipse. Its inner one is a quarter of the size.
 ELLIPSE_MM, INNER_SHARE = (2.4, 2.0), 0.25
@@ -23,33 +23,35 @@ _PLACES_MM = np.stack(np.meshgrid(_STEPS_MM, _STEPS_MM), axis=-1).reshape(-1, 2)
 
 @dataclass(frozen=True, eq=False)
 class Macula:
-    """Of a survey that has an area and a fovea."""
+    """Of a scan that has an area and a fovea."""
 
-    survey: Survey
-    judge: Judge
+    measured: MeasuredScan
+    lookup: ReferenceLookup
 
     @cached_property
     def _points(self) -> np.ndarray:
-        return np.asarray(self.survey.fovea + 1000 * _PLACES_MM / self.survey.unit_um)
+        return np.asarray(self.measured.fovea + 1000 * _PLACES_MM / self.measured.unit_um)
 
     @cached_property
     def _read(self) -> sampling.Sampler:
-        return sampling.over_area(self.survey.geometry, self._points)
+        return sampling.over_area(self.measured.geometry, self._points)
 
     @cached_property
     def _angles_deg(self) -> np.ndarray:
-        return from_temporal(angles_deg(_PLACES_MM), self.survey.eye)
+        return from_temporal(angles_deg(_PLACES_MM), self.measured.eye)
 
     def _table(self, layer: str, scheme: str, regions: dict[str, tuple[np.ndarray, float | None, float]]) -> Table:
         """A region is a band and, unless it is the whole band, the middle and width of a part of it."""
-        found = self.survey
-        values = self._read(found.with_foveola(layer))
+        measured = self.measured
+        values = self._read(measured.with_foveola(layer))
         sectors: dict[str, Sector] = {}
         for name, (band, middle, width) in regions.items():
             part = band if middle is None else band & in_sector(self._angles_deg, middle, width)
-            is_known = middle is None or is_named(middle, found.knows_superior, found.knows_temporal)
+            is_known = middle is None or is_named(middle, measured.knows_superior, measured.knows_temporal)
             sectors[name] = mean_um(values[part]) if is_known else None, part, self._points[part].mean(axis=0)
-        return tabulate(f"{layer}/macula/{scheme}", sectors, (values, self._read(found.corrected)), found, self.judge)
+        return tabulate(
+            f"{layer}/macula/{scheme}", sectors, (values, self._read(measured.corrected)), measured, self.lookup
+        )
 
     @cached_property
     def _annulus(self) -> np.ndarray:
@@ -59,7 +61,7 @@ class Macula:
     @cached_property
     def mean(self) -> Table | None:
         """The GCL+IPL in the whole annulus: one reading, `G`."""
-        has_gcc = "gcc" in self.survey.thickness_um
+        has_gcc = "gcc" in self.measured.thickness_um
         return self._table("gcc", "global", {"G": (self._annulus, None, 360)}) if has_gcc else None
 
     @cached_property
@@ -73,7 +75,8 @@ class Macula:
         bands = np.searchsorted(ETDRS_RADII_MM, np.linalg.norm(_PLACES_MM, axis=1))
         regions: dict = {"C": (bands == 0, None, 360)}
         regions |= {f"{name}{n}": (bands == n, middle, 90) for n in (1, 2) for name, middle in QUADRANTS_DEG.items()}
-        return {layer: self._table(layer, "etdrs", regions) for layer in self.survey.thickness_um}
+        layers = (layer for layer in self.measured.thickness_um if layer != "rpe")
+        return {layer: self._table(layer, "etdrs", regions) for layer in layers}
 
     @property
     def shown_etdrs(self) -> tuple[str, Table]:

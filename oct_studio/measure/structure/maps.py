@@ -38,6 +38,10 @@ class Grid:
     def to_pixels(self, points: np.ndarray | Point) -> np.ndarray:
         return np.asarray(np.subtract(points, self.corner) / self.step)
 
+    def contains(self, pixels: np.ndarray) -> np.ndarray:
+        """Whether each of these positions `(..., 2)` lies on the grid."""
+        return np.asarray(((pixels > 0) & (pixels < self.shape[::-1])).all(axis=-1))
+
 
 def grid_of(geometry: Geometry) -> Grid:
     """The grid of a map of a raster or of radials. In an even, upright raster each pixel is one A-scan."""
@@ -114,6 +118,6 @@ def from_raster(scan: Scan, labels: LabelSet, layer: Layer) -> ThicknessMap:
     grid, draw = grid_of(geometry), onto_grid(geometry)
     pixel_um = np.multiply(grid.step, np.array(geometry.unit_um, float))
     values = np.nan_to_num(np.maximum(draw(thickness(scan, labels, TISSUES[layer])), ABSENT_UM))
-    values[disc.outline(draw(in_disc(labels).astype(np.float32)) > 0, *pixel_um)] = np.nan
+    values[disc.outline(draw(in_disc(labels.surfaces()).astype(np.float32)) > 0, *pixel_um)] = np.nan
     disc_centre, fovea = (p and as_point(grid.to_pixels(p)) for p in (geometry.disc_centre, geometry.fovea))
     return ThicknessMap(values, as_point(pixel_um * grid.shape[::-1] / 1000), layer, disc_centre, fovea)

@@ -11,8 +11,8 @@ from oct_studio.measure.anatomy import landmarks
 from oct_studio.measure.fundus_map import Frame, FundusMap, read_at
 from oct_studio.measure.reference import Limits
 from oct_studio.measure.structure.macula import ELLIPSE_MM, INNER_SHARE
-from oct_studio.measure.structure.sectors import Judge
-from oct_studio.measure.structure.survey import Survey
+from oct_studio.measure.structure.measured_scan import MeasuredScan
+from oct_studio.measure.structure.sectors import ReferenceLookup
 
 #: A reference's maps show a right eye. These are their left, top, right and bottom, in mm, with y down.
 #: `disc` and `macula` are level and centred on what they are named for. `wide` is centred on the disc, and turned and
@@ -29,12 +29,16 @@ class LayerMap:
     """Pictures are seen as the fundus is, and points are (x, y) in their pixels. NaN is no value."""
 
     layer: str
-    survey: Survey
-    judge: Judge
+    measured: MeasuredScan
+    lookup: ReferenceLookup
+
+    @property
+    def survey(self) -> MeasuredScan:
+        return self.measured
 
     @cached_property
     def fundus_map(self) -> FundusMap:
-        return self.survey.fundus_map(self.layer)
+        return self.measured.fundus_map(self.layer)
 
     @property
     def thickness_um(self) -> np.ndarray:
@@ -42,21 +46,21 @@ class LayerMap:
 
     @property
     def pixel_um(self) -> Point:
-        return self.survey.pixel_um
+        return self.measured.pixel_um
 
     @property
     def disc(self) -> Point | None:
-        return self.survey.disc and as_point(self.survey.grid.to_pixels(self.survey.disc))
+        return self.measured.disc and as_point(self.measured.grid.to_pixels(self.measured.disc))
 
     @property
     def fovea(self) -> Point | None:
-        return self.survey.fovea and as_point(self.survey.grid.to_pixels(self.survey.fovea))
+        return self.measured.fovea and as_point(self.measured.grid.to_pixels(self.measured.fovea))
 
     @property
     def fixation(self) -> Point | None:
         """The fovea or, in a map of the disc alone, its usual place. None where the directions are unknown."""
         fovea = self.fundus_map.fovea
-        is_named = self.survey.knows_superior and self.survey.knows_temporal
+        is_named = self.measured.knows_superior and self.measured.knows_temporal
         return fovea.pixel if fovea and is_named and (self.fovea or self.disc) else None
 
     @property
@@ -78,7 +82,7 @@ class LayerMap:
     def _frames(self) -> dict[str, Frame]:
         """The frames of `FRAMES_MM` that the map can be laid in, the best first."""
         frames: dict[str, Frame] = {}
-        if not (self.survey.knows_superior and self.survey.knows_temporal):
+        if not (self.measured.knows_superior and self.measured.knows_temporal):
             return frames
         if self.layer == "gcc":
             return {"macula": self.fundus_map.frame("fovea")} if self.fovea else {}
@@ -92,7 +96,7 @@ class LayerMap:
     def limits(self) -> Limits | None:
         """Of each pixel. None without an age, an eye, a direction, or the landmark to lay the map out from."""
         for name, frame in self._frames.items():
-            if limits := self.judge(f"{self.layer}/map/{name}", 1.0):
+            if limits := self.lookup(f"{self.layer}/map/{name}", 1.0):
                 places = (-self.fundus_map.points_mm(frame) - FRAMES_MM[name][:2]) / _FRAME_STEP_MM
                 thick = np.where(limits.um_at(50) >= _THINNEST_UM, limits.mean, np.nan)
                 return replace(limits, mean=read_at(thick, places), sd=read_at(limits.sd, places))

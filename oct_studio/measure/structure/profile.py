@@ -8,14 +8,18 @@ import numpy as np
 from oct_studio.core.exam import Eye, Scan, ThicknessMap
 from oct_studio.core.geometry import Geometry, directions, from_temporal
 from oct_studio.core.labels import LabelSet
-from oct_studio.measure.structure import sampling, survey
-from oct_studio.measure.structure.survey import Survey
+from oct_studio.measure.settings import CIRCLE_MM
+from oct_studio.measure.structure import measured_scan, sampling
+from oct_studio.measure.structure.measured_scan import MeasuredScan
 
 Order = Literal["tsnit", "nstin"]
 
-DIAMETER_MM = 3.46
+DIAMETER_MM = CIRCLE_MM
 #: A mean is given only where at least this share of its arc was measured.
 MIN_MEASURED = 0.85
+#: The temporal and nasal quadrants vary little, so the global mean needs only the first share of each,
+#: and the second of the whole circle.
+_MIN_MEASURED_FLAT, _MIN_MEASURED_WHOLE = 0.25, 0.78
 QUADRANTS_DEG = {"T": 0, "S": 90, "N": 180, "I": 270}
 #: Each sector's middle and width in degrees. Hours are keyed as for a right eye: 9 is temporal and 12 is superior.
 SCHEMES: dict[str, dict[str, tuple[float, float]]] = {
@@ -77,9 +81,11 @@ class Profile:
 
     @property
     def global_um(self) -> float | None:
-        """None unless every quarter of the circle is well measured, since they differ so much."""
-        quarters = [self.sector_um(middle, 90) for middle in QUADRANTS_DEG.values()]
-        return None if None in quarters else float(np.mean(np.array(quarters)))
+        """The mean of the four quadrants; None unless each is well enough measured to stand for itself."""
+        least = dict.fromkeys("SI", self.least_measured) | dict.fromkeys("TN", _MIN_MEASURED_FLAT)
+        quarters = [mean_um(self.thickness_um[self.arc(at, 90)], least[name]) for name, at in QUADRANTS_DEG.items()]
+        is_enough = None not in quarters and self.measured_share >= min(_MIN_MEASURED_WHOLE, self.least_measured)
+        return float(np.mean(np.array(quarters))) if is_enough else None
 
     @property
     def quadrants_um(self) -> dict[str, float | None]:
@@ -123,52 +129,62 @@ def nearest_circle(geometry: Geometry, diameter_mm: float = DIAMETER_MM) -> int:
     """Of several circle scans, the one nearest this diameter; without a scale, the smallest."""
     return min(
         geometry.circles,
-        key=lambda b: abs((_diameter_mm(geometry, b) or 1e3 * geometry.circles[b].radius) - diameter_mm),
+        key=lambda b: abs((diameter_of(geometry, b) or 1e3 * geometry.circles[b].radius) - diameter_mm),
     )
 
 
-def _diameter_mm(geometry: Geometry, bscan: int) -> float | None:
+def diameter_of(geometry: Geometry, bscan: int) -> float | None:
+    """Of a circle scan, in mm."""
     lateral_um = geometry.lateral_um(bscan)
     return lateral_um and lateral_um * geometry.ascans / np.pi / 1000
 
 
 def of_scan(scan: Scan, labels: LabelSet, eye: Eye | None) -> Profile:
     """The RNFL on the usual circle."""
-    return of_survey(survey.of_scan(scan, labels, eye))
+    return round_disc(measured_scan.of_scan(scan, labels, eye))
 
 
 def of_map(thickness_map: ThicknessMap, eye: Eye | None) -> Profile:
     """The RNFL on the usual circle."""
-    return of_survey(survey.of_maps([thickness_map], eye)[0])
+    return round_disc(measured_scan.of_maps([thickness_map], eye)[0].masked({}))
 
 
-def of_survey(
-    found: Survey, layer: str = "rnfl", diameter_mm: float = DIAMETER_MM, bscan: int | None = None
+def round_disc(
+    measured: MeasuredScan, layer: str = "rnfl", diameter_mm: float = DIAMETER_MM, bscan: int | None = None
 ) -> Profile:
     """From the circle scan `bscan`, else from the one nearest this diameter, else resampled round the disc."""
-    geometry = found.geometry
+    geometry = measured.geometry
+    if measured.problem:
+        raise NoProfile(measured.problem)
     if geometry.pattern == "line" and not geometry.circles:
         raise NoProfile("A line scan does not go around the disc.")
-    if layer not in found.thickness_um:
-        raise NoProfile("The axial scale is unknown." if found.scan else f"This is not a map of the {layer.upper()}.")
+    if layer not in measured.thickness_um:
+        raise NoProfile(
+            "The axial scale is unknown." if measured.scan else f"This is not a map of the {layer.upper()}."
+        )
     if geometry.circles:
         return on_circle_scan(
-            found, layer, bscan if bscan in geometry.circles else nearest_circle(geometry, diameter_mm)
+            measured, layer, bscan if bscan in geometry.circles else nearest_circle(geometry, diameter_mm)
         )
-    if not found.has_area:
+    if not measured.has_area:
         raise NoProfile("The scale across the fundus is unknown.")
-    if found.disc is None:
-        raise NoProfile("No optic disc was found.")
-    points = found.disc + directions(from_temporal(ANGLES_DEG, found.eye)) * (500 * diameter_mm) / found.unit_um
-    read, known = sampling.over_area(geometry, points), (found.knows_superior, found.knows_temporal)
+    if measured.disc is None:
+        macular = "This is a scan of the macula, so it gives no numbers round the disc."
+        raise NoProfile(macular if measured.shows_fovea else "No optic disc was found, and no fovea.")
+    points = (
+        measured.disc + directions(from_temporal(ANGLES_DEG, measured.eye)) * (500 * diameter_mm) / measured.unit_um
+    )
+    read, known = sampling.over_area(geometry, points), (measured.knows_superior, measured.knows_temporal)
     return Profile(
-        ANGLES_DEG, read(found.thickness_um[layer]), points, diameter_mm, *known, None, read(found.corrected)
+        ANGLES_DEG, read(measured.thickness_um[layer]), points, diameter_mm, *known, None, read(measured.corrected)
     )
 
 
-def on_circle_scan(found: Survey, layer: str, bscan: int) -> Profile:
-    geometry, known = found.geometry, (found.knows_superior, found.knows_temporal)
-    angles = from_temporal(geometry.circles[bscan].angles_deg(geometry.ascans), found.eye)
+def on_circle_scan(measured: MeasuredScan, layer: str, bscan: int) -> Profile:
+    geometry, known = measured.geometry, (measured.knows_superior, measured.knows_temporal)
+    angles = from_temporal(geometry.circles[bscan].angles_deg(geometry.ascans), measured.eye)
     order = np.argsort(angles)
-    um, points, corrected = (a[bscan, order] for a in (found.thickness_um[layer], geometry.points, found.corrected))
-    return Profile(angles[order], um, points, _diameter_mm(geometry, bscan), *known, bscan, corrected)
+    um, points, corrected = (
+        a[bscan, order] for a in (measured.thickness_um[layer], geometry.points, measured.corrected)
+    )
+    return Profile(angles[order], um, points, diameter_of(geometry, bscan), *known, bscan, corrected)

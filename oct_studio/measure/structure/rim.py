@@ -9,8 +9,8 @@ from oct_studio.core.geometry import angles_deg, directions, from_temporal
 from oct_studio.core.tissues import Tissue, top_of
 from oct_studio.measure.anatomy import disc
 from oct_studio.measure.structure import sampling
+from oct_studio.measure.structure.measured_scan import MeasuredScan
 from oct_studio.measure.structure.profile import ANGLES_DEG, Profile
-from oct_studio.measure.structure.survey import Survey
 
 #: The cup is where the ILM lies lower than this far in front of the BMO's plane.
 CUP_PLANE_UM = 150
@@ -34,7 +34,7 @@ class Rim:
     mean below the BMO's plane, in the central half of the opening.
     """
 
-    survey: Survey
+    measured: MeasuredScan
     width: Profile
     bmo_area_mm2: float
     cup_disc_ratio: float | None
@@ -42,34 +42,38 @@ class Rim:
     lamina_depth_um: float | None
 
 
-def of_survey(found: Survey) -> Rim | None:
+def of_scan(measured: MeasuredScan) -> Rim | None:
     """None unless the scale is known and BMO landmarks go round the disc."""
-    geometry = found.geometry
-    if found.bmo is None or found.surfaces is None or not (found.has_area and found.disc and geometry.axial_um):
+    geometry = measured.geometry
+    if (
+        measured.bmo is None
+        or measured.surfaces is None
+        or not (measured.has_area and measured.disc and geometry.axial_um)
+    ):
         return None
-    places_um = (disc.opening(geometry, found.bmo) - found.disc) * found.unit_um
+    places_um = (disc.opening(geometry, measured.bmo) - measured.disc) * measured.unit_um
     radii_um = np.linalg.norm(places_um, axis=-1)
     seen = (radii_um > _RADIUS_UM[0]) & (radii_um < _RADIUS_UM[1])
     angles = np.sort(angles_deg(places_um[seen]))
     if len(angles) < 8 or np.diff(angles, append=angles[0] + 360).max() > _MAX_GAP_DEG:
         return None
-    depths_um = found.surfaces * geometry.axial_um
-    bmo_um = np.where(seen, found.bmo[geometry.lines, :, 1] * geometry.axial_um, np.nan)
+    depths_um = measured.surfaces * geometry.axial_um
+    bmo_um = np.where(seen, measured.bmo[geometry.lines, :, 1] * geometry.axial_um, np.nan)
     measure = _on_radials if geometry.pattern == "radial" else _in_cube
-    screen_deg, radius_um, width_um, plane_um = measure(found, places_um, bmo_um, depths_um)
+    screen_deg, radius_um, width_um, plane_um = measure(measured, places_um, bmo_um, depths_um)
 
-    wanted_deg = from_temporal(ANGLES_DEG, found.eye)
+    wanted_deg = from_temporal(ANGLES_DEG, measured.eye)
     known = np.isfinite(radius_um)
     radius_um = np.interp(wanted_deg, screen_deg[known], radius_um[known], period=360)
     outline_um = radius_um[:, None] * directions(wanted_deg)
-    points = found.disc + outline_um / found.unit_um
-    corrected = sampling.over_area(geometry, points)(found.corrected)
-    sides = found.knows_superior, found.knows_temporal
+    points = measured.disc + outline_um / measured.unit_um
+    corrected = sampling.over_area(geometry, points)(measured.corrected)
+    sides = measured.knows_superior, measured.knows_temporal
     width = Profile(
         ANGLES_DEG, _round(wanted_deg, screen_deg, width_um), points, None, *sides, None, corrected, _LEAST_MEASURED
     )
     area_mm2 = float(np.pi * np.mean(np.sum(outline_um**2, axis=1)) / 1e6)
-    return Rim(found, width, area_mm2, *_inside(found, outline_um[1::3], depths_um - plane_um[:, None]))
+    return Rim(measured, width, area_mm2, *_inside(measured, outline_um[1::3], depths_um - plane_um[:, None]))
 
 
 def _round(wanted_deg: np.ndarray, spokes_deg: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -92,13 +96,13 @@ def _shortest_um(along_um: np.ndarray, below_um: np.ndarray) -> np.ndarray:
 
 
 def _on_radials(
-    found: Survey, places_um: np.ndarray, bmo_um: np.ndarray, depths_um: np.ndarray
+    measured: MeasuredScan, places_um: np.ndarray, bmo_um: np.ndarray, depths_um: np.ndarray
 ) -> tuple[np.ndarray, ...]:
     """Each end's angle, radius and rim width, and the depth of the line between the ends at each A-scan."""
-    geometry, lines = found.geometry, found.geometry.lines
-    assert found.bmo is not None
+    geometry, lines = measured.geometry, measured.geometry.lines
+    assert measured.bmo is not None
     lateral_um = np.array([geometry.lateral_um(bscan) for bscan in lines], float)[:, None, None]
-    along_um = (np.arange(geometry.ascans) + 0.5 - found.bmo[lines, :, :1]) * lateral_um
+    along_um = (np.arange(geometry.ascans) + 0.5 - measured.bmo[lines, :, :1]) * lateral_um
     width_um = _shortest_um(along_um, depths_um[lines, _ILM][:, None] - bmo_um[..., None])
     plane_um = np.full(depths_um[:, 0].shape, np.nan)
     across = along_um[:, 0] / (along_um[:, 0] - along_um[:, 1])
@@ -109,9 +113,11 @@ def _on_radials(
     return angles_deg(spokes).ravel(), radius_um.ravel(), width_um.ravel(), plane_um
 
 
-def _in_cube(found: Survey, places_um: np.ndarray, bmo_um: np.ndarray, depths_um: np.ndarray) -> tuple[np.ndarray, ...]:
+def _in_cube(
+    measured: MeasuredScan, places_um: np.ndarray, bmo_um: np.ndarray, depths_um: np.ndarray
+) -> tuple[np.ndarray, ...]:
     """As `_on_radials`, on spokes that are cut from the cube to a smooth curve through its landmarks."""
-    geometry = found.geometry
+    geometry = measured.geometry
     motion_um = np.zeros((len(depths_um), 1))
     motion_um[geometry.lines, 0] = _motion_um(depths_um[geometry.lines, _BRUCH])
     seen = np.isfinite(bmo_um)
@@ -119,12 +125,12 @@ def _in_cube(found: Survey, places_um: np.ndarray, bmo_um: np.ndarray, depths_um
     radius_um = _ring_fit(angles_deg(places_um), np.linalg.norm(places_um, axis=-1))
     level_um = _ring_fit(angles_deg(places_um), level_um)
     outward = directions(_SPOKES_DEG)
-    cuts = found.disc + (radius_um[:, None] + _REACH_UM)[..., None] * outward[:, None] / found.unit_um
+    cuts = measured.disc + (radius_um[:, None] + _REACH_UM)[..., None] * outward[:, None] / measured.unit_um
     ilm_um = sampling.over_area(geometry, cuts)(depths_um[:, _ILM] - motion_um)
     width_um = _shortest_um(np.broadcast_to(_REACH_UM, ilm_um.shape), ilm_um - level_um[:, None])
     terms = np.column_stack([radius_um[:, None] * outward, np.ones(len(outward))])
     *slopes, level = np.linalg.lstsq(terms, level_um)[0]
-    plane_um = ((geometry.points - found.disc) * found.unit_um) @ slopes + level + motion_um
+    plane_um = ((geometry.points - measured.disc) * measured.unit_um) @ slopes + level + motion_um
     return _SPOKES_DEG, radius_um, width_um, plane_um
 
 
@@ -158,12 +164,12 @@ def _ring_fit(at_deg: np.ndarray, values_um: np.ndarray) -> np.ndarray:
     return np.asarray(waves(_SPOKES_DEG) @ fitted)
 
 
-def _inside(found: Survey, outline_um: np.ndarray, below_um: np.ndarray) -> tuple[float | None, ...]:
+def _inside(measured: MeasuredScan, outline_um: np.ndarray, below_um: np.ndarray) -> tuple[float | None, ...]:
     """The two cup-to-disc ratios and the lamina's depth, from the surfaces' depths below the BMO's plane."""
     shares = (np.arange(50) + 0.5) / 50
     places_um = outline_um[:, None] * shares[:, None]
     areas = np.sum(outline_um**2, axis=1)[:, None] * shares
-    read = sampling.over_area(found.geometry, found.disc + places_um / found.unit_um)
+    read = sampling.over_area(measured.geometry, measured.disc + places_um / measured.unit_um)
     ilm_um = read(below_um[:, _ILM])
     ratio = vertical = depth_um = None
     if (seen := areas[np.isfinite(ilm_um)].sum()) >= _LEAST_MEASURED * areas.sum():

@@ -9,11 +9,11 @@ import numpy as np
 from oct_studio.core.geometry import Point, as_point
 from oct_studio.measure.anatomy.axis import Anatomy
 from oct_studio.measure.reference import Limits, circle_scale, colour_of, percentile_of
+from oct_studio.measure.structure.measured_scan import MeasuredScan
 from oct_studio.measure.structure.profile import SCHEMES, Profile
-from oct_studio.measure.structure.survey import Survey
 
-#: The limits of a measure's key at a scale, if there are any for this eye.
-Judge = Callable[[str, float], Limits | None]
+#: Gives the reference's limits for a measure's key, at a scale; None if it has none for this eye.
+ReferenceLookup = Callable[[str, float], Limits | None]
 #: A sector's mean, which values it is of, and where its middle is.
 Sector = tuple[float | None, np.ndarray, np.ndarray]
 
@@ -60,8 +60,12 @@ class Table:
     scale: float
     readings: dict[str, Reading]
     limits: Limits | None
-    survey: Survey
+    measured: MeasuredScan
     bscan: int | None = None
+
+    @property
+    def survey(self) -> MeasuredScan:
+        return self.measured
 
     @property
     def um(self) -> dict[str, float | None]:
@@ -72,14 +76,14 @@ def tabulate(
     key: str,
     sectors: dict[str, Sector],
     samples: tuple[np.ndarray, np.ndarray | None],
-    found: Survey,
-    judge: Judge,
+    measured: MeasuredScan,
+    lookup: ReferenceLookup,
     scale: float = 1.0,
     bscan: int | None = None,
 ) -> Table:
     """`samples` are the thicknesses that the sectors choose from, and how far each was corrected."""
     missing, corrected = np.isnan(samples[0]), np.nan_to_num(0 * samples[0] if samples[1] is None else samples[1])
-    limits = judge(key, scale)
+    limits = lookup(key, scale)
     means = np.array([um for um, _, _ in sectors.values()], float)
     scores = limits.z(means) if limits else means * np.nan
     readings = {
@@ -88,7 +92,7 @@ def tabulate(
         )
         for (name, (um, part, middle)), z in zip(sectors.items(), scores.tolist(), strict=True)
     }
-    return Table(key, scale, readings, limits, found, bscan)
+    return Table(key, scale, readings, limits, measured, bscan)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,10 +105,14 @@ class Ring:
 
     name: str
     level: Profile
-    survey: Survey
-    judge: Judge
+    measured: MeasuredScan
+    lookup: ReferenceLookup
     anatomy: Anatomy
     turned: tuple[str, ...]
+
+    @property
+    def survey(self) -> MeasuredScan:
+        return self.measured
 
     @property
     def is_named(self) -> bool:
@@ -140,7 +148,7 @@ class Ring:
             part[at] = True
             sectors[name] = um, part, profile.points[at]
         samples = profile.thickness_um, profile.corrected
-        return tabulate(key, sectors, samples, self.survey, self.judge, self._scale, profile.bscan)
+        return tabulate(key, sectors, samples, self.measured, self.lookup, self._scale, profile.bscan)
 
     @cached_property
     def mean(self) -> Table:
@@ -167,7 +175,7 @@ class Ring:
     @cached_property
     def limits(self) -> Limits | None:
         """Of `profile`, at `LIMITS_DEG`."""
-        return self.judge(self._laid_out("profile")[0], self._scale) if self.is_named else None
+        return self.lookup(self._laid_out("profile")[0], self._scale) if self.is_named else None
 
     def samples(self) -> Iterator[tuple[str, np.ndarray]]:
         """What a reference is fitted to, by key."""

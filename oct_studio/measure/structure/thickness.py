@@ -8,9 +8,8 @@ from oct_studio.core.labels import LabelSet
 from oct_studio.core.tissues import Tissue, top_of
 
 
-def in_disc(labels: LabelSet) -> np.ndarray:
-    """`(bscan, ascan)`: where there is neither outer retina nor RPE, so that the RNFL is prelamina."""
-    surfaces = labels.surfaces()
+def in_disc(surfaces: np.ndarray) -> np.ndarray:
+    """From a label set's surfaces, `(bscan, ascan)`: where there is neither outer retina nor RPE."""
     return surfaces[:, top_of(Tissue.RETINA)] == surfaces[:, top_of(Tissue.CHOROID)]
 
 
@@ -21,7 +20,7 @@ def thickness(scan: Scan, labels: LabelSet, tissue: int) -> np.ndarray:
     """
     values = labels.thickness_px(tissue) * np.float32(scan.geometry.axial_um or 1)
     if tissue != Tissue.LAMINA:
-        values[in_disc(labels)] = np.nan
+        values[in_disc(labels.surfaces())] = np.nan
     return values
 
 

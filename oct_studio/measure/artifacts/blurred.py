@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from oct_studio.learn.device import inferring
-from oct_studio_plugins.fill.network import Finder
-from oct_studio_plugins.fill.sheet import Sheet
+from oct_studio.measure.artifacts.features import MapInput
+from oct_studio.measure.artifacts.finder import artifact_odds
 
 #: Log odds. A patch is outlined at the first, or on a ramp at the second, and counts if enough of it passes the third.
 _SUSPECT, _SUSPECT_ON_RAMP, _SURE = -0.7, -3.0, 2.0
@@ -22,8 +21,8 @@ _LEAST_RAMP_SHARE, _LEAST_HALO = 0.4, 3
 _FRINGE_MM, _SPILL_MM = 0.14, 0.06
 
 
-def with_fringe(mask: np.ndarray, sheet: Sheet, reach_mm: float = _FRINGE_MM) -> np.ndarray:
-    size = 2 * np.ceil(reach_mm / sheet.pitch_mm - 0.3).astype(int) + 1
+def with_fringe(mask: np.ndarray, map_input: MapInput, reach_mm: float = _FRINGE_MM) -> np.ndarray:
+    size = 2 * np.ceil(reach_mm / map_input.pitch_mm - 0.3).astype(int) + 1
     return ndimage.maximum_filter(mask, size) if mask.any() else mask
 
 
@@ -47,17 +46,19 @@ def _clean_cut(mask: np.ndarray, ramps: np.ndarray) -> np.ndarray:
     return np.asarray(mask & (ramp < _MOST_CUT_SHARE * whole)[patches])
 
 
-def blurred_artifacts(finder: Finder, sheet: Sheet, known: np.ndarray, exempt: np.ndarray) -> np.ndarray:
+def blurred_artifacts(map_input: MapInput, known: np.ndarray, exempt: np.ndarray) -> np.ndarray:
     """What the finder adds to the artifacts that are `known`. `exempt` pixels do not count towards a patch.
 
     Its odds spill over a sharp outline, so right beside a known artifact they count only where the map ramps away.
     """
-    ramps, beside = _ramps(np.where(known, np.nan, sheet.um), sheet.pitch_mm), with_fringe(known, sheet, _SPILL_MM)
-    # An artifact that is wholly known is hidden, or the finder might take the sound side of its step for the wrong one.
-    shown = replace(sheet, um=np.where(_clean_cut(known & np.isfinite(sheet.um), ramps), np.nan, sheet.um))
-    with inferring():
-        odds = finder([shown])[0].cpu().numpy()
-    odds[known | np.isnan(sheet.um)] = -np.inf
+    ramps, beside = (
+        _ramps(np.where(known, np.nan, map_input.um), map_input.pitch_mm),
+        with_fringe(known, map_input, _SPILL_MM),
+    )
+    # An artifact that is wholly known is hidden, or the finder might take the good side of its step for the wrong one.
+    shown = replace(map_input, um=np.where(_clean_cut(known & np.isfinite(map_input.um), ramps), np.nan, map_input.um))
+    odds = artifact_odds(shown)
+    odds[known | np.isnan(map_input.um)] = -np.inf
     if odds.max() <= 0:
         return np.zeros_like(known)
     patches, count = ndimage.label(odds > np.where(ramps, _SUSPECT_ON_RAMP, _SUSPECT))
@@ -65,6 +66,6 @@ def blurred_artifacts(finder: Finder, sheet: Sheet, known: np.ndarray, exempt: n
     def pixels(where: np.ndarray) -> np.ndarray:
         return np.bincount(patches[where & ~exempt & (patches > 0)], minlength=count + 1)
 
-    is_sure = pixels((odds > _SURE) & ~beside) * sheet.pitch_mm.prod() > _LEAST_SURE_MM2
+    is_sure = pixels((odds > _SURE) & ~beside) * map_input.pitch_mm.prod() > _LEAST_SURE_MM2
     is_halo = (pixels(ramps) > _LEAST_RAMP_SHARE * pixels(~known)) & (pixels(beside & (odds > 0)) >= _LEAST_HALO)
     return np.asarray((is_sure | is_halo)[patches])

@@ -1,0 +1,1 @@
+"""What guards every number: the plausibility check, the quality of a scan, and what was assumed."""
