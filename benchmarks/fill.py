@@ -16,8 +16,9 @@ from oct_studio.core.progress import quiet
 from oct_studio.measure.artifacts import find_artifacts
 from oct_studio.plugin.registry import find
 from oct_studio.simulate import make_eye, map_eye
-from oct_studio_plugins.fill.correct import fill_map, load_model
-from oct_studio_plugins.fill.evaluate import biharmonic
+from oct_studio_plugins.fill.correct import fill_map
+from oct_studio_plugins.fill.model import load_model
+from oct_studio_plugins.fill.train.evaluate import biharmonic
 
 
 def from_disc_mm(clean, found):

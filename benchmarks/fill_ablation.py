@@ -16,10 +16,10 @@ from oct_studio.core.progress import quiet
 from oct_studio.learn.loop import fit
 from oct_studio_plugins.fill.correct import load_model, sheet_of
 from oct_studio_plugins.fill.inpaint import inpaint
-from oct_studio_plugins.fill.library import public_library
-from oct_studio_plugins.fill.losses import LossWeights, filler_loss
-from oct_studio_plugins.fill.network import RNFLTCorrect
-from oct_studio_plugins.fill.recipe import RATES, split_public
+from oct_studio_plugins.fill.model import RNFLTCorrect
+from oct_studio_plugins.fill.train.dataset import public_set
+from oct_studio_plugins.fill.train.losses import LossWeights, filler_loss
+from oct_studio_plugins.fill.train.recipe import RATES, split_public
 
 VARIANTS = {
     "correction loss alone": LossWeights(0, 0),
@@ -33,8 +33,8 @@ def scores(filler, cases):
     """For each gap: the mean error, and the distance between the distributions of filled and true values."""
     rows = []
     for _, clean, own, gap in cases:
-        sheet, _ = sheet_of(clean, own, "OD")
-        um = inpaint(filler, replace(sheet, um=np.where(gap, np.nan, sheet.um)), gap)[0, gap]
+        map_input, _ = sheet_of(clean, own, "OD")
+        um = inpaint(filler, replace(map_input, um=np.where(gap, np.nan, map_input.um)), gap)[0, gap]
         rows.append((np.abs(um - clean.values[gap]).mean(), wasserstein_distance(um, clean.values[gap])))
     return np.array(rows)
 
@@ -44,15 +44,15 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("--steps", type=int, default=300)
     arguments = parser.parse_args()
-    library, cases, results = (
-        public_library(split_public(arguments.data)[0], 200),
+    training_set, cases, results = (
+        public_set(split_public(arguments.data)[0], 200),
         list(gap_cases(arguments.data, 3)),
         {},
     )
     for name, weights in VARIANTS.items():
         torch.manual_seed(0)
         filler = RNFLTCorrect().filler
-        fit(filler, filler_loss(filler, library, weights), arguments.steps, quiet, None, RATES)
+        fit(filler, filler_loss(filler, training_set, weights), arguments.steps, quiet, None, RATES)
         results[name] = scores(filler, cases)
     results |= {"untrained": scores(RNFLTCorrect().filler, cases), "shipped": scores(load_model()[0].filler, cases)}
     print(f"{len(cases)} gaps: error, its difference from the first (standard error), distance between distributions")

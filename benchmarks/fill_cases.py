@@ -9,7 +9,7 @@ from skimage.draw import polygon2mask
 from oct_studio.core.exam import ThicknessMap
 from oct_studio.measure.artifacts import find_artifacts
 from oct_studio.simulate.maps import FAILURES, _spoil
-from oct_studio_plugins.fill.recipe import split_public
+from oct_studio_plugins.fill.train.recipe import split_public
 
 #: An inserted artifact is where a pixel has changed by more than both of these.
 WRONG_UM, WRONG_SHARE = 5, 0.1

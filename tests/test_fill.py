@@ -13,16 +13,19 @@ from oct_studio import api, cli
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Details, Exam, ThicknessMap
 from oct_studio.core.facts import facts_of, revise
-from oct_studio.core.header import is_stale
 from oct_studio.core.progress import quiet
 from oct_studio.learn.cards import read_card
+from oct_studio.measure.artifacts.marks import as_findings, marks_on
+from oct_studio.measure.settings import Settings
 from oct_studio.plugin import registry
 from oct_studio.plugin.contract import Training
+from oct_studio.plugin.findings import current_findings
 from oct_studio.simulate import make_eye, map_eye, scan_eye
-from oct_studio_plugins.fill import evaluate, kept
-from oct_studio_plugins.fill.correct import fill_map, load_model
+from oct_studio_plugins.fill.correct import fill_map
+from oct_studio_plugins.fill.model import load_model
 from oct_studio_plugins.fill.plate import settle
-from oct_studio_plugins.fill.recipe import split_public
+from oct_studio_plugins.fill.train import evaluate
+from oct_studio_plugins.fill.train.recipe import split_public
 
 
 @cache
@@ -167,11 +170,11 @@ def test_painting_overrules_the_finder_but_not_the_disc_or_missing_data():
     dropped, lost, marked = patch(clean), patch(clean, 0.8, 0.85), patch(clean, 0.4, 0.6, 0.4, 0.9)
     painted = np.where(dropped | lost, -1, marked | np.isnan(clean.values))
     exam = Exam(maps=[spoilt(spoilt(clean, dropped, 0.25), lost)])
-    exam.findings |= kept.as_painted(exam, painted)
+    exam.findings |= as_findings(painted, None)
     assert np.array_equal(api.run("fill", exam, write="mask").map, lost | marked)
-    assert not is_stale(exam.findings["fill"], exam)
-    exam.findings |= kept.as_painted(exam, None)
-    assert is_stale(exam.findings["fill"], exam)
+    assert "fill" in current_findings(exam, Settings())
+    exam.findings |= as_findings(None, None)
+    assert "fill" not in current_findings(exam, Settings())
 
 
 def test_sectors_and_their_colours_come_from_measured_pixels_alone():
@@ -214,15 +217,15 @@ def test_a_scans_ungradable_ascans_are_filled_and_an_edit_outdates_the_result():
     assert result.values["artifact_ratio"] == pytest.approx((~labels.gradable).mean(), rel=0.25)
     assert not (result.map == 0).any()
     exam.details = replace(exam.details, eye="OS")
-    assert is_stale(exam.findings["fill"], exam)
+    assert "fill" not in current_findings(exam, Settings())
 
 
 def test_painting_stays_on_its_bscan_when_the_scans_direction_is_corrected():
     exam = small_exam()
     exam = revise(exam, replace(facts_of(exam), first_bscan="superior"))
-    exam.findings |= kept.as_painted(exam, np.eye(5, 70))
+    exam.findings |= as_findings(np.eye(5, 70), exam.scans[0])
     turned = revise(exam, replace(facts_of(exam), first_bscan="inferior"))
-    assert np.array_equal(kept.painted_on(turned), np.eye(5, 70)[::-1])
+    assert np.array_equal(marks_on(turned, turned.scans[0]), np.eye(5, 70)[::-1])
 
 
 @pytest.mark.parametrize(
@@ -230,7 +233,7 @@ def test_painting_stays_on_its_bscan_when_the_scans_direction_is_corrected():
     [
         (lambda: Exam(maps=[ThicknessMap(np.full((4, 50), 80), (6, 6))]), "4 x 50"),
         (lambda: Exam(maps=[ThicknessMap(np.full((50, 50), 0.08), (6, 6))]), "µm"),
-        (lambda: Exam(maps=[eye_map()], findings=kept.as_painted(small_exam(), np.ones((9, 9)))), "painted mask"),
+        (lambda: Exam(maps=[eye_map()], findings=as_findings(np.ones((9, 9)), None)), "painted artifacts"),
         (lambda: small_exam((1, 96, 70)), "raster"),
     ],
 )
@@ -251,7 +254,7 @@ def test_retraining_borrows_poor_maps_artifacts_and_holds_people_out(command, tm
     capsys.readouterr()
     assert read_card(tmp_path / "model").data[-1]["use"] == "2 clean maps, and the artifacts of 1 poor ones"
     for name, tensor in load_model(tmp_path / "model")[0].state_dict().items():
-        assert "head" not in name or not torch.equal(tensor, load_model()[0].state_dict()[name])
+        assert "filler.unet.head" not in name or not torch.equal(tensor, load_model()[0].state_dict()[name])
     _, (record,), _ = command("fill", paths[3], "--size-mm", 6, 6, "--model", tmp_path / "model")
     assert record["model"] == "RNFLTCorrect (model)"
 

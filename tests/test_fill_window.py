@@ -6,9 +6,9 @@ import pytest
 
 from oct_studio import api
 from oct_studio.core.exam import Details, Exam
+from oct_studio.measure.artifacts.marks import marks_on
 from oct_studio.plugin.contract import Training
 from oct_studio.simulate import make_eye, map_eye
-from oct_studio_plugins.fill import kept
 
 
 def settled(app, page):
@@ -20,7 +20,7 @@ def test_filling_painting_and_undoing(app, tmp_path):
     original.values[30:45] = 0
     api.save(Exam([], Details("OD", age=60), maps=[original]), tmp_path / "map.h5")
     app.open(tmp_path / "map.h5")
-    page, exam = app.window.pages.turn_to("Fill"), app.session.exam
+    page, exam = app.window.pages.turn_to("Artifacts"), app.session.exam
     settled(app, page)
     assert page.after.picture is None
 
@@ -34,13 +34,13 @@ def test_filling_painting_and_undoing(app, tmp_path):
     app.wait(lambda: exam.findings["fill"].arrays["mask"][145, 55])
     settled(app, page)
     assert page.after.picture.hatched[145, 55]
-    assert "±" in page.shown.reading(145, 55)
-    assert kept.painted_on(exam).sum() == pytest.approx(31.6 * 16 + np.pi * 8.3 * 7.5, rel=0.15)
+    assert "±" in page.maps.reading(145, 55)
+    assert marks_on(exam, None).sum() == pytest.approx(31.6 * 16 + np.pi * 8.3 * 7.5, rel=0.15)
 
     app.keys("Ctrl+Z")
     settled(app, page)
     assert not page.after.picture.hatched[145, 55]
-    assert kept.painted_on(exam) is None
+    assert marks_on(exam, None) is None
     assert page.note.text().startswith("Filled")
     assert np.array_equal(exam.maps[0].values, original.values, equal_nan=True)
     app.session.redo()
@@ -58,7 +58,7 @@ def test_retraining_from_the_window_chooses_the_new_model(app, tmp_path, monkeyp
         exam = Exam([], Details("OD", f"p{seed}"), maps=[map_eye(make_eye(seed, side="OD"), shape=(60, 70)).measured])
         api.save(exam, tmp_path / f"{seed}.h5")
     app.open(tmp_path / "0.h5")
-    app.window.pages.turn_to("Fill")
+    app.window.pages.turn_to("Artifacts")
     panel = app.window.plugin_panels["fill"]
     monkeypatch.setattr("oct_studio_plugins.fill.ui.panel.Training", partial(Training, steps=2))
     app.will_choose(tmp_path)

@@ -83,7 +83,7 @@ class Workup:
         self.reference = reference.choose(self.settings.reference, device_of(exam.details), has_circles)
         self._anatomy = Anatomy(measured_scans, self.main)
         self._lookup = partial(_limits, self.reference, self.details.age, self._anatomy)
-        self._rings: dict[tuple[str, float], Ring | None] = {}
+        self._rings: dict[tuple[str, float, MeasuredScan], Ring | None] = {}
         self._maps: dict[str, LayerMap | None] = {}
 
     @classmethod
@@ -227,15 +227,18 @@ class Workup:
     def _ring(self, name: str, level: Profile, measured: MeasuredScan) -> Ring:
         return Ring(name, level, measured, self._lookup, self._anatomy, _TURNED[self.settings.axis])
 
-    def circle(self, diameter_mm: float, layer: str = "rnfl") -> Ring | None:
-        """A layer, `rnfl` or `gcc`, on a circle of this size. A scan with circles of its own gives the nearest."""
-        if (layer, diameter_mm) not in self._rings:
+    def circle(self, diameter_mm: float, layer: str = "rnfl", measured: MeasuredScan | None = None) -> Ring | None:
+        """A layer on a circle of this size, in `main` or another of `measured_scans`.
+
+        A scan with circles of its own gives the nearest of those.
+        """
+        source = measured or self.main
+        if (key := (layer, diameter_mm, source)) not in self._rings:
             try:
-                ring = self._ring(layer, profiles.round_disc(self.main, layer, diameter_mm), self.main)
+                self._rings[key] = self._ring(layer, profiles.round_disc(source, layer, diameter_mm), source)
             except NoProfile:
-                ring = None
-            self._rings[layer, diameter_mm] = ring
-        return self._rings[layer, diameter_mm]
+                self._rings[key] = None
+        return self._rings[key]
 
     def standard_circles(self, layer: str = "rnfl") -> list[Ring]:
         """The five that devices use or, in a scan with circles of its own, the nearest of those."""

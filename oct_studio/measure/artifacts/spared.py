@@ -58,7 +58,7 @@ def find_spared(thickness_map: ThicknessMap, um: np.ndarray) -> tuple[np.ndarray
         closed = um[tuple(nearest)]
         faded = (values == 0) & (closed < FADED_UM) & (apart_um < _FADED_REACH_UM)
         if centre is None and layer == "rnfl":
-            centre = landmarks.unmarked_disc(closed, unit_um) or landmarks.unmarked_disc(um, unit_um)
+            centre = _unmarked_disc(um, closed, unit_um)
         if centre is None:
             fovea = fovea or landmarks.fovea(closed, layer, unit_um, None)
         elif len(places := _usual_foveas(thickness_map, centre)):
@@ -67,6 +67,15 @@ def find_spared(thickness_map: ThicknessMap, um: np.ndarray) -> tuple[np.ndarray
             if point:
                 spared |= _hollow(values == 0, faded, distance_mm(thickness_map, point), *radii_mm)
     return spared | _nan_disc(thickness_map, centre), centre, fovea
+
+
+def _unmarked_disc(um: np.ndarray, closed: np.ndarray, unit_um: Point) -> Point | None:
+    """A cup of zeros shows the centre best, but only the map with its gaps closed tells the cup from a dropout."""
+    by_cup = landmarks.unmarked_disc(um, unit_um)
+    by_ridges = landmarks.unmarked_disc(closed, unit_um) if np.isnan(um).any() else None
+    if by_cup and by_ridges and np.hypot(*np.subtract(by_cup, by_ridges) * unit_um) > 1000 * _DISC_MM[1]:
+        return by_ridges
+    return by_cup or by_ridges
 
 
 def _usual_foveas(thickness_map: ThicknessMap, centre: Point | None) -> np.ndarray:

@@ -67,11 +67,12 @@ def _mean_problem(mean_um: float, measure: str) -> str | None:
 def scale_problem(measured: MeasuredScan) -> str | None:
     """What shows before any landmark is looked for: units, noise, the axial scale and the size of a circle scan."""
     if measured.maps:
-        return next(filter(None, map(_values_problem, measured.maps)), None)
+        return next(filter(None, map(values_problem, measured.maps)), None)
     return _circle_problem(measured) or _axial_problem(measured)
 
 
-def _values_problem(thickness_map: ThicknessMap) -> str | None:
+def values_problem(thickness_map: ThicknessMap) -> str | None:
+    """Whether a map's values, taken together, can be its layer's thickness in µm."""
     um, layer = thickness_map.measured_um, thickness_map.layer
     codes = um >= CODE_UM
     if codes.any() and len(np.unique(um[codes])) <= 3 and (um < CODE_UM).any():  # A thickness would vary.

@@ -14,10 +14,12 @@ from oct_studio.measure.structure.measured_scan import MeasuredScan
 
 #: A score below the first is `fair`. Below the second it is `poor`, and the scan gives no numbers.
 GOOD, USABLE = 70, 40
+#: The share of a scan or map that may be lost. The worst example of Shi et al. 2023 has 0.628.
+MOST_LOST = 0.65
 #: Each aspect's values, and the scores that they give; between them the score is linear.
 _SCALES = {
     "signal": ((0.0, 7.0, 10.0, 15.0), (0, USABLE, GOOD, 100)),  # dB
-    "loss": ((0.0, 0.1, 0.6, 1.0), (100, GOOD, USABLE, 0)),  # The share of the scan
+    "loss": ((0.0, 0.1, MOST_LOST, 1.0), (100, GOOD, USABLE, 0)),  # The share of the scan
     "centring": ((0.3, 0.8, 2.0), (100, GOOD, USABLE + 5)),  # mm. The circle is drawn round the disc all the same.
     "circle": ((0.1, 0.25, 0.7, 1.5), (100, GOOD, USABLE, 0)),  # mm
     "motion": ((0, 1, 8), (100, GOOD - 1, USABLE + 5)),  # Jumps
@@ -153,4 +155,6 @@ def _saccades(measured: MeasuredScan) -> int:
     # An oblique vessel shifts every pair alike, so a jump must also stand out from the pairs on both sides.
     usual = ndimage.median_filter(still, 9, mode="mirror")
     beside = np.minimum(np.roll(still, 1), np.roll(still, -1))
-    return int(np.count_nonzero((moved > 1.5 * still) & (moved > np.maximum(0.7 * usual, 0.4)) & (still < 0.6 * beside)))
+    return int(
+        np.count_nonzero((moved > 1.5 * still) & (moved > np.maximum(0.7 * usual, 0.4)) & (still < 0.6 * beside))
+    )

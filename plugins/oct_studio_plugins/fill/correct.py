@@ -1,39 +1,31 @@
-"""Find one map's artifacts and fill them."""
+"""Fill one map's artifacts."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
 from oct_studio.core.errors import UserError
-from oct_studio.core.exam import ThicknessMap
-from oct_studio.core.geometry import as_point
-from oct_studio.learn.cards import Card
-from oct_studio.learn.device import choose_device
-from oct_studio.learn.weights import kept_network
-from oct_studio.measure.artifacts import FLOOR_UM, Artifacts, distance_mm, find_artifacts
-from oct_studio.measure.artifacts.wedges import without_wedges
-from oct_studio_plugins.fill.blurred import blurred_artifacts, with_fringe
+from oct_studio.core.exam import Eye, ThicknessMap
+from oct_studio.measure.artifacts import CODE_UM, FLOOR_UM, SIDES, Artifacts, find_artifacts
+from oct_studio.measure.artifacts.blurred import with_fringe
+from oct_studio.measure.artifacts.features import MapInput
+from oct_studio.measure.quality.plausibility import values_problem
+from oct_studio.measure.quality.scan_quality import MOST_LOST
 from oct_studio_plugins.fill.inpaint import inpaint
-from oct_studio_plugins.fill.kept import overruled
-from oct_studio_plugins.fill.network import RNFLTCorrect
+from oct_studio_plugins.fill.model import RNFLTCorrect, load_model
 from oct_studio_plugins.fill.parameters import Rule
-from oct_studio_plugins.fill.sheet import Sheet
-
-TASK = "fill"
-#: Past this artifact ratio nothing is filled. The paper's worst example has 0.628.
-MOST_RATIO = 0.65
-_SIDES = (8, 2048)
-#: The median of any map in µm lies between these.
-_MEDIAN_UM = (1, 400)
-#: Within this of the fovea, the wall of its pit looks like the edge of a shadow.
-_PIT_MM = 0.8
 
 
 @dataclass(frozen=True, eq=False)
 class Filled:
-    """`values` is the map with the codes it came with. `half_width_um` is half of each filled pixel's 90% interval,
-    and NaN elsewhere. If it `declined`, nothing is filled."""
+    """A filled map. The arrays have the map's shape.
+
+    Attributes:
+        values: In µm, with the codes that the map came with.
+        artifacts: What was to be filled: its `mask` and `ratio`.
+        half_width_um: Half of each filled pixel's 90% interval; NaN elsewhere.
+        declined: Too little was left, so nothing is filled.
+    """
 
     values: np.ndarray
     artifacts: Artifacts
@@ -41,67 +33,61 @@ class Filled:
     declined: bool
 
 
-def load_model(model: str | Path = "", device: str = "auto") -> tuple[RNFLTCorrect, Card]:
-    return kept_network(TASK, model, RNFLTCorrect, choose_device(device))
-
-
 def fill_map(
     thickness_map: ThicknessMap,
-    eye: str | None = None,
+    eye: Eye | None = None,
     *,
     artifacts: Rule = "failures",
     painted: np.ndarray | None = None,
     network: RNFLTCorrect | None = None,
 ) -> Filled:
-    """`painted` overrules the finder: above 0 is an artifact, and below 0 is sound. `eye` is guessed if it is None."""
-    check_map(thickness_map)
-    um, network = thickness_map.measured_um, network or load_model()[0]
-    found = find_artifacts(thickness_map)
-    whole, mirror = sheet_of(thickness_map, found, eye)
-    blurred = np.zeros(um.shape, bool)
-    if artifacts == "failures":
-        exempt = found.spared | (distance_mm(thickness_map, found.fovea) < _PIT_MM) if found.fovea else found.spared
-        blurred = blurred_artifacts(network.finder, whole, found.mask[mirror], exempt[mirror])[mirror]
-    if blurred.any():
-        blurred &= without_wedges(blurred | found.stepped, thickness_map, found.disc)
-    masks = {"failures": found.mask | blurred, "no-data": np.isnan(um), "under-50": ~(um >= FLOOR_UM)}
-    if artifacts not in masks:
-        raise UserError(f"The artifacts must be {' or '.join(masks)}, not {artifacts!r}.")
-    mask = overruled(masks[artifacts], painted, thickness_map)
-    # A step in the disc or the fovea is left as it is, but nothing is filled from it.
-    unread = (found.stepped & found.spared) | found.frame | mask | with_fringe(blurred & mask, whole)
-    found = found.with_mask(mask)
+    """Find a bare map's artifacts and fill them.
 
-    values = thickness_map.values.astype(np.result_type(thickness_map.values, np.float32))
-    half_width = np.full(um.shape, np.nan, np.float32)
-    declined = found.ratio > MOST_RATIO or unread.mean() > 0.9
-    if found.mask.any() and not declined:
-        sheet = replace(whole, um=np.where(unread[mirror], np.nan, whole.um))
-        gaps = (unread & ~found.spared & ~found.frame | found.mask)[mirror].copy()
-        estimate, half = (picture[mirror][found.mask] for picture in inpaint(network.filler, sheet, gaps))
-        values[found.mask], half_width[found.mask] = estimate, half
-    return Filled(values, found, half_width, bool(declined))
+    Args:
+        thickness_map: Of the RNFL or the GCL+IPL, with 8 to 2,048 pixels a side.
+        eye: It is guessed if it is None.
+        artifacts: `failures` is the work-up's mask; `no-data` only pixels without a value; `under-50` the paper's rule.
+        painted: In the map's shape, and overrules that: above 0 is an artifact, and below 0 is tissue.
+        network: By default, the shipped model.
+
+    Raises:
+        UserError: If the map is too small or too large, or its values cannot be thicknesses in µm.
+    """
+    check_size(thickness_map)
+    if problem := values_problem(thickness_map):
+        raise UserError(problem)
+    chosen = by_rule(find_artifacts(thickness_map, eye), artifacts, thickness_map).with_marks(painted, thickness_map)
+    return fill_artifacts(thickness_map, eye, chosen, network or load_model()[0])
 
 
-def check_map(thickness_map: ThicknessMap) -> None:
+def check_size(thickness_map: ThicknessMap) -> None:
     rows, columns = shape = thickness_map.values.shape
-    if min(shape) < _SIDES[0] or max(shape) > _SIDES[1]:
-        raise UserError(f"The map is {rows} x {columns} pixels. Filling takes {_SIDES[0]} to {_SIDES[1]:,} a side.")
+    if min(shape) < SIDES[0] or max(shape) > SIDES[1]:
+        raise UserError(f"The map is {rows} x {columns} pixels. Filling takes {SIDES[0]} to {SIDES[1]:,} a side.")
+
+
+def by_rule(failures: Artifacts, rule: Rule, thickness_map: ThicknessMap) -> Artifacts:
+    """The artifacts that a rule chooses, given the work-up's."""
     um = thickness_map.measured_um
-    if len(um := um[um > 0.05]) and not _MEDIAN_UM[0] <= (median := np.median(um)) <= _MEDIAN_UM[1]:
-        raise UserError(f"The map's median is {median:.3g}, so it does not seem to be a thickness in µm.")
+    masks = {"failures": failures.mask, "no-data": ~(um < CODE_UM), "under-50": ~((um >= FLOOR_UM) & (um < CODE_UM))}
+    if rule not in masks:
+        raise UserError(f"The artifacts must be {' or '.join(masks)}, not {rule!r}.")
+    return failures.with_mask(masks[rule])
 
 
-def sheet_of(thickness_map: ThicknessMap, found: Artifacts, eye: str | None) -> tuple[Sheet, tuple[slice, slice]]:
-    """The map laid out as a right eye, and the index that turns a picture to that layout and back."""
-    um, (width, _) = np.where(found.frame, np.nan, thickness_map.measured_um), thickness_map.size_mm
-    disc_mm = found.disc and as_point(np.multiply(found.disc, thickness_map.unit_um) / 1000)
-    sheet = Sheet(um, thickness_map.size_mm, disc_mm if thickness_map.layer == "rnfl" else None)
-    if found.disc and found.fovea:
-        is_left = found.fovea[0] > found.disc[0]
-    else:
-        is_left = eye == "OS" if eye else replace(sheet, um=np.where(found.mask, np.nan, um)).looks_left()
-    if not is_left:
-        return sheet, np.s_[:, :]
-    mirrored = sheet.disc_mm and (width - sheet.disc_mm[0], sheet.disc_mm[1])
-    return Sheet(um[:, ::-1].copy(), sheet.size_mm, mirrored), np.s_[:, ::-1]
+def fill_artifacts(
+    thickness_map: ThicknessMap, eye: Eye | None, artifacts: Artifacts, network: RNFLTCorrect, decline: bool = False
+) -> Filled:
+    """Fill the pixels of `artifacts.mask`, unless told to `decline` or too few others are left."""
+    fundus, mask = artifacts.masked(thickness_map, eye), artifacts.mask
+    whole, turn = MapInput.of(fundus), fundus.as_right_eye
+    # A step in the disc or the fovea is left as it is, but nothing is filled from it, nor from a blurred edge.
+    unread = (artifacts.stepped & artifacts.spared) | mask | with_fringe(artifacts.blurred & mask, whole)
+    values = thickness_map.values.astype(np.result_type(thickness_map.values, np.float32))
+    half_width_um = np.full(mask.shape, np.nan, np.float32)
+    declined = bool(decline or artifacts.ratio > MOST_LOST or (unread | np.isnan(fundus.thickness_um)).mean() > 0.9)
+    if mask.any() and not declined:
+        map_input = replace(whole, um=np.where(turn(unread), np.nan, whole.um))
+        gaps = turn(unread & ~artifacts.spared & ~artifacts.frame | mask).copy()
+        values[mask], half_width_um[mask] = turn(inpaint(network.filler, map_input, gaps))[:, mask]
+    return Filled(values, artifacts, half_width_um, declined and bool(mask.any() or decline))

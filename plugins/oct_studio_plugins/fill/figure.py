@@ -7,7 +7,8 @@ import numpy as np
 from oct_studio.core.finding import Finding
 from oct_studio.figures import limits
 from oct_studio.figures.style import SCREEN, Style
-from oct_studio.measure.structure.profile import ANGLES_DEG, DIAMETER_MM, MIN_MEASURED
+from oct_studio.measure.structure.profile import ANGLES_DEG, MIN_MEASURED
+from oct_studio_plugins.fill.result import FillResult, Sector
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,29 +23,29 @@ def draw_circle(finding: Finding, figure: "Figure", style: Style) -> None:
     """The finding must have sectors."""
     figure.set_layout_engine("constrained", h_pad=0.08, w_pad=0.1)
     rows = figure.add_gridspec(2, height_ratios=(3, 2))
-    _draw_profile(figure.add_subfigure(rows[0]).subplots(), finding, style)
-    _draw_table(figure.add_subfigure(rows[1]).subplots(), finding.values["sectors"], style)
+    sectors = finding.read(FillResult).sectors or {}
+    _draw_profile(figure.add_subfigure(rows[0]).subplots(), finding, sectors["quadrants"], style)
+    _draw_table(figure.add_subfigure(rows[1]).subplots(), sectors, style)
 
 
-def _draw_profile(axes: "Axes", finding: Finding, style: Style) -> None:
+def _draw_profile(axes: "Axes", finding: Finding, quadrants: dict[str, Sector], style: Style) -> None:
     before, after, half_width, filled = (
         finding.arrays[f"circle_{name}"] for name in ("before_um", "after_um", "half_width_um", "filled")
     )
     joined = filled | np.roll(filled, 1) | np.roll(filled, -1)
     axes.plot(ANGLES_DEG, np.where(filled, np.nan, after), color=style.text, lw=1.6, label="Measured")
-    axes.plot(ANGLES_DEG, np.where(after == before, np.nan, before), color=style.warning, lw=1.2, label="Before")
+    axes.plot(ANGLES_DEG, np.where(joined, before, np.nan), color=style.warning, lw=1.2, label="Before")
     axes.plot(ANGLES_DEG, np.where(joined, after, np.nan), color=style.accent, lw=1.6, ls="--", label="Filled")
     band: dict[str, Any] = {"facecolor": "none", "edgecolor": style.accent, "hatch": _HATCH, "lw": 0, "alpha": 0.6}
     axes.fill_between(ANGLES_DEG, after - half_width, after + half_width, where=joined, label="90% interval", **band)
-    quadrants = finding.values["sectors"]["quadrants"]
-    names = [name if quadrants[name]["filled_share"] is not None else "" for name in "TSNIT"]
+    names = [name if quadrants[name].filled_share is not None else "" for name in "TSNIT"]
     axes.set_xticks(range(0, 361, 90), names)
-    axes.set(xlim=(0, 360), ylim=(0, None), ylabel="µm", title=f"RNFL on the {DIAMETER_MM} mm circle")
+    axes.set(xlim=(0, 360), ylim=(0, None), ylabel="µm", title="RNFL on the circle")
     axes.grid(axis="y", lw=0.5)
     axes.legend(loc="lower right", bbox_to_anchor=(1, 0.98), ncols=4, borderpad=0, columnspacing=1.2, handlelength=1.6)
 
 
-def _draw_table(axes: "Axes", sectors: dict[str, Any], style: Style) -> None:
+def _draw_table(axes: "Axes", sectors: dict[str, dict[str, Sector]], style: Style) -> None:
     from matplotlib.patches import Rectangle
 
     fills = limits.SCREEN_FILLS if style is SCREEN else limits.PAPER_FILLS
@@ -55,8 +56,8 @@ def _draw_table(axes: "Axes", sectors: dict[str, Any], style: Style) -> None:
     left = 0.0
     for table in sectors.values():
         for name, sector in table.items():
-            measured, with_filling, share = (sector[key] for key in ("measured_um", "with_filling_um", "filled_share"))
-            colour, middle = sector["colour"], left + 0.5
+            measured, with_filling, share = sector.measured_um, sector.with_filling_um, sector.filled_share
+            colour, middle = sector.colour, left + 0.5
             axes.add_patch(Rectangle((left + 0.04, 0.56), 0.92, 0.88, facecolor=fills[colour]))
             write(middle, 0, name, style.muted)
             words = "–" if measured is None else f"{measured:.0f}{limits.MARKS.get(colour, '')}"
@@ -74,7 +75,7 @@ def _draw_table(axes: "Axes", sectors: dict[str, Any], style: Style) -> None:
         write(-_TITLES, row, title, style.muted, ha="left")
     note = f"µm. A sector under {MIN_MEASURED:.0%} measured has no measured value, and so no colour."
     note += " Hours are a right eye's: 9 is temporal."
-    if sectors["quadrants"]["T"]["filled_share"] is None or sectors["quadrants"]["S"]["filled_share"] is None:
+    if sectors["quadrants"]["T"].filled_share is None or sectors["quadrants"]["S"].filled_share is None:
         note = "µm. The eye or the scan's direction is unknown, so some sectors have no name."
     write(-_TITLES, 4, note, style.muted, ha="left", size="small")
     axes.set(xlim=(-_TITLES, left - 0.3), ylim=(4.4, -0.5))

@@ -2,55 +2,62 @@
 
 import numpy as np
 
-from oct_studio.core import header
 from oct_studio.core.errors import UserError
-from oct_studio.core.exam import Exam
-from oct_studio.core.finding import Finding
 from oct_studio.core.progress import Progress
+from oct_studio.measure.artifacts.marks import marks_on
+from oct_studio.measure.quality.checks import painted_map
+from oct_studio.measure.quality.scan_quality import MOST_LOST
+from oct_studio.measure.workup import Workup
 from oct_studio.plugin.contract import Result
-from oct_studio_plugins.fill import kept
-from oct_studio_plugins.fill.correct import MOST_RATIO, Filled, fill_map, load_model
+from oct_studio.plugin.findings import make_finding
+from oct_studio_plugins.fill.circle import circle_of
+from oct_studio_plugins.fill.correct import Filled, by_rule, check_size, fill_artifacts
+from oct_studio_plugins.fill.model import load_model
 from oct_studio_plugins.fill.parameters import Parameters
-from oct_studio_plugins.fill.sectors import circle_of
+from oct_studio_plugins.fill.result import FILL, NO_MAP, FillResult
 
 
-def run(exam: Exam, parameters: Parameters, progress: Progress) -> Result:
-    original = kept.map_to_fill(exam)
-    if original is None:
-        raise UserError(f"{kept.NO_MAP} For a bare map, give its size with --size-mm.")
+def run(workup: Workup, parameters: Parameters, progress: Progress) -> Result:
+    if (chosen := painted_map(workup.measured_scans)) is None:
+        raise UserError(f"{NO_MAP} A bare map needs its size in mm.")
+    measured, layer = chosen
+    original, is_poor = measured.thickness_map(layer), bool(measured.quality and measured.quality.grade == "poor")
+    check_size(original)
+    if measured.problem and not is_poor:
+        raise UserError(measured.problem)
     progress(0.0, "Filling")
+    artifacts = by_rule(measured.artifacts[layer], parameters.artifacts, original)
+    artifacts = artifacts.with_marks(marks_on(workup.exam, measured.scan), original)
     network, card = load_model(parameters.model, parameters.device)
-    filled = fill_map(
-        original, exam.details.eye, artifacts=parameters.artifacts, painted=kept.painted_on(exam), network=network
+    filled = fill_artifacts(original, measured.eye, artifacts, network, decline=is_poor)
+
+    ring = workup.circle(workup.circle_mm, "rnfl", measured) if not measured.geometry.circles else None
+    sectors, arrays = circle_of(ring, filled) if ring else (None, {})
+    half_widths_um = filled.half_width_um[np.isfinite(filled.half_width_um)]
+    record = FillResult(
+        artifact_ratio=artifacts.ratio,
+        artifacts=parameters.artifacts,
+        layer=layer,
+        declined=filled.declined,
+        filled_pixels=len(half_widths_um),
+        mean_half_width_um=float(half_widths_um.mean()) if len(half_widths_um) else None,
+        sectors=sectors,
+        model=card.name,
+        model_note=card.summary,
+        note=f"Not filled. {measured.problem}" if is_poor else _note(filled, parameters),
     )
-    found, half_width = filled.artifacts, filled.half_width_um
-    sectors, circle = circle_of(exam, original, filled)
-    is_filled, note = np.isfinite(half_width), _note(filled, parameters)
-    values = {
-        "artifact_ratio": found.ratio,
-        "artifacts": parameters.artifacts,
-        "layer": original.layer,
-        "declined": filled.declined,
-        "filled_pixels": int(is_filled.sum()),
-        "mean_half_width_um": float(half_width[is_filled].mean()) if is_filled.any() else None,
-        "sectors": sectors,
-        "model": card.name,
-        "model_note": card.summary,
-        "note": note,
-    }
-    arrays = {"filled_um": filled.values, "mask": found.mask, "spared": found.spared, "half_width_um": half_width}
-    finding = Finding(values, arrays | circle, header.basis(exam, also=[kept.PAINTED]))
-    written = {"filled": filled.values, "mask": found.mask.astype(np.uint8), "uncertainty": half_width}
-    return Result(values=values, message=note, findings={kept.RESULT: finding}, map=written[parameters.write])
+    arrays |= {"filled_um": filled.values, "mask": artifacts.mask, "half_width_um": filled.half_width_um}
+    summary = f"Artifact ratio {artifacts.ratio:.1%}. No number here uses filled values. {card.name}. {card.summary}"
+    written = {"filled": filled.values, "mask": artifacts.mask.astype(np.uint8), "uncertainty": filled.half_width_um}
+    findings = {FILL: make_finding(workup, record, summary, arrays)}
+    return Result(record=record, message=record.note, findings=findings, map=written[parameters.write])
 
 
 def _note(filled: Filled, parameters: Parameters) -> str:
     ratio = filled.artifacts.ratio
     if filled.declined:
-        return (
-            f"Not filled: {ratio:.0%} of the map is artifact, which leaves too little. The limit is {MOST_RATIO:.0%}."
-        )
+        return f"Not filled: {ratio:.0%} of the map is artifact, which leaves too little. The limit is {MOST_LOST:.0%}."
     if not ratio:
         return "No artifact was found, so nothing is filled."
-    warning = " The 50 µm rule also replaces true loss." * (parameters.artifacts == "under-50")
-    return f"Filled {f'{ratio:.1%}' if ratio >= 0.001 else 'under 0.1%'} of the map.{warning}"
+    note = f"Filled {f'{ratio:.1%}' if ratio >= 0.001 else 'under 0.1%'} of the map."
+    return f"{note} The 50 µm rule also replaces true loss." if parameters.artifacts == "under-50" else note

@@ -9,7 +9,6 @@ from PySide6.QtGui import QBrush, QColor, QImage, QMouseEvent, QPainter
 from oct_studio.core.geometry import Point
 from oct_studio.gui import theme
 from oct_studio.gui.colormaps import colour_map
-from oct_studio.gui.session import Session
 from oct_studio.gui.views import marks
 from oct_studio.gui.views.canvas import Canvas, as_argb, as_image
 
@@ -41,8 +40,8 @@ class MapView(Canvas):
     dropped = Signal()
     hovered = Signal(object)
 
-    def __init__(self, session: Session) -> None:
-        super().__init__(session)
+    def __init__(self) -> None:
+        super().__init__()
         self.picture: Picture | None = None
         self.notice = ""
         self.sides = ("",) * 4
@@ -94,8 +93,8 @@ class MapView(Canvas):
     def _draw_key(self, painter: QPainter, picture: Picture, strip: QRectF) -> None:
         x, y = strip.left(), strip.center().y()
         if picture.scale:
-            colour_map, top = picture.scale
-            colours = coloured(np.linspace(0, 1, 256)[None], colour_map)
+            name, top = picture.scale
+            colours = coloured(np.linspace(0, 1, 256)[None], name)
             painter.drawImage(
                 strip.adjusted(14, 0, -8 - painter.fontMetrics().horizontalAdvance(top), 0), as_image(colours)
             )

@@ -4,12 +4,18 @@ The filler does not paint the gap itself. It predicts the grain, stiffness and r
 then clamped to the measured pixels. So a defect on one side of a gap reaches the other.
 """
 
+from pathlib import Path
+
+import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
 
-from oct_studio.learn.device import device_of
-from oct_studio_plugins.fill.sheet import CHANNELS, FIBRES, RIDGES, Sheet
+from oct_studio.learn.cards import Card
+from oct_studio.learn.device import choose_device, device_of
+from oct_studio.learn.weights import kept_network
+from oct_studio.measure.artifacts.features import CHANNELS, FIBRES, RIDGES, MapInput
+from oct_studio_plugins.fill.result import FILL
 
 #: The plate's six weights before any training, and the scale of its six rest values.
 _WEIGHTS, _REST = (1.5, 1.7, 0.65, 0.75, 0.25, 0.05), (0.1, 0.1, 0.2, 0.1, 0.15, 1.0)
@@ -56,11 +62,11 @@ class Filler(nn.Module):
         #: Only the contrastive loss uses it.
         self.projection = nn.Sequential(nn.Linear(widths[-1], 64), nn.SiLU(), nn.Linear(64, 32))
 
-    def forward(self, sheets: list[Sheet]) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """For sheets of one shape: the plate's properties and the doubt in each cell, and a code of each."""
-        pictures = _pictures(sheets, self)
+    def forward(self, inputs: list[MapInput]) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """For inputs of one shape: the plate's properties and the spread in each cell, and a code of each."""
+        pictures = _pictures(inputs, self)
         out, summaries = self.unet(pictures)
-        weights, rest, trust, turn, doubt = out.split((6, 6, 2, 3, 2), 1)
+        weights, rest, trust, turn, spread = out.split((6, 6, 2, 3, 2), 1)
         # The grain is the usual fibres' direction, turned towards the ridges that this map shows.
         ridges = (pictures[:, RIDGES].unflatten(1, (2, 2)) * (trust[:, :, None] + 0.7)).sum(1)
         angle = torch.atan2(ridges[:, 1] + turn[:, 0], functional.softplus(ridges[:, 0] + turn[:, 1] + 0.7) + 0.1) / 2
@@ -69,18 +75,20 @@ class Filler(nn.Module):
         grain = torch.stack([x * cos - y * sin, y * cos + x * sin], 1)
         weights = (4 * torch.tanh(weights / 4)).exp() * out.new_tensor(_WEIGHTS)[:, None, None]
         rest = rest * out.new_tensor(_REST)[:, None, None]
-        return torch.cat([grain, weights, rest], 1), doubt, functional.normalize(self.projection(summaries))
+        return torch.cat([grain, weights, rest], 1), spread, functional.normalize(self.projection(summaries))
 
 
 class Finder(nn.Module):
+    """For training. Every work-up runs the shipped one, by `measure.artifacts.finder`."""
+
     def __init__(self, widths: tuple[int, ...]) -> None:
         super().__init__()
         self.unet = UNet(widths, 4)
 
-    def forward(self, sheets: list[Sheet]) -> torch.Tensor:
-        """`(sheet, rows, columns)`: the log odds that each pixel is an artifact. The sheets are of one shape."""
-        fine = functional.pixel_shuffle(self.unet(_pictures(sheets, self))[0], 2)
-        return 3 * functional.interpolate(fine, sheets[0].um.shape, mode="bilinear")[:, 0] - 2
+    def forward(self, inputs: list[MapInput]) -> torch.Tensor:
+        """`(map_input, rows, columns)`: the log odds that each pixel is an artifact. The inputs are of one shape."""
+        fine = functional.pixel_shuffle(self.unet(_pictures(inputs, self))[0], 2)
+        return 3 * functional.interpolate(fine, inputs[0].um.shape, mode="bilinear")[:, 0] - 2
 
 
 class RNFLTCorrect(nn.Module):
@@ -92,5 +100,10 @@ class RNFLTCorrect(nn.Module):
         self.filler, self.finder = Filler(widths), Finder(finder_widths)
 
 
-def _pictures(sheets: list[Sheet], network: nn.Module) -> torch.Tensor:
-    return torch.stack([sheet.picture() for sheet in sheets]).to(device_of(network))
+def load_model(model: str | Path = "", device: str = "auto") -> tuple[RNFLTCorrect, Card]:
+    """The shipped model, or the one of this name or in this folder, with its card."""
+    return kept_network(FILL, model, RNFLTCorrect, choose_device(device))
+
+
+def _pictures(inputs: list[MapInput], network: nn.Module) -> torch.Tensor:
+    return torch.from_numpy(np.stack([map_input.features() for map_input in inputs])).to(device_of(network))

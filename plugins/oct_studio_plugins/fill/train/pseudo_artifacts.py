@@ -6,15 +6,15 @@ from typing import TypeVar
 import numpy as np
 from scipy import ndimage
 
+from oct_studio.measure.artifacts.features import MapInput
 from oct_studio.simulate.noise import smooth_noise, smoothstep
-from oct_studio_plugins.fill.sheet import Sheet
 
 Thing = TypeVar("Thing")
 
 _SHAPES = {"blob": 0.32, "box": 0.08, "band": 0.2, "edge": 0.15, "patches": 0.13, "streaks": 0.12}
 _READINGS = {"none": 0.14, "shadow": 0.1, "scaled": 0.3, "flat": 0.16, "less": 0.06, "more": 0.18, "noise": 0.06}
-#: The share of shapes that are borrowed from real maps, where there are any.
-_BORROWED = 0.2
+#: The share of shapes that are taken from real maps, where there are any.
+_FROM_REAL_MAPS = 0.2
 
 
 def one_of(things: Sequence[Thing], rng: np.random.Generator) -> Thing:
@@ -29,14 +29,17 @@ def noise(rng: np.random.Generator, x: np.ndarray, y: np.ndarray, sigma_mm: floa
     return smooth_noise(int(rng.integers(2**32)), x, y, sigma_mm)
 
 
-def _depth_mm(sheet: Sheet, rng: np.random.Generator) -> np.ndarray:
+def _depth_mm(map_input: MapInput, rng: np.random.Generator) -> np.ndarray:
     """One shape, as roughly how far inside it each pixel is. Outside is negative."""
-    (x, y), (width, height), shape = sheet.axes_mm, sheet.size_mm, _choose(_SHAPES, rng)
+    (x, y), (width, height), shape = map_input.axes_mm, map_input.size_mm, _choose(_SHAPES, rng)
     zoom = (width * height / 36) ** rng.uniform(0, 0.5)
     x0, y0 = rng.uniform(0, width), rng.uniform(0, height)
-    if sheet.disc_mm and rng.random() < 0.4:  # On the circle, where it matters most.
+    if map_input.disc_mm and rng.random() < 0.4:  # On the circle, where it matters most.
         turn, radius = rng.uniform(0, 2 * np.pi), rng.uniform(1.2, 2.6)
-        x0, y0 = sheet.disc_mm[0] + radius * float(np.cos(turn)), sheet.disc_mm[1] + radius * float(np.sin(turn))
+        x0, y0 = (
+            map_input.disc_mm[0] + radius * float(np.cos(turn)),
+            map_input.disc_mm[1] + radius * float(np.sin(turn)),
+        )
     turn = rng.uniform(0, 2 * np.pi) if rng.random() < (0.2 if shape in ("band", "box") else 0.7) else 0
     turn += np.pi / 2 * rng.integers(4) * (shape == "edge" or rng.random() < 0.1)
     cos, sin = float(np.cos(turn)), float(np.sin(turn))
@@ -64,27 +67,27 @@ def _depth_mm(sheet: Sheet, rng: np.random.Generator) -> np.ndarray:
     return np.asarray(depth, np.float32)
 
 
-def draw_gaps(sheet: Sheet, rng: np.random.Generator, donors: Sequence[np.ndarray] = ()) -> np.ndarray:
+def draw_gaps(map_input: MapInput, rng: np.random.Generator, donors: Sequence[np.ndarray] = ()) -> np.ndarray:
     """Up to half of the measured pixels, in one to four shapes.
 
     `donors` are the artifacts of real maps, from which the paper takes all of its shapes.
     """
-    known = np.isfinite(sheet.um)
+    known = np.isfinite(map_input.um)
     while True:
-        if donors and rng.random() < _BORROWED:
+        if donors and rng.random() < _FROM_REAL_MAPS:
             donor = one_of(donors, rng)[:: rng.choice((-1, 1)), :: rng.choice((-1, 1))]
             gaps = ndimage.zoom(donor, np.divide(known.shape, donor.shape), order=0)
         else:
-            gaps = np.any([_depth_mm(sheet, rng) > 0 for _ in range(min(rng.geometric(0.5), 4))], axis=0)
+            gaps = np.any([_depth_mm(map_input, rng) > 0 for _ in range(min(rng.geometric(0.5), 4))], axis=0)
         if 0.002 < gaps[known].mean() < 0.5:
             return np.asarray(gaps & known)
 
 
-def spoil(sheet: Sheet, rng: np.random.Generator, count: int) -> np.ndarray:
+def corrupt(map_input: MapInput, rng: np.random.Generator, count: int) -> np.ndarray:
     """The map with that many artifacts, sharp or blurred. NaN is no data."""
-    (x, y), um = sheet.axes_mm, sheet.um
+    (x, y), um = map_input.axes_mm, map_input.um
     for _ in range(count):
-        depth, reading = _depth_mm(sheet, rng), _choose(_READINGS, rng)
+        depth, reading = _depth_mm(map_input, rng), _choose(_READINGS, rng)
         blur_mm = rng.uniform(0.04, 0.4) * rng.uniform(0.5, 1) if rng.random() < 0.6 else 1e-4
         share = smoothstep(depth / blur_mm + 0.5)
         texture = noise(rng, x * rng.choice((1, 0.2)).item(), y, rng.lognormal(-2.5, 0.9)) * max(

@@ -1,0 +1,1 @@
+"""How the networks are trained. Only this part imports the simulator."""
