@@ -22,15 +22,16 @@ from oct_studio.formats.tables.manifest import Row
 from oct_studio.learn.cards import CARD, Card
 from oct_studio.measure.settings import Settings
 from oct_studio.pipeline.jobs import run_plugin, split_options
-from oct_studio.pipeline.prepare import prepare
+from oct_studio.pipeline.prepare import check_reference, prepare
 from oct_studio.pipeline.study import Study
 from oct_studio.plugin import registry
 from oct_studio.plugin.contract import Result, Training
 
 if TYPE_CHECKING:
     from oct_studio.measure.structure.comparison import Agreement, BoundaryAgreement
-    from oct_studio.measure.summary import Measurements
     from oct_studio.measure.workup import Workup
+
+    Measurements = Workup
 
 __all__ = [
     "Change",
@@ -65,8 +66,8 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """The code that measures is imported only when it is wanted, so that `info` answers quickly."""
-    if module := {"Measurements": "summary", "Workup": "workup"}.get(name):
-        return getattr(importlib.import_module(f"oct_studio.measure.{module}"), name)
+    if name in ("Workup", "Measurements"):  # They are one class.
+        return importlib.import_module("oct_studio.measure.workup").Workup
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
@@ -211,6 +212,7 @@ def measure(
     """
     settings = Settings(label_set=label_set or "", device=device, **choices)
     if exam.scans and model and not label_set:
+        check_reference(settings)
         segment(exam, model, device, progress)
     return prepare(exam, settings, progress)
 

@@ -71,7 +71,7 @@ def export(exam: Exam, what: What, path: Path, label_set: str | None = None) -> 
 def write_layer_map(workup: "Workup", layer: str | None, path: Path) -> Path:
     """Write a layer's thickness in µm. By default that is the RNFL or, of an exam of maps alone, its first map's."""
     layer = layer or ("rnfl" if workup.exam.scans else workup.exam.maps[0].layer)
-    if (array := workup.rnfl_map_um if layer == "rnfl" else None) is None:
+    if (array := workup.map_um(layer)) is None:
         raise UserError(f"There is no map of the {layer} in µm. A scan needs its axial scale for that.")
     return write_map(array, path)
 

@@ -8,6 +8,7 @@ from oct_studio import api, exports
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import WORKING_SET, Exam
 from oct_studio.core.progress import Progress
+from oct_studio.core.records import to_plain
 from oct_studio.measure.settings import Settings
 from oct_studio.pipeline.prepare import ensure_labels, prepare
 from oct_studio.pipeline.tasks import Job, Outcome, identity_of
@@ -17,6 +18,7 @@ from oct_studio.plugin import registry
 _DETAILED_KEYS = (
     *("percentiles", "colours", "reference_sources", "corrected_share", "missing_share", "etdrs_um", "gcc_circle_um"),
     *("circles", "standard_circles", "cup_plane", "lamina_plane", "axis_origin"),
+    *("foveal_um", "scan_mean_um"),
 )
 
 
@@ -46,11 +48,11 @@ def _convert(exam: Exam, settings: Settings, options: dict[str, Any], progress: 
 
 
 def _measure(exam: Exam, settings: Settings, options: dict[str, Any], progress: Progress) -> Outcome:
-    from oct_studio.measure.record import values_of
+    from oct_studio.measure.record import record_of
 
     workup = api.measure(exam, model=options.get("model", ""), progress=progress, **vars(settings))
     export = partial(exports.write_layer_map, workup, options.get("layer"))
-    return Outcome(identity_of(exam) | values_of(workup, options.get("profile")), lambda: exam, export)
+    return Outcome(identity_of(exam) | to_plain(record_of(workup, options.get("profile"))), lambda: exam, export)
 
 
 def _compare(exam: Exam, settings: Settings, options: dict[str, Any], progress: Progress) -> Outcome:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from oct_studio.core.records import to_plain
 from oct_studio.measure.structure import macula, rim
 from oct_studio.measure.structure.central import CENTRAL_LAYERS
 from oct_studio.measure.structure.profile import SCHEMES, Order, unrolled_deg
@@ -195,7 +194,3 @@ def record_of(workup: Workup, profile: Order | None = None) -> WorkupRecord:
         assumptions=workup.assumptions,
         note=workup.note,
     )
-
-
-def values_of(workup: Workup, profile: Order | None = None) -> dict[str, Any]:
-    return dict(to_plain(record_of(workup, profile)))

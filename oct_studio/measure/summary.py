@@ -4,8 +4,7 @@ from oct_studio.core.exam import Exam, Scan
 from oct_studio.measure.settings import Settings
 from oct_studio.measure.workup import MIN_GRADABLE, Workup
 
-Measurements = Workup
-__all__ = ["MIN_GRADABLE", "Measurements", "measure_exam", "scan_to_measure"]
+__all__ = ["MIN_GRADABLE", "measure_exam", "scan_to_measure"]
 
 
 def scan_to_measure(exam: Exam) -> Scan:

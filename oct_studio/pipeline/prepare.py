@@ -42,8 +42,16 @@ def prepare(
     """
     from oct_studio.measure.workup import Workup
 
+    check_reference(settings)
     ensure_labels(exam, settings, progress)
     return Workup(exam, settings, bscan)
+
+
+def check_reference(settings: Settings) -> None:
+    """Refuse a reference that cannot be read, before the slow work of segmenting."""
+    from oct_studio.measure import reference
+
+    reference.choose(settings.reference)
 
 
 def scans_to_segment(exam: Exam, settings: Settings = DEFAULT_SETTINGS) -> list[int]:

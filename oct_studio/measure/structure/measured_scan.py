@@ -42,6 +42,7 @@ class MeasuredScan:
         thickness_um: By layer, as far as they are known. NaN is missing or an artifact. Empty if it has a `problem`.
         unmasked_um: The same, before the artifact mask and the checks.
         corrected: 1 where the labels were edited by hand, else 0.
+        gradable: Where it could be read, or the RNFL was drawn all the same.
         approved: Where a person drew or accepted the labels, so that no check of the model's work applies.
         is_segmented: Whether one of our models made the labels.
         artifacts: By layer, on `grid`. Only maps and rasters of known scale have them.
@@ -242,7 +243,7 @@ def of_scan(scan: Scan, labels: LabelSet, eye: Eye | None, magnification: float 
         unmasked_um=layers,
         corrected=labels.by_hand.astype(np.float32),
         approved=labels.by_hand | labels.reviewed[:, None],
-        gradable=labels.gradable.copy(),
+        gradable=labels.gradable | np.isfinite(surfaces[:, top_of(Tissue.RNFL)] + surfaces[:, top_of(Tissue.GCC)]),
         disc=disc.in_scan(scan, labels),
         scan=scan,
         surfaces=surfaces,

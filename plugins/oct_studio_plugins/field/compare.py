@@ -14,9 +14,11 @@ from oct_studio.core.field import VisualField
 from oct_studio.core.progress import Progress, quiet, share_of
 from oct_studio.learn.device import choose_device, inferring
 from oct_studio.measure.anatomy import disc
+from oct_studio.measure.settings import Settings
 from oct_studio.measure.statistics import scoring
 from oct_studio.measure.structure import maps
 from oct_studio.measure.structure.profile import NoProfile
+from oct_studio.pipeline.jobs import run_plugin
 from oct_studio.plugin import registry
 from oct_studio_plugins.field import fitting, structure
 from oct_studio_plugins.field.cohort import Visit, read_visits
@@ -39,7 +41,7 @@ def _with_filling(options: dict[str, Any], visit: Visit, exam: Exam) -> Visit:
     picture = maps.map_of(exam)
     if picture is None or visit.structure.polar_um is None:
         raise NoProfile("There is no map to fill.")
-    result = registry.find("fill").run(exam, options, quiet)
+    result = run_plugin(registry.find("fill"), exam, Settings(), options, quiet)
     filled = picture if result.map is None else replace(picture, values=result.map)
     seen = structure.of_map(filled, str(exam.details.eye), disc.in_map(picture))
     return replace(visit, filled=seen, artifact_ratio=result.values["artifact_ratio"])
