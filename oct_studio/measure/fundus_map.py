@@ -101,7 +101,7 @@ class FundusMap:
             eye, origin = laterality.by_landmarks(*positions, self.shape, self.pixel_um), "found"
         if eye is None:
             as_right = replace(self, disc=disc, eye="OD")
-            is_left = disc and self.layer == "rnfl" and sum(laterality.bundle_votes(as_right)) < 0
+            is_left = disc and self.layer == "rnfl" and laterality.bundle_score(as_right) < 0
             eye, origin = "OS" if is_left else "OD", "assumed"
         placed = replace(self, eye=eye, eye_origin=origin)
         to_fovea = (USUAL_FOVEA_MM if self.knows_superior else polar_mm(FOVEA_MM, 0)) @ placed._level_axes

@@ -1,12 +1,13 @@
 """Tell a right eye from a left one by its anatomy. Positions are (x, y) in a map seen as the fundus is."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from oct_studio.core.exam import Eye
-from oct_studio.core.geometry import Point
+from oct_studio.core.geometry import Point, directions
 
 if TYPE_CHECKING:
     from oct_studio.measure.fundus_map import FundusMap
@@ -15,8 +16,8 @@ if TYPE_CHECKING:
 _MACULAR_REACH_MM = 7.0
 #: A fovea that is nearer than this to the disc, from side to side, says nothing of the eye.
 _LEAST_APART_MM = 2.0
-#: No real eye that was read the right way round comes near these. The first two are log ratios.
-_CLEAR_BUNDLES, _CLEAR_MACULA, _CLEAR_GCC_UM = 0.5, 0.3, 9.5
+#: No real eye that was read the right way round passes these. The first two are log ratios.
+_CLEAR_BUNDLES, _CLEAR_MACULA, _CLEAR_GCC_UM = 0.6, 0.3, 9.5
 
 
 def by_landmarks(disc: Point | None, fovea: Point | None, shape: tuple[int, ...], pixel_um: Point) -> Eye | None:
@@ -37,21 +38,35 @@ def _temporal_excess(fundus: "FundusMap", zone: np.ndarray, x_mm: np.ndarray) ->
     return float(temporal.mean() - nasal.mean()) if min(temporal.size, nasal.size) > 20 else 0.0
 
 
-def bundle_votes(fundus: "FundusMap") -> tuple[float, float, float]:
-    """Of an RNFL map of the disc: three log ratios, each above 0 if it lies as its eye's should and below if mirrored.
+def bundle_score(fundus: "FundusMap") -> float:
+    """Of an RNFL map of the disc: above 0 if it lies as its eye's should, and below 0 if it is mirrored."""
+    return _bundle_heights(fundus) + 2 * float(np.nan_to_num(_bundle_reach(fundus)))
 
-    They are for the superior bundle, the inferior bundle, and the thin macula that lies between them.
-    """
+
+def _bundle_heights(fundus: "FundusMap") -> float:
+    """Temporally, two thick bundles run on either side of a thin macula."""
     x, y = np.moveaxis(fundus.points_mm(), -1, 0)
     outer, slope = np.abs(np.hypot(x, y) - 2.95) < 0.65, np.abs(y) / (np.abs(x) + 1e-6)
     upper, lower = (_temporal_excess(fundus, outer & (slope > 0.6) & (slope < 2) & half, x) for half in (y > 0, y < 0))
-    return upper, lower, -_temporal_excess(fundus, outer & (slope < 0.3), x)
+    return upper + lower - _temporal_excess(fundus, outer & (slope < 0.3), x)
+
+
+def _bundle_reach(fundus: "FundusMap") -> float:
+    """The arcuate bundles keep their height far from the disc, even when damaged. The nasal ones fall."""
+
+    def temporal_over_nasal(radii_mm: tuple[float, float], first_deg: float, last_deg: float) -> float:
+        angles = np.arange(first_deg, last_deg, 3)
+        points = np.array(radii_mm)[:, None, None] * directions(np.concatenate([angles, -angles]))
+        both = fundus.sample(np.stack([points, points * (-1, 1)]), blur_mm=0.06)
+        temporal, nasal = both[:, np.isfinite(both).all(axis=0)].sum(axis=1).tolist()
+        return math.log(temporal / nasal) if temporal and nasal else math.nan
+
+    return temporal_over_nasal((2.6, 2.85), 42, 75) - temporal_over_nasal((1.4, 1.7), 30, 85)
 
 
 def bundles_run_nasally(fundus: "FundusMap") -> bool:
-    """Whether an RNFL map of the disc is clearly mirrored, in both hemifields."""
-    votes = bundle_votes(fundus)
-    return max(votes[:2]) < 0 and sum(votes) < -_CLEAR_BUNDLES
+    """Whether an RNFL map of the disc is clearly mirrored."""
+    return bundle_score(fundus) < -_CLEAR_BUNDLES
 
 
 def fibres_gather_temporally(fundus: "FundusMap") -> bool:

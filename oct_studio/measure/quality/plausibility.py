@@ -218,7 +218,7 @@ def _other_eye_evidence(measured: MeasuredScan) -> str | None:
         if side := laterality.by_landmarks(disc, fovea, fundus.shape, fundus.pixel_um):
             return None if side == measured.eye else "the macula lies on the nasal side of the disc"
         if disc and laterality.bundles_run_nasally(fundus):
-            return "both arcuate bundles run to the nasal side"
+            return "the arcuate bundles run to the nasal side"
         if fovea and not disc and laterality.fibres_gather_temporally(fundus):
             return "the RNFL is much thicker on the temporal side of the fovea"
     if "gcc" in layers and measured.goes_round_disc and (measured.has_area or measured.geometry.circles):
