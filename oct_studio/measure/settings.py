@@ -10,9 +10,6 @@ Axis = Literal["auto", "horizontal", "fovea"]
 Device = Literal["auto", "cpu", "cuda", "mps"]
 #: The circle of Cirrus's reports.
 CIRCLE_MM = 3.46
-CIRCLE_RANGE_MM = (2, 8)
-#: What has a thickness map. `retina` is from the ILM to Bruch's membrane.
-LAYERS = ("rnfl", "gcc", "retina", "rpe", "choroid")
 
 
 def _option(default: Any, about: str) -> Any:
@@ -32,7 +29,7 @@ class Settings:
     device: Device = _option("auto", "where models run")
 
     def __post_init__(self) -> None:
-        check_range("circle's diameter in mm", self.circle_mm, *CIRCLE_RANGE_MM)
+        check_range("circle's diameter in mm", self.circle_mm, 2, 8)
         if self.axis not in get_args(Axis):
             raise UserError(f"The axis must be {' or '.join(get_args(Axis))}, not {self.axis!r}.")
 

@@ -15,7 +15,6 @@ from oct_studio.core.tissues import Tissue, top_of
 from oct_studio.measure.anatomy import disc, landmarks, laterality
 from oct_studio.measure.artifacts import CODE_UM
 from oct_studio.measure.fundus_map import FundusMap, polar_mm
-from oct_studio.measure.settings import CIRCLE_RANGE_MM
 from oct_studio.measure.structure import profile as profiles
 from oct_studio.measure.structure.measured_scan import MeasuredScan
 
@@ -29,7 +28,7 @@ _THINNEST_UM, _THINNEST_FALLING_UM = 160.0, 85.0
 #: From the IPL's floor to Bruch's membrane, which glaucoma spares: 112 to 260 µm in the real scans. Only our models'
 #: labels are held to this, and only where the scale is not the file's own. The whole retina has the wider limits.
 _OUTER_RETINA_UM, _RETINA_UM = (110.0, 270.0), (40.0, 900.0)
-_LARGEST_DISC_MM2 = 6.0
+_CIRCLE_MM, _LARGEST_DISC_MM2 = (2.0, 8.0), 6.0
 #: The most that the RNFL reads on the raphe, 1.3 mm from the fovea, and that the GCL+IPL reads on the circle.
 _RAPHE_UM, _GCC_ON_CIRCLE_UM = 32.0, 92.0
 _ANGLES_DEG = np.arange(2.5, 360, 5)
@@ -105,7 +104,7 @@ def _is_noise(um: np.ndarray, known: np.ndarray) -> bool:
 def _circle_problem(measured: MeasuredScan) -> str | None:
     geometry = measured.geometry
     diameter_mm = profiles.diameter_of(geometry, profiles.nearest_circle(geometry)) if geometry.circles else None
-    if diameter_mm is None or CIRCLE_RANGE_MM[0] <= diameter_mm <= CIRCLE_RANGE_MM[1]:
+    if diameter_mm is None or _CIRCLE_MM[0] <= diameter_mm <= _CIRCLE_MM[1]:
         return None
     return (
         f"Its circle would be {diameter_mm:.3g} mm across, where devices scan about 3.5 mm. Check the lateral spacing."
