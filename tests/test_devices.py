@@ -1,12 +1,18 @@
 """Every network runs and trains on a second device, here a stand-in. Tests named `cuda` need a real one."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
 
 from oct_studio import api
+from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Details, Exam, Scan
 from oct_studio.core.facts import Facts, complete
+from oct_studio.core.progress import quiet
+from oct_studio.learn import device as devices
+from oct_studio.learn.loop import BatchSize, fit
 from oct_studio.simulate import TRUTH, make_eye, map_eye, scan_eye, simulate_exams
 from pretend_gpu import PretendGpu
 
@@ -62,3 +68,33 @@ def test_training(gpu, plugin, options, tmp_path):
         exams[0].scans[0].label_sets[TRUTH].reviewed[:] = True
     card = api.train(plugin, exams, tmp_path / "mine", steps=2, device="cuda", **options)
     assert "--steps 2" in card.command
+
+
+@pytest.mark.parametrize("fault", ["no kernel image is available", "differ"])
+def test_auto_passes_over_a_gpu_that_cannot_run(gpu, monkeypatch, request, fault):
+    def convolve(image, kernel, real=torch.conv2d):
+        if image.device.type == "cuda" and fault != "differ":
+            raise RuntimeError(f"CUDA error: {fault}\nFor debugging...")
+        return real(image, kernel) + (image.device.type == "cuda")
+
+    devices.device_problem.cache_clear()
+    request.addfinalizer(devices.device_problem.cache_clear)
+    monkeypatch.setattr(torch, "conv2d", convolve)
+    assert devices.choose_device("auto").type == "cpu"
+    assert fault in devices.why_not_gpu()
+    with pytest.raises(UserError, match=fault):
+        devices.choose_device("cuda")
+
+
+def test_training_halves_its_batch_until_it_fits():
+    network, batch = torch.nn.Linear(1, 1), BatchSize(16)
+
+    def loss_at(step, done, fits=5):
+        if batch.count > fits:
+            raise torch.OutOfMemoryError
+        return network(torch.ones(batch.count, 1)).square().mean()
+
+    fit(network, loss_at, 3, quiet, batch=batch)
+    assert batch.count == 4
+    with pytest.raises(UserError, match="too little free memory"):
+        fit(network, partial(loss_at, fits=0), 3, quiet, batch=batch)

@@ -57,8 +57,10 @@ def test_segment_then_measure_agrees_with_the_device(command, data, tmp_path):
 
 def test_the_real_radials_have_every_tissue_in_order_and_an_opening(data):
     labels = api.segment(api.load(data / "onh_exam", Facts(3.87, 5.8)))
-    assert labels.volume.shape == (27, 496, 768) and np.unique(labels.volume).tolist() == list(range(1, 9))
-    assert (np.diff(labels.volume.astype(np.int8), axis=1) >= 0).all() and labels.gradable.mean() > 0.97
+    assert labels.volume.shape == (27, 496, 768)
+    assert set(np.unique(labels.volume)) >= set(range(1, 9))
+    assert all(labels.traced(bscan)[1].all() for bscan in range(27))
+    assert np.isfinite(labels.surfaces()[:, :5]).mean() > 0.97
     widths_um = np.diff(labels.bmo[:24, :, 0]) * 5.8
     assert ((widths_um > 1400) & (widths_um < 2100)).all() and np.isnan(labels.bmo[24:]).all()
     peer = np.isin(np.load(data / "peer_labels/onh_exam.npz")["labels"][:24], (1, 5))
@@ -159,8 +161,8 @@ def test_the_band_holds_a_curved_retina_and_is_thinner_bent(seed):
     top = 150 + rng.uniform(-60, 60) * x + rng.uniform(90, 200) * x**2
     images = torch.from_numpy((rows > top) & (rows < top + 80)).float()[None]
     heights = []
-    for may_bend in (False, True):
-        starts, (height,) = find_band(images, 3.9, 32, may_bend)
+    for curve in ("level", "line"):
+        starts, (height,) = find_band(images, 3.9, 32, curve)
         band = cut_band(images, torch.from_numpy(starts), height)
         assert band.sum(dim=1).numpy() == pytest.approx(images.sum(dim=1).numpy(), abs=1e-3) and height % 32 == 0
         assert (band[0] > 0.5).byte().argmax(dim=0).numpy() + starts[0] == pytest.approx(top + 0.5, abs=1.01)

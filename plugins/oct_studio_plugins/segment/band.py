@@ -1,4 +1,9 @@
-"""The band of each B-scan that holds its signal, with room to spare. The network is spared the rest."""
+"""Flatten each B-scan along its retina, and crop it to the band that has signal.
+
+The network then sees the same picture however the eye was tilted, and is spared the empty rows.
+"""
+
+from typing import Literal
 
 import numpy as np
 import torch
@@ -7,12 +12,36 @@ from torch.nn import functional
 #: Signal is looked for in squares of this many pixels.
 BLOCK = 8
 _ABOVE_UM, _BELOW_UM = 125, 187
+#: Flattening is given up if it makes the band this many times higher, as a folded retina does.
+_MOST_GROWTH = 1.15
+
+#: The curve that a band follows: none, a parabola, or for a circle scan two harmonics.
+Curve = Literal["level", "line", "circle"]
 
 
-def find_band(images: torch.Tensor, axial_um: float, stride: int, may_bend: bool = False) -> tuple[np.ndarray, ...]:
-    """The rows `(n, ascan)` at which normalised B-scans' bands start, and their heights, in multiples of `stride`.
+def _basis(columns: int, curve: Curve) -> np.ndarray:
+    """`(columns, terms)`."""
+    along = (np.arange(columns) + 0.5) / columns - 0.5
+    if curve == "line":
+        return np.vander(along, 3)
+    angles = 2 * np.pi * along[:, None] * (1, 2)
+    return np.column_stack([np.cos(angles), np.sin(angles), np.ones(columns)])
 
-    Where it `may_bend`, it follows a tilted or curved retina along a parabola, if that makes it thinner.
+
+def find_band(
+    images: torch.Tensor, axial_um: float, stride: int, curve: Curve = "level", past_top: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
+    """Where each B-scan's band lies.
+
+    Args:
+        images: Normalised B-scans `(n, depth, ascan)`.
+        axial_um: Their spacing in depth.
+        stride: Heights are multiples of this.
+        curve: What is fitted to the bright tissue, by least squares.
+        past_top: Whether a band may reach above the picture. If not, such a B-scan is only cropped.
+
+    Returns:
+        The row at which the band starts in each A-scan, `(n, ascan)`, and each band's height.
     """
     _, rows, columns = images.shape
     blocks = functional.avg_pool2d(images, BLOCK).cpu().numpy()
@@ -29,22 +58,22 @@ def find_band(images: torch.Tensor, axial_um: float, stride: int, may_bend: bool
 
     first, heights = along(np.zeros(lit.shape))
     starts = np.minimum(first, rows - heights).clip(0)[:, None].repeat(columns, axis=1)
-    if may_bend:
-        powers = np.vander((np.arange(columns) + 0.5) / columns - 0.5, 3)
-        coarse, weights = powers[BLOCK // 2 :: BLOCK][: lit.shape[1]], np.where(bright, blocks, 0).astype(float) ** 2
+    if curve != "level":
+        basis = _basis(columns, curve)
+        coarse, weights = basis[BLOCK // 2 :: BLOCK][: lit.shape[1]], np.where(bright, blocks, 0).astype(float) ** 2
         moments = BLOCK * np.arange(blocks.shape[1]) @ weights @ coarse
-        normal = np.einsum("nc,ci,cj->nij", weights.sum(axis=1), coarse, coarse) + 1e-6 * np.eye(3)
+        normal = np.einsum("nc,ci,cj->nij", weights.sum(axis=1), coarse, coarse) + 1e-6 * np.eye(basis.shape[1])
         fitted = np.linalg.solve(normal, moments[..., None])[..., 0].round()
-        first, bent = along(fitted @ coarse.T)
-        curves = first[:, None] + fitted @ powers.T
-        # Above the picture it would hold a false edge, which the network can take for the ILM.
-        thinner = (bent < heights) & (lit.mean(axis=1) > 0.5) & (curves.min(axis=1) >= 0)
-        starts[thinner], heights[thinner] = curves[thinner], bent[thinner]
+        first, flat_heights = along(fitted @ coarse.T)
+        curves = first[:, None] + fitted @ basis.T
+        flattened = (flat_heights <= _MOST_GROWTH * heights) & (lit.mean(axis=1) > 0.5)
+        flattened &= past_top | (curves.min(axis=1) >= 0)
+        starts[flattened], heights[flattened] = curves[flattened], flat_heights[flattened]
     return starts.astype(np.float32), heights.astype(int)
 
 
 def cut_band(images: torch.Tensor, starts: torch.Tensor, height: int) -> torch.Tensor:
-    """The band as straight pictures. Beyond the B-scan it is black."""
+    """The bands `(n, height, ascan)` as flat pictures. Beyond the B-scan they are black."""
     whole = starts[:, None].floor()
     rows = (torch.arange(1, height + 2, device=images.device)[:, None] + whole.long()).clamp_(0, images.shape[1] + 1)
     cut = functional.pad(images, (0, 0, 1, 1)).gather(1, rows)

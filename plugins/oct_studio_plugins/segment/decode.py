@@ -5,11 +5,16 @@ import torch
 _REACH = 2  # rows on each side of a surface that refine its position
 
 
-def ordered_surfaces(logits: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+def ordered_surfaces(logits: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
     """The most likely ordered labelling of each A-scan, by dynamic programming.
 
-    Takes `(n, 8, depth, ascan)`. Gives surfaces `(n, 7, ascan)` in fractional rows, and a confidence
-    `(n, ascan)`: the mean probability of the chosen tissues from the ILM to the floor of the RPE.
+    Args:
+        logits: `(n, 8, depth, ascan)`.
+
+    Returns:
+        The surfaces `(n, 7, ascan)`, in fractional rows. The confidence `(n, ascan)`: the mean probability of the
+        chosen tissues from the ILM to Bruch's membrane. The doubt `(n, ascan)`: the expected error of the RNFL's
+        floor plus half that of the IPL's, as a share of the retina's thickness.
     """
     count, tissues, depth, width = logits.shape
     # Moving surface k down past a pixel gains what tissue k scores there over tissue k + 1.
@@ -27,7 +32,7 @@ def ordered_surfaces(logits: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         row = choice.gather(-1, row)
         rows.append(row)
     edges = torch.stack(rows[::-1], dim=1)  # (n, 7, ascan, 1)
-    return _refine(scores, edges), _confidence(scores, edges)
+    return _refine(scores, edges), *_certainty(scores, edges)
 
 
 def _probabilities(scores: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
@@ -51,8 +56,12 @@ def _refine(scores: torch.Tensor, edges: torch.Tensor) -> torch.Tensor:
     return torch.stack(surfaces, dim=1)
 
 
-def _confidence(scores: torch.Tensor, edges: torch.Tensor, samples: int = 24) -> torch.Tensor:
+def _certainty(scores: torch.Tensor, edges: torch.Tensor, samples: int = 32) -> tuple[torch.Tensor, torch.Tensor]:
     along = (torch.arange(samples, device=edges.device) + 0.5) / samples
     rows = (edges[:, 0] + along * (edges[:, 4] - edges[:, 0])).long()
-    chosen = (rows[:, None] >= edges).sum(dim=1, keepdim=True)
-    return _probabilities(scores, rows).gather(1, chosen)[:, 0].mean(dim=-1)
+    below = rows[:, None] >= edges
+    probabilities = _probabilities(scores, rows)
+    confidence = probabilities.gather(1, below.sum(dim=1, keepdim=True))[:, 0].mean(dim=-1)
+    above = probabilities[:, :3].cumsum(dim=1)[:, 1:]
+    misplaced = above.where(below[:, 1:3], 1 - above).mean(dim=-1)
+    return confidence, misplaced[:, 0] + misplaced[:, 1] / 2

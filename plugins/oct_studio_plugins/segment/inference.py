@@ -8,20 +8,23 @@ from oct_studio.core.exam import Scan
 from oct_studio.core.labels import LabelSet, Source
 from oct_studio.core.progress import Progress, quiet
 from oct_studio.learn.device import device_of, in_batches, inferring
-from oct_studio_plugins.segment import postprocess
 from oct_studio_plugins.segment.network import LayerNet
-from oct_studio_plugins.segment.tracing import CONFIDENCE, READABLE, Grid, trace
+from oct_studio_plugins.segment.opening import place_openings
+from oct_studio_plugins.segment.postprocess import smooth, store
+from oct_studio_plugins.segment.tracing import BRUCH, CONFIDENCE, ILM, READABLE, RPE_TOP, Grid, trace
 
-#: Up to this many B-scans are seen both ways round, which is a little steadier and takes twice as long.
+#: Up to this many B-scans are seen both ways round, which is a little steadier and takes twice as long. Of more,
+#: every other one is mirrored, so that smoothing across them averages the two views.
 _BOTH_WAYS_UP_TO = 40
-#: B-scans this close are smoothed together.
-_DENSE_UM = 65.0
 _TYPICAL_RETINA_UM, _TYPICAL_WIDTH_UM, _TYPICAL_CIRCLE_UM = 295.0, 6000.0, 11_000.0
 
 
 def label_scan(network: LayerNet, scan: Scan, progress: Progress = quiet) -> LabelSet:
+    """Labels at the scan's own resolution, with each A-scan's confidence and gradability, and the BMO."""
     bscans = scan.shape[0]
-    mirrored = _is_mirrored(scan)
+    both_ways = bscans <= _BOTH_WAYS_UP_TO
+    mirrored = np.full(bscans, _is_mirrored(scan))
+    mirrored[1::2] ^= not both_ways
     axial_um = scan.geometry.axial_um or guess_axial_um(network, scan)
     groups: dict[Grid, list[int]] = {}
     for bscan in range(bscans):
@@ -33,16 +36,17 @@ def label_scan(network: LayerNet, scan: Scan, progress: Progress = quiet) -> Lab
         def run(batch: Sequence[int], grid: Grid = grid) -> np.ndarray:
             together = batch[-1] - batch[0] == len(batch) - 1
             greys = scan.grey(np.s_[batch[0] : batch[-1] + 1]) if together else np.stack([*map(scan.grey, batch)])
-            return trace(network, greys, grid, mirrored, bscans <= _BOTH_WAYS_UP_TO)
+            return trace(network, greys, grid, mirrored[list(batch)], both_ways)
 
-        found = []
+        traced = []
         for one in in_batches(run, members, grid.rows * grid.columns, device_of(network)):
-            found.append(one)
+            traced.append(one)
             done += 1
             progress(done / bscans, f"B-scan {done} of {bscans}")
-        bscan_um = scan.geometry.bscan_um or np.inf
-        dense_um = bscan_um if len(members) > 2 and not grid.closed and bscan_um <= _DENSE_UM else None
-        postprocess.store(postprocess.smooth(np.stack(found), grid.closed, dense_um), labels, members, grid.closed)
+        traces = smooth(np.stack(traced), grid.closed, axial_um, None if grid.closed else scan.geometry.bscan_um)
+        if not grid.closed:
+            labels.bmo[members] = place_openings(traces, scan.geometry, members, axial_um)
+        store(traces, labels, members, axial_um)
     return labels
 
 
@@ -58,18 +62,18 @@ def guess_axial_um(network: LayerNet, scan: Scan) -> float:
     This only sets the size at which the network sees the picture. It is never used to measure.
     """
     bscans, depth, _ = scan.shape
-    mirrored = _is_mirrored(scan)
+    mirrored = np.array([_is_mirrored(scan)])
     greys = {b: scan.grey(b)[None] for b in (bscans // 4, bscans // 2, 3 * bscans // 4)}
 
     def probe(axial_um: float) -> tuple[float, float]:
         """How well the network reads the scan at this scale, and the scale that its retina then suggests."""
         grids = {b: _grid(network, scan, b, axial_um) for b in greys}
-        found = np.hstack([trace(network, greys[b], grid, mirrored, both_ways=False)[0] for b, grid in grids.items()])
-        found = found[:, (found[READABLE] > 0) & (found[postprocess.BRUCH] > found[postprocess.BRUCH - 1])]
-        if not found.size:
+        traces = np.hstack([trace(network, greys[b], grid, mirrored, both_ways=False)[0] for b, grid in grids.items()])
+        traces = traces[:, (traces[READABLE] > 0) & (traces[BRUCH] > traces[RPE_TOP])]
+        if not traces.size:
             return 0.0, axial_um
-        retina_px = float(np.median(found[postprocess.BRUCH] - found[postprocess.ILM]))
-        return float(found[CONFIDENCE].sum()), _TYPICAL_RETINA_UM / retina_px
+        retina_px = float(np.median(traces[BRUCH] - traces[ILM]))
+        return float(traces[CONFIDENCE].sum()), _TYPICAL_RETINA_UM / retina_px
 
     usual = float(np.clip(2000 / depth, 0.5, 3.9))
     with inferring():

@@ -12,11 +12,23 @@ TISSUES = 8  # Channel `i` is tissue `i + 1`.
 
 @dataclass(frozen=True)
 class Design:
-    """The network's size and the spacing it works at. This is stored in the model's card."""
+    """What a trained network is, as stored in its card. A card that lacks a field was made with its default.
+
+    Attributes:
+        widths: The channels at each level of the U-Net.
+        axial_um: The spacing in depth at which it sees B-scans.
+        lateral_um: The spacing between A-scans at which it sees them.
+        coarsest_lateral_um: It has learned A-scans up to this far apart, so these are not resampled.
+        knows_picture_edges: Whether it has learned not to take the top of a flattened picture for the ILM.
+        doubt_weight: How much the expected error of the inner surfaces lowers an A-scan's confidence.
+    """
 
     widths: tuple[int, ...] = (24, 40, 64, 80, 96)
     axial_um: float = 3.9
     lateral_um: float = 20.0
+    coarsest_lateral_um: float = 30.4
+    knows_picture_edges: bool = False
+    doubt_weight: float = 2.0
 
     @property
     def stride(self) -> int:
@@ -49,7 +61,7 @@ class LayerNet(nn.Module):
         """From `(n, 1, depth, ascan)`: tissue logits `(n, 8, depth, ascan)`, and for each A-scan the logits
         `(n, 2, ascan)` that it holds upright, readable tissue and that it crosses Bruch's membrane."""
         skips = []
-        features = images
+        features = images.to(self.flags.weight.dtype).contiguous(memory_format=torch.channels_last)
         for down in self.down:
             features = down(features)
             skips.append(features)
@@ -60,7 +72,7 @@ class LayerNet(nn.Module):
         # A pixel shuffle, in one copy that leaves depth contiguous for the decoder.
         cells = self.tissue(features).unflatten(1, (TISSUES, 2, 2)).permute(0, 1, 5, 3, 4, 2)
         count, _, depth, ascans = images.shape
-        return cells.reshape(count, TISSUES, ascans, depth).transpose(2, 3), flags
+        return cells.reshape(count, TISSUES, ascans, depth).transpose(2, 3).float(), flags.float()
 
     def fuse(self) -> None:
         """Fold each batch norm into its convolution. The network can no longer be trained."""

@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from oct_studio_plugins.segment.network import TISSUES
 
+ONH_NET = "onh-net"
 FULL_WIDTH = 48
 #: Every side of the input must be a multiple of this.
 STRIDE = 16
@@ -122,13 +123,18 @@ class Ensembler(nn.Module):
 
 
 class OnhNet(nn.Module):
-    """`spacing_um` is that of the volumes it sees, in axis order."""
+    """`spacing_um` is that of the volumes it sees, in axis order, and `flatten` says whether they are flattened."""
 
-    def __init__(self, width: int, spacing_um: tuple[float, float, float]) -> None:
+    def __init__(self, width: int, spacing_um: tuple[float, float, float], flatten: bool = False) -> None:
         super().__init__()
-        self.width, self.spacing_um = width, spacing_um
+        self.width, self.spacing_um, self.flatten = width, spacing_um, flatten
         self.members = nn.ModuleList(segmentation_cnn(width, kind) for kind in (1, 2, 3))
         self.ensembler = Ensembler(width)
+
+    @property
+    def design(self) -> dict[str, object]:
+        """What a card holds to rebuild it."""
+        return {"architecture": ONH_NET, "width": self.width, "spacing_um": self.spacing_um, "flatten": self.flatten}
 
     def forward(self, volumes: torch.Tensor) -> torch.Tensor:
         """The three CNNs are frozen here: they are trained by themselves, before the ensembler."""

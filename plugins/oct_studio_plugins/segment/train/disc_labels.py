@@ -21,6 +21,9 @@ _BELOW_LAMINA = {
 }
 #: Layers that end further than this from the BMO are taken to end there, as they do over atrophy.
 _LONGEST_TAPER_UM = 520
+#: How much of the block's sides may be any tissue, and how far the lamina may reach beyond its trace or the cup.
+_MARGIN_UM, _LAMINA_PAST_TRACE_UM, _LAMINA_PAST_CUP_UM = 250, 450, 850
+_INNER_LAYERS = bits(Tissue.RNFL, Tissue.GCC, Tissue.RETINA)
 
 
 def around_disc(grey: np.ndarray, labels: np.ndarray, disc: np.ndarray, lamina: list | None, ends: list) -> Example:
@@ -35,7 +38,10 @@ def around_disc(grey: np.ndarray, labels: np.ndarray, disc: np.ndarray, lamina: 
 
     # The block may take in the layers' ends at its sides, and sclera or lamina at its floor.
     in_disc = np.asarray(disc.any(axis=0))
-    side = ndimage.distance_transform_edt(in_disc) * lateral_um < 120
+    side = ndimage.distance_transform_edt(in_disc) * lateral_um < _MARGIN_UM
+    for outward, end in zip((-1, 1), ends, strict=False):
+        if end:  # Inside a known opening, the block is right.
+            side &= ((columns - end[0]) * outward > -4) | ((columns - columns[in_disc].mean()) * outward < 0)
     below_top_um, below_floor_um = (rows - top) * axial_um, (rows - bottom) * axial_um
     deep = bits(Tissue.RNFL, Tissue.LAMINA, Tissue.NOISE)
     allowed[disc & (below_top_um > 40) & (below_floor_um > -200)] = deep
@@ -49,10 +55,19 @@ def around_disc(grey: np.ndarray, labels: np.ndarray, disc: np.ndarray, lamina: 
         front_um = (rows - np.interp(columns, x, y, left=np.nan, right=np.nan)) * axial_um
         for from_um, tissues in _BELOW_LAMINA.items():
             allowed[(front_um > from_um) & (rows >= top) & in_disc] = bits(*tissues)
+        beside = np.maximum(x.min() - columns, columns - x.max()) * lateral_um > _LAMINA_PAST_TRACE_UM
+    else:  # Far from the cup, what lies under a wide block is the sclera of a myopic eye.
+        sides = columns[in_disc][[0, -1]]
+        cup = (top - np.interp(columns, sides, top[sides]))[in_disc].argmax()
+        beside = np.abs(columns - columns[in_disc][cup]) * lateral_um > _LAMINA_PAST_CUP_UM
+    allowed[:, beside] &= ANY - bits(Tissue.LAMINA)
 
     has_rpe, has_choroid = ((labels == tissue).any(axis=0) for tissue in (Tissue.RPE, Tissue.CHOROID))
     open_ = in_disc & (ndimage.distance_transform_edt(~(has_rpe | has_choroid)) * lateral_um > 350)
     membrane = np.where(has_rpe, 1, np.where(open_, 0, np.nan))
+    # The block also covers inner layers that lie on labelled outer ones, so there it is no proof of RNFL.
+    above_rpe_um = (np.where(has_rpe, (labels == Tissue.RPE).argmax(axis=0), np.nan) - rows) * axial_um
+    allowed[disc & (below_top_um > 30) & (above_rpe_um > 0) & (above_rpe_um < 230)] = _INNER_LAYERS
     for outward, end in zip((-1, 1), ends, strict=False):
         if end:
             _end_membrane(end, outward, labels, in_disc, allowed, membrane)
@@ -109,7 +124,7 @@ def taper_layers(
     layered = (away_um > 0) & (away_um < 900) & (gcc > 0) & (rpe_top > ipl_floor) & np.isfinite(ilm + bruch)
     if layered.sum() < 10:
         return
-    whole = columns[layered & (gcc >= 0.75 * np.median(gcc[layered])) & (away_um > 100)]
+    whole = columns[layered & (gcc >= 0.75 * np.median(gcc[layered])) & (away_um > 140)]
     if not len(whole) or away_um[anchor := whole[away_um[whole].argmin()]] > _LONGEST_TAPER_UM:
         return
     span = columns[(away_um > 0) & (away_um < away_um[anchor]) & np.isfinite(ilm)]
@@ -122,7 +137,7 @@ def taper_layers(
         floors = (base - scale * (rpe_top - floor)[anchor] for floor in (rnfl_floor, ipl_floor))
         return Tissue.RNFL + sum(1 * (rows > floor) for floor in floors)
 
-    early, late = tissues(2), tissues(4.5)
+    early, late = tissues(2.8), tissues(5)
     drawn = np.where(labels[:, span] > 0, labels[:, span], early)
     # Where the labels show a layer, it stands, or gives way to a deeper one of the taper.
     first, last = np.maximum(early, drawn), np.maximum(late, drawn)

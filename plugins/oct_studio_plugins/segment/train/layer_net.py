@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -57,4 +58,5 @@ def train_network(
     with torch.backends.cudnn.flags(enabled=True, benchmark=True):
         fit(network, loss_at, steps, progress, checkpoint, (1.5e-3, 1.5e-3) if start else (4e-3, 4e-3), minutes, batch)
     scale_temperature(network, batch_at)
+    network.design = replace(network.design, knows_picture_edges=True)
     return network

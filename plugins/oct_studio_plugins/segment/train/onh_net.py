@@ -1,5 +1,6 @@
 """The paper's loss and stages: each CNN by itself, and then the ensembler over the frozen three."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +11,13 @@ from oct_studio.core.exam import Scan
 from oct_studio.core.labels import LabelSet
 from oct_studio.core.progress import Progress, quiet, share_of
 from oct_studio.core.tissues import Tissue
-from oct_studio.learn.device import device_of
+from oct_studio.learn.device import device_of, mixed_precision
 from oct_studio.learn.loop import BatchSize, fit
 from oct_studio.simulate import TRUTH, make_eye, scan_eye
 from oct_studio.simulate.looks import LookName
 from oct_studio_plugins.segment.network import TISSUES
 from oct_studio_plugins.segment.onh_net.network import OnhNet
-from oct_studio_plugins.segment.onh_net.volumes import SPACING_UM, as_input, labels_on_grid, on_grid
+from oct_studio_plugins.segment.onh_net.volumes import SPACING_UM, as_input, on_grid, to_grid
 
 #: A volume on the network's grid, and its labels.
 Cube = tuple[np.ndarray, np.ndarray]
@@ -24,6 +25,8 @@ WIDTH = 8
 #: How many patches a step learns from, and their B-scans (as many as A-scans) and rows.
 _BATCH, _GPU_BATCH = (2, 16, 96), (3, 32, 96)
 _ENSEMBLER_SHARE = 0.2
+#: In A-scans of the grid.
+_SWEPT_SIDE = 72
 
 
 def simulated_scan(seed: int, look: LookName) -> Scan:
@@ -32,8 +35,30 @@ def simulated_scan(seed: int, look: LookName) -> Scan:
 
 
 def as_cube(scan: Scan, device: torch.device, labels: LabelSet | None = None, enhanced: bool = True) -> Cube:
-    volume = on_grid(scan, SPACING_UM, device, enhanced)
-    return volume, labels_on_grid(labels or scan.label_sets[TRUTH], volume.shape)
+    volume = on_grid(scan, SPACING_UM, device, enhance=enhanced)
+    return volume.pixels, volume.labels_of(labels or scan.label_sets[TRUTH])
+
+
+def swept_cube(scan: Scan, labels: LabelSet, rng: np.random.Generator, enhanced: bool = True) -> Cube:
+    """A cube with real tissue from one B-scan, which is swept round the middle of its disc, or else in an arc.
+
+    No real cube of the disc may be trained on, so this is how ONH-Net sees real optic nerve heads.
+    """
+    grey = scan.grey(0) / 255
+    if rng.random() < 0.5:  # A weaker signal, before the Enhancer lifts it.
+        grey = 0.2 + 0.6 * grey + rng.normal(0, rng.uniform(0.02, 0.12), grey.shape)
+    noisy = replace(scan, pixels=(255 * grey.clip(0, 1)).astype(np.uint8)[None])
+    volume = to_grid(noisy, SPACING_UM, torch.device("cpu"), flatten=True, enhance=enhanced)
+    image, tissues = volume.pixels[0], volume.labels_of(labels)[0]
+    columns = image.shape[1]
+    y, x = np.mgrid[:_SWEPT_SIDE, :_SWEPT_SIDE] - _SWEPT_SIDE / 2
+    centre = labels.bmo[0, :, 0].mean() * columns / scan.shape[2]
+    if np.isfinite(centre) and rng.random() < 0.75:
+        along = centre + np.hypot(x, y * rng.uniform(0.8, 1.2)) * (1 if rng.random() * columns > centre else -1)
+    else:
+        along = rng.uniform(0.25, 0.75) * columns + x * rng.uniform(0.6, 1.1) + y * rng.normal(0, 0.3) + y**2 / 150
+    picked = np.pad(range(columns), 2 * _SWEPT_SIDE, "reflect")[along.astype(int) + 2 * _SWEPT_SIDE]
+    return image[:, picked].swapaxes(0, 1), tissues[:, picked].swapaxes(0, 1)
 
 
 def jaccard_distance(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
@@ -62,6 +87,7 @@ def _patch(cube: Cube, side: int, rows: int, rng: np.random.Generator) -> Cube:
     d = np.rint(middle + rng.normal(0, 45 if rng.random() < 0.2 else 10) + tilt + down).astype(int).clip(0, depth - 1)
     index = b[:: rng.choice((-1, 1)), None, None], d, a[:: rng.choice((-1, 1))]
     image = 255 * (volume[index] / 255) ** rng.lognormal(0, 0.12) * rng.lognormal(0, 0.08)
+    image += rng.normal(0, rng.uniform(0, 10), image.shape)
     return (image.T, labels[index].T) if rng.random() < 0.5 else (image, labels[index])
 
 
@@ -84,7 +110,8 @@ def train_stage(
         rng = np.random.default_rng([seed, step])
         patches = (_patch(cubes[i], side, rows, rng) for i in rng.integers(len(cubes), size=batch.count))
         images, labels = zip(*patches, strict=True)
-        logits = network.train()(as_input(np.stack(images), device))
+        with mixed_precision(device):
+            logits = network.train()(as_input(np.stack(images), device)).float()
         return jaccard_distance(logits, torch.from_numpy(np.stack(labels)).to(device))
 
     rates = (8e-3, 8e-3) if trained is network else (1e-3, 1e-3)
@@ -103,7 +130,7 @@ def train_onh_net(
 ) -> OnhNet:
     """`steps` is for each of the three CNNs, and `minutes` for all stages."""
     torch.manual_seed(0)
-    network = OnhNet(width, SPACING_UM).to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+    network = OnhNet(width, SPACING_UM, flatten=True).to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
     stages = [(member, member, steps) for member in network.members]
     stages.append((network, network.ensembler, max(1, round(_ENSEMBLER_SHARE * steps))))
     for number, (whole, part, count) in enumerate(stages):

@@ -21,8 +21,9 @@ from oct_studio.plugin.contract import Training
 from oct_studio.simulate import make_eye, scan_eye, training_scan
 from oct_studio.simulate.looks import LOOKS
 from oct_studio_plugins.segment.inference import guess_axial_um, label_scan
-from oct_studio_plugins.segment.model import ONH_NET, TASK, build
+from oct_studio_plugins.segment.model import TASK, build
 from oct_studio_plugins.segment.network import LayerNet
+from oct_studio_plugins.segment.onh_net.network import ONH_NET
 from oct_studio_plugins.segment.parameters import TrainingOptions
 from oct_studio_plugins.segment.train import onh_net_recipe, public_data
 from oct_studio_plugins.segment.train.calibration import correct_rnfl_bias
@@ -35,7 +36,7 @@ from oct_studio_plugins.segment.train.retrain import retrain
 STEPS = 17_000
 #: From this share of the training on, the network also learns from its own labels of other devices' scans.
 _SELF_TRAINING_FROM = 0.45
-_MIN_CONFIDENCE = 0.88
+_MIN_CONFIDENCE = 0.85
 _STEPS_PER_SIMULATED_EYE, _MOST_SIMULATED_EYES = 20, 1200
 _LIMITS = [
     "No real glaucoma eye with labels was available: a thin RNFL was learned from simulated and thinned scans.",
@@ -58,7 +59,7 @@ def _end_stage(seed: int) -> list[Example]:
 
 
 def self_labelled(network: LayerNet, scans: list[Scan]) -> list[Example]:
-    """The network's own labels of macular scans, in the stretches where it is sure of them."""
+    """Pseudo-labels: the network's own labels of unlabelled scans, where it is confident of them."""
     examples = []
     for scan in scans:
         labels = label_scan(network.eval(), scan)
@@ -88,7 +89,7 @@ def _sure(labels: LabelSet) -> np.ndarray:
 def labelled_pools(data: Path, peripapillary: list[Example], steps: int) -> list[Pool]:
     eyes = range(min(1 + steps // _STEPS_PER_SIMULATED_EYE, _MOST_SIMULATED_EYES))
     return [
-        Pool(0.46, peripapillary),
+        Pool(0.42, peripapillary),
         Pool(0.14, public_data.macula_layers(data / "macula_layers")),
         Pool(0.05, public_data.drusen_cube(data / "cube_spectralis", data / "cube_spectralis_lines")),
         Pool(0.03, public_data.device_lines(data / "vol")),
@@ -125,7 +126,7 @@ def train(training: Training, progress: Progress) -> Card:
     def pools_at(network: LayerNet, done: float) -> list[Pool]:
         if (start or done >= _SELF_TRAINING_FROM) and unlabelled:
             if examples := self_labelled(network, unlabelled):
-                pools.append(Pool(0.2, examples))
+                pools.append(Pool(0.22, examples))
             unlabelled.clear()
         return pools
 

@@ -25,9 +25,9 @@ from oct_studio.plugin.contract import Training
 from oct_studio.simulate import training_scan
 from oct_studio_plugins.segment import specialists
 from oct_studio_plugins.segment.inference import guess_axial_um, width_um
-from oct_studio_plugins.segment.model import ONH_NET, TASK, build, label_with
+from oct_studio_plugins.segment.model import TASK, build, label_with
 from oct_studio_plugins.segment.network import LayerNet
-from oct_studio_plugins.segment.onh_net.network import OnhNet
+from oct_studio_plugins.segment.onh_net.network import ONH_NET, OnhNet
 from oct_studio_plugins.segment.onh_net.volumes import SPACING_UM
 from oct_studio_plugins.segment.parameters import TrainingOptions
 from oct_studio_plugins.segment.specialists import Specialists, network_for
@@ -138,7 +138,7 @@ def _onh_net(
     network = onh_net.train_onh_net(
         width, cubes, training.most_steps(0), device, progress, training.minutes, checkpoint
     )
-    return network, {"architecture": ONH_NET, "width": width, "spacing_um": SPACING_UM}, checks
+    return network, network.design, checks
 
 
 def _card(training: Training, old: Card, design: dict[str, Any], own: list[Case], model: torch.nn.Module) -> Card:

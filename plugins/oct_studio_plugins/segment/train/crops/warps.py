@@ -41,8 +41,9 @@ def warp(bank: Bank, design: Design, rand: RandomParams) -> tuple[torch.Tensor, 
         (Tissue.GCC, 0.15, rand.uniform(0.5, 1), 1),
         (
             Tissue.RNFL,
-            0.5,
-            rand.log_uniform(0.1, 1.6) * (0.3 * rand.wave(ACROSS, 3)).exp(),
+            0.55,
+            rand.uniform(0.1, 0.35).where(rand.happens(0.3), rand.log_uniform(0.12, 1.6))
+            * (0.3 * rand.wave(ACROSS, 3)).exp(),
             rand.log_uniform(1.5, 40),
         ),
     ):
@@ -66,7 +67,7 @@ def _resize(
     """
     top, thickness = (columns[start + RESIZED.index(tissue)] for start in (TOP, THICKNESS))
     layered = (thickness > 0) & (columns[THICKNESS + RESIZED.index(Tissue.GCC)] > 0)
-    factor = 1 + (factor - 1) * running_mean(1 - functional.max_pool1d(1.0 * ~layered, 15, 1, 7), 13, ACROSS)
+    factor = 1 + (factor - 1) * running_mean(1 - functional.max_pool1d(1.0 * ~layered, 5, 1, 2), 5, ACROSS)
     top, thickness = running_mean(top, 7, ACROSS), running_mean(thickness.clamp(min=1), 7, ACROSS)
     if tissue == Tissue.RETINA:  # Swelling spares the photoreceptors' bands.
         thickness = thickness * 0.7
