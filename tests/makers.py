@@ -7,6 +7,7 @@ import numpy as np
 from oct_studio.core import surfaces
 from oct_studio.core.edits import Where
 from oct_studio.core.exam import WORKING_SET, Details, Exam, Scan
+from oct_studio.core.extras import encode
 from oct_studio.core.geometry import Geometry, lay_out
 from oct_studio.core.labels import LabelSet, Source
 from oct_studio.core.strokes import Stroke
@@ -39,7 +40,7 @@ def state(exam):
 
     arrays = [
         {
-            name: [labels.log.copy(), *(a.tobytes() for a in labels.arrays.values())]
+            name: [labels.log.copy(), encode(labels.extras), *(a.tobytes() for a in labels.arrays.values())]
             for name, labels in scan.label_sets.items()
         }
         for scan in exam.scans

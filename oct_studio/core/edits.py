@@ -7,8 +7,9 @@ from typing import NamedTuple
 from psygnal import Signal
 
 from oct_studio.core import header as headers
+from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam, Part
-from oct_studio.core.finding import Finding
+from oct_studio.core.finding import FORM_OF, Finding
 from oct_studio.core.labels import LabelSet
 
 UNDO_STEPS = 1000
@@ -69,6 +70,29 @@ def put(title: str, exam: Exam, parts: Mapping[tuple[int, str], Part], findings:
     return Edit(title, header, parts=parts)
 
 
+def signed_off(findings: Mapping[str, Finding]) -> dict[str, Finding]:
+    """The forms of the gradings that are signed off, by the name of their label sets."""
+    forms = {name.removeprefix(FORM_OF): one for name, one in findings.items() if name.startswith(FORM_OF)}
+    return {name: form for name, form in forms.items() if form.values.get("signed_off")}
+
+
+def check_unlocked(exam: Exam, label_set: str) -> None:
+    if label_set in signed_off(exam.findings):
+        raise UserError("This grading is signed off. Reopen it to change it.")
+
+
+def _check_locks(exam: Exam, edit: Edit) -> None:
+    """The one change that a signed-off grading allows is to withdraw the sign-off, with a new entry in its log."""
+    for name in {name for _, name, *_ in (*edit.bscans, *edit.parts)}:
+        check_unlocked(exam, name)
+    if edit.header:
+        for name, form in signed_off(exam.findings).items():
+            after = edit.header["findings"].get(FORM_OF + name, Finding())
+            is_logged = len(after.values.get("log", ())) > len(form.values["log"])
+            if after != form and not (is_logged and not after.values["signed_off"]):
+                check_unlocked(exam, name)
+
+
 class History:
     """Undo and redo. `store` makes an edit durable before it is applied; if it raises, nothing changes."""
 
@@ -83,7 +107,10 @@ class History:
         self.redoable: list[Edit] = []
 
     def do(self, edit: Edit) -> Edit:
+        locked = signed_off(self.exam.findings).keys()
         self.undoable.append(self._commit(edit))
+        if signed_off(self.exam.findings).keys() != locked:  # Undo must not take a sign-off or its withdrawal back.
+            self.undoable.clear()
         del self.undoable[:-UNDO_STEPS]
         self.redoable.clear()
         self.changed.emit(edit)
@@ -104,6 +131,7 @@ class History:
         return edit
 
     def _commit(self, edit: Edit) -> Edit:
+        _check_locks(self.exam, edit)
         self._store(edit)
         back = inverse(self.exam, edit)
         apply(self.exam, edit)

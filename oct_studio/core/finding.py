@@ -18,6 +18,8 @@ from oct_studio.core.records import Record, from_plain, to_plain
 
 #: The finding that holds what a user has marked on a map, as an artifact or as tissue.
 ARTIFACT_MARKS = "fill_painted"
+#: The finding that holds a photograph of the disc, and the start of the name of a label set's `forms.Form`.
+PHOTOGRAPH, FORM_OF = "disc photograph", "form of "
 
 
 @dataclass(frozen=True, eq=False)

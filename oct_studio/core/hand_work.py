@@ -1,15 +1,17 @@
 """What people did to an exam by hand, and how it is carried into a newer result for the same scans."""
 
 import logging
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
 from oct_studio.core import grading
+from oct_studio.core.edits import signed_off
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam, Scan
 from oct_studio.core.facts import facts_of, origins_of, revise
-from oct_studio.core.finding import ARTIFACT_MARKS
+from oct_studio.core.finding import ARTIFACT_MARKS, FORM_OF, PHOTOGRAPH, Finding
 from oct_studio.core.labels import LabelSet
 
 _LANDMARKS = ("disc_centre", "fovea")
@@ -23,6 +25,7 @@ def kinds_in(exam: Exam) -> list[str]:
         "typed details or landmarks": bool(exam.edited_facts),
         "attached visual fields": bool(exam.fields) and not exam.details.simulated,
         "painted artifacts": ARTIFACT_MARKS in exam.findings,
+        "a grading's form or photograph": any(name.startswith((FORM_OF, PHOTOGRAPH)) for name in exam.findings),
     }
     return [kind for kind, is_held in held.items() if is_held]
 
@@ -59,15 +62,27 @@ def merged(exam: Exam, earlier: Exam, override: bool = False) -> Exam:
     result = _with_typed_facts(exam, earlier, override)
     attached = [field.record for field in exam.fields]
     choices = {name: finding for name, finding in earlier.findings.items() if not finding.basis}
-    marks = {name: finding for name, finding in choices.items() if name == ARTIFACT_MARKS}
+    marks = {
+        name: finding
+        for name, finding in choices.items()
+        if name.startswith((ARTIFACT_MARKS, FORM_OF, PHOTOGRAPH)) and _steps(finding) >= _steps(exam.findings.get(name))
+    }
     return replace(
         result,
-        scans=[_merged_scan(scan, old) for scan, old in zip(result.scans, earlier.scans, strict=True)],
+        scans=[
+            _merged_scan(scan, old, signed_off(earlier.findings))
+            for scan, old in zip(result.scans, earlier.scans, strict=True)
+        ],
         maps=[replace(new, **_landmarks(old)) for new, old in zip(result.maps, earlier.maps, strict=True)],
         fields=[*exam.fields, *(field for field in earlier.fields if field.record not in attached)],
         findings=choices | exam.findings | marks,
         edited_facts=exam.edited_facts | earlier.edited_facts,
     )
+
+
+def _steps(finding: Finding | None) -> int:
+    """The length of a form's log, which tells the later of two."""
+    return len(finding.values.get("log", ())) if finding else 0
 
 
 def _landmarks(holder: object) -> dict:
@@ -92,11 +107,11 @@ def _with_typed_facts(exam: Exam, earlier: Exam, override: bool) -> Exam:
     return revise(exam, replace(now, **kept)) if kept else exam
 
 
-def _merged_scan(scan: Scan, earlier: Scan) -> Scan:
+def _merged_scan(scan: Scan, earlier: Scan, locked: Collection[str]) -> Scan:
     sets = dict(scan.label_sets)
     for name, labels in earlier.label_sets.items():
-        if _is_own(name, labels):
-            sets[name] = _merged_labels(name, sets[name], labels) if name in sets else labels
+        if _is_own(name, labels) or name in locked:
+            sets[name] = _merged_labels(name, sets[name], labels) if name in sets and name not in locked else labels
     geometry = scan.geometry
     if geometry.paths == earlier.geometry.paths:
         geometry = replace(geometry, **_landmarks(earlier.geometry))

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from oct_studio.core import boundaries, surfaces, threads
+from oct_studio.core import boundaries, extras, surfaces, threads
+from oct_studio.core.extras import Marks
 from oct_studio.core.log import BMO, GRADABLE, UNGRADABLE, Change
 from oct_studio.core.tissues import SURFACES, top_of
 
@@ -61,7 +62,7 @@ class LabelSet:
     Other threads may trace and pack meanwhile.
 
     Bit `i` of `drawn` is set where someone drew surface `i`. An edit vouches only for that: in an A-scan that is not
-    `gradable`, the other surfaces stay withheld.
+    `gradable`, the other surfaces stay withheld. `extras` has the marks of a study's protocol, by B-scan.
     """
 
     volume: np.ndarray
@@ -75,6 +76,7 @@ class LabelSet:
     note: str = ""
     version: str = ""
     log: dict[int, tuple[Change, ...]] = field(default_factory=dict)
+    extras: dict[int, Marks] = field(default_factory=dict)
     _surfaces: np.ndarray = field(init=False, repr=False)
     _in_order: np.ndarray = field(init=False, repr=False)
     _traced: np.ndarray = field(init=False, repr=False)
@@ -114,7 +116,7 @@ class LabelSet:
     def has_own_work(self) -> bool:
         """Whether it holds anything that segmenting would not give again."""
         came_reviewed = (self.source & (Source.IMPORTED | Source.SIMULATOR).value).any(axis=1)
-        return bool(self.log) or bool(self.by_hand.any()) or bool((self.reviewed & ~came_reviewed).any())
+        return bool(self.log or self.extras) or bool(self.by_hand.any()) or bool((self.reviewed & ~came_reviewed).any())
 
     def record(self, bscan: int, change: Change) -> None:
         self.log[bscan] = (*self.log.get(bscan, ()), change)
@@ -133,6 +135,7 @@ class LabelSet:
         made = LabelSet(**arrays, author=self.author, note=self.note, version=self.version)
         numbers = list(enumerate(range(len(self.volume))[bscans]))
         made.log = {new: self.log[old] for new, old in numbers if old in self.log}
+        made.extras = {new: self.extras[old] for new, old in numbers if old in self.extras}
         made._packed = {new: tissues for new, old in numbers if (tissues := self._packed.get(old))}
         made._traced[:] = self._traced[bscans]
         made._surfaces[:], made._in_order[:] = self._surfaces[bscans], self._in_order[bscans]
@@ -189,17 +192,21 @@ class LabelSet:
         return lines[:, top_of(tissue) + 1] - lines[:, top_of(tissue)]
 
     def pack(self, bscan: int, **instead: Any) -> bytes:
-        """Everything about one B-scan, for undo and the journal; perhaps with another `log` or other small arrays.
+        """Everything about one B-scan, for undo and the journal; perhaps with another `log`, `marks` or small arrays.
 
         The tissues are one zlib stream and the rest a second, so that a change to the rest is cheap. The second has
-        the small arrays, the log as JSON, a zero byte, and then what journal format 4 added.
+        the small arrays, the log as JSON, a zero byte, and then what journal format 4 added: `drawn` and the marks.
         """
         rows = {
             name: np.asarray(instead.get(name, a[bscan]), a.dtype).tobytes() for name, a in self._small_arrays.items()
         }
-        added = rows.pop("drawn")
+        added = rows.pop("drawn") + extras.encode({0: instead.get("marks", self.extras.get(bscan, {}))})
         log = json.dumps(instead.get("log", self.log.get(bscan, ()))).encode()
         return self._packed_tissues(bscan) + zlib.compress(b"".join([*rows.values(), log, b"\0", added]), 1)
+
+    def pack_marked(self, bscan: int, marks: Marks, change: Change) -> bytes:
+        """`pack`, with these marks added or replaced, and the change logged."""
+        return self.pack(bscan, marks={**self.extras.get(bscan, {}), **marks}, log=(*self.log.get(bscan, ()), change))
 
     def _packed_tissues(self, bscan: int) -> bytes:
         with self._locks[bscan]:
@@ -236,6 +243,9 @@ class LabelSet:
             offset += part.nbytes
         log, _, added = rest[offset:].partition(b"\0")
         self.drawn[bscan] = np.frombuffer(added, np.uint16, self.drawn.shape[1]) if added else 0
+        self.extras.pop(bscan, None)
+        if marks := extras.decode(added[self.drawn[bscan].nbytes :], self.volume.shape):
+            self.extras[bscan] = marks[0]
         self.log.pop(bscan, None)
         if rows := json.loads(log or "[]"):
             self.log[bscan] = tuple(map(Change.from_row, rows))
@@ -253,6 +263,7 @@ class LabelSet:
             "note": self.note,
             "version": self.version,
             "log": dict(self.log),
+            "extras": dict(self.extras),
         }
         return _arrived, (self.volume.shape, tissues, traces, rest)
 
@@ -262,7 +273,7 @@ class LabelSet:
         Surfaces that nobody drew stay as they are here, unless a drawn one pushes them.
         """
         self.reviewed[:] = earlier.reviewed & and_reviewed
-        self.log = dict(earlier.log)
+        self.log, self.extras = dict(earlier.log), self.extras | earlier.extras
         if self.reviewed.all():
             self.author, self.note, self.version = earlier.author, earlier.note, earlier.version
         for bscan in np.flatnonzero(self.reviewed).tolist():

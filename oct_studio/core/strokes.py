@@ -9,7 +9,7 @@ from collections.abc import Collection
 import numpy as np
 
 from oct_studio.core import boundaries, surfaces
-from oct_studio.core.edits import Edit, History, Where, put
+from oct_studio.core.edits import Edit, History, Where, check_unlocked, put
 from oct_studio.core.geometry import Point
 from oct_studio.core.labels import ERASED, RECORDED, LabelSet, Source
 from oct_studio.core.log import BMO, SPREAD, Change
@@ -41,6 +41,7 @@ class Stroke:
     """
 
     def __init__(self, history: History, where: Where, title: str, locked: Collection[int] = ()) -> None:
+        check_unlocked(history.exam, where.part)
         self._history, self.where, self._title = history, where, title
         scan = history.exam.scans[where.scan]
         self._is_new = where.part not in scan.label_sets
@@ -118,12 +119,8 @@ class Stroke:
 
     def finish(self) -> bool:
         """Commit the stroke, and say whether it changed anything."""
-        (scan, name, bscan), labels, who = self.where, self.labels, self._history.who
-        if not np.array_equal(labels.bmo[bscan], self._bmo, equal_nan=True):
-            if labels.bmo[bscan, 0, 0] > labels.bmo[bscan, 1, 0]:
-                labels.bmo[bscan] = labels.bmo[bscan, ::-1].copy()
-            labels.record(bscan, Change.now(who, BMO, slice(0, self._image.shape[1])))
-        record_correction(labels, bscan, self._before, who, self._title, self._drawn())
+        (scan, name, bscan), labels = self.where, self.labels
+        self._record()
         packed = labels.pack(bscan)
         if packed == self._packed:
             return False
@@ -133,6 +130,14 @@ class Stroke:
             self.cancel()  # The history notes the state before, and stores the edit before it takes effect.
             self._history.do(Edit(self._title, bscans={self.where: packed}))
         return True
+
+    def _record(self) -> None:
+        labels, bscan, who = self.labels, self.where.bscan, self._history.who
+        if not np.array_equal(labels.bmo[bscan], self._bmo, equal_nan=True):
+            if labels.bmo[bscan, 0, 0] > labels.bmo[bscan, 1, 0]:
+                labels.bmo[bscan] = labels.bmo[bscan, ::-1].copy()
+            labels.record(bscan, Change.now(who, BMO, slice(0, self._image.shape[1])))
+        record_correction(labels, bscan, self._before, who, self._title, self._drawn())
 
     def _drawn(self) -> np.ndarray:
         """`(7, ascan)`: the surfaces that this stroke drew, as against those that it only pushed or covered."""

@@ -9,7 +9,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from oct_studio.core import hand_work
+from oct_studio.core import extras, hand_work
 from oct_studio.core import header as headers
 from oct_studio.core.enhanced import Enhanced
 from oct_studio.core.errors import UserError
@@ -49,6 +49,8 @@ def write(exam: Exam, path: Path, revision: str | None = None) -> None:
                 if labels.log:
                     log = np.frombuffer(json.dumps(labels.log).encode(), np.uint8)
                     _store(file, f"scans/{i}/labels/{j}/log", log, gzip=True)
+                if marks := extras.encode(labels.extras):
+                    _store(file, f"scans/{i}/labels/{j}/extras", np.frombuffer(marks, np.uint8), gzip=True)
         if exam.localizer is not None:
             _store(file, "localizer", exam.localizer)
         for i, thickness_map in enumerate(exam.maps):
@@ -98,6 +100,12 @@ def _possibly_edited(exam: Exam) -> list[str]:
     return [*(name for name in stated if values.get(name) is not None), *placed]
 
 
+def read_finding(path: Path, name: str) -> dict[str, Any] | None:
+    """The values of one finding, without reading any pixels."""
+    with open_hdf5(path) as file:
+        return _header(ArrayReader(file)).get("findings", {}).get(name, {}).get("values")
+
+
 def read_revision(path: Path) -> str:
     with open_hdf5(path) as file:
         return str(_header(ArrayReader(file))["revision"])
@@ -129,5 +137,7 @@ def _scan(reader: ArrayReader, index: int, record: dict[str, Any], version: int)
         place = f"scans/{index}/labels/{j}/log"
         rows = json.loads(reader.array(place, 1).tobytes()) if reader.has(place) else {}
         log = {range(scan.shape[0])[int(bscan)]: tuple(map(Change.from_row, rows[bscan])) for bscan in rows}
-        scan.label_sets[set_name] = LabelSet(**arrays, **about, log=log)
+        place = f"scans/{index}/labels/{j}/extras"
+        marks = extras.decode(reader.small(place), scan.shape) if reader.has(place) else {}
+        scan.label_sets[set_name] = LabelSet(**arrays, **about, log=log, extras=marks)
     return scan
