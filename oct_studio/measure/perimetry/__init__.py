@@ -102,9 +102,10 @@ def analyse(field: VisualField, age: float | None = None, reference: Normals | N
 
 def is_reliable(field: VisualField) -> bool | None:
     """None where no rate is too high but the false positives, the one rate that every strategy gives, are unknown."""
-    if any((getattr(field, name) or 0) > limit + 0.005 for name, limit in RELIABLE_UP_TO.items()):
+    stated = field.printed.get("reliability")
+    if stated == "low" or any((getattr(field, name) or 0) > limit + 0.005 for name, limit in RELIABLE_UP_TO.items()):
         return False
-    return None if field.false_positives is None else True
+    return None if field.false_positives is None and stated is None else True
 
 
 def index_of_field(exam: Exam, pattern: FieldPattern = "24-2") -> int | None:

@@ -1,0 +1,104 @@
+"""Fields over time: which tests count, events, the permutation test and the projection."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from oct_studio.core.errors import UserError
+from oct_studio.core.field import VisualField
+from oct_studio.formats.fields import read_fields
+from oct_studio.measure.perimetry.events import Flag
+from oct_studio.measure.perimetry.field_normals import normal_db
+from oct_studio.measure.perimetry.permutation import loss_scores, visit_orders
+from oct_studio.measure.perimetry.series import follow
+
+ARCUATE = [10, 11, 12, 13, 18, 19, 20, 21]
+
+
+def series(losses_db, points=ARCUATE, seed=0, noise_db=1.0):
+    """Yearly tests from the age of 60, in which those points have lost so much."""
+    rng, fields = np.random.default_rng(seed), []
+    for year, loss in enumerate(losses_db):
+        thresholds = normal_db("24-2", 60 + year) + rng.normal(0, noise_db, 54)
+        thresholds[points] -= loss
+        fields.append(
+            VisualField("24-2", thresholds.clip(-2), np.full(54, np.nan), "OD", "P", 60 + year, f"{2010 + year}-01-01")
+        )
+    return fields
+
+
+def test_a_step_is_possible_on_its_second_test_and_likely_on_its_third():
+    followed = follow(series([0, 0, 0, 12, 12, 12]))
+    assert [events.level for events in followed.events] == ["none", "none", "possible", "likely"]
+    assert np.flatnonzero(followed.events[-1].flags == Flag.WORSE_THRICE).tolist() == ARCUATE
+    assert follow(series([0, 0, 12, 12, 0, 12])).event_level == "none"
+
+
+def test_blind_points_are_out_of_range_and_cataract_is_no_event():
+    assert np.flatnonzero(follow(series([28] * 3)).events[0].flags == Flag.OUT_OF_RANGE).tolist() == ARCUATE
+    assert follow(series([0, 0, 4, 5, 6], slice(None))).event_level == "none"
+
+
+@pytest.mark.parametrize("losses", [[0, 1.5, 3, 4.5, 6, 7.5], [0, 0, 0, 0, 0, 0, 0, 0, 9, 9]])
+def test_the_permutation_test_finds_steady_and_sudden_loss_but_not_gain(losses):
+    assert follow(series(losses)).p_value < 0.03
+    assert follow(series(losses[::-1])).p_value > 0.5
+
+
+@given(st.integers(0, 1000))
+def test_exactly_one_order_in_24_of_any_four_tests_is_called_progressing(seed):
+    followed = follow(series([0, 20, 3, 9], seed=seed, noise_db=3))
+    scores = loss_scores(followed.years, followed.total_db, visit_orders(4))
+    assert (scores >= scores.max() - 1e-9).sum() == 1
+    moved = loss_scores(followed.years, followed.total_db[np.argsort(visit_orders(4)[seed % 24])], visit_orders(4))
+    assert moved[0] == pytest.approx(scores[seed % 24])
+
+
+def test_every_test_that_does_not_count_has_its_reason():
+    fields = series([0] * 8)
+    fields[3] = replace(fields[3], false_positives=0.4)
+    copy, undated = replace(fields[4], date="2020-05-05"), replace(fields[5], date=None)
+    followed = follow([copy, undated, *fields[::-1]], [fields[6]], "2011-01-01")
+    assert followed.fields == [fields[n] for n in (1, 2, 4, 5, 7)]
+    assert followed.left_out == {
+        fields[0]: "It is from before the baseline.",
+        fields[3]: "It is unreliable.",
+        fields[6]: "It was left out by hand.",
+        copy: "It is a copy of another test.",
+        undated: "It has no date.",
+    }
+    with pytest.raises(UserError, match="must be a date"):
+        follow(fields, baseline=300)
+
+
+def test_a_new_baseline_ends_an_old_loss_and_a_short_series_has_no_trend():
+    fields = series([0, 0, 5, 10, 10, 10, 10, 10])
+    assert follow(fields).event_level == "likely"
+    assert follow(fields, baseline="2013-01-01").event_level == "none"
+    short = follow(fields[:3])
+    assert (short.p_value, short.md_trend, short.projection) == (None, None, None)
+    assert follow([]).event_level is None
+
+
+def test_a_change_of_normal_values_is_no_loss():
+    fields = series([0] * 6)
+    later = [replace(f, deviation_db=f.threshold_db - normal_db("24-2", f.age) - 1.5) for f in fields[3:]]
+    assert follow(fields[:3] + later).md_trend.slope == pytest.approx(follow(fields).md_trend.slope)
+
+
+def test_the_projection_follows_the_line_to_an_age():
+    projection = follow(series(range(7), slice(None), noise_db=0.1)).projection
+    assert projection.age == pytest.approx(71, abs=0.1)
+    assert projection.md_db == pytest.approx(-11, abs=0.2)
+    assert projection.md_interval_db[0] < projection.md_db < projection.md_interval_db[1]
+
+
+def test_the_real_long_series_progresses_in_both_eyes(data):
+    fields = read_fields(data / "fields" / "series_24-2.csv", point_order="right-eye")
+    for eye in ("OD", "OS"):
+        followed = follow([field for field in fields if field.eye == eye])
+        assert followed.p_value < 0.01
+        assert followed.md_trend.interval[1] < 0
