@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -15,12 +16,13 @@ from oct_studio import api, cli
 from oct_studio.core.facts import facts_of, revise
 from oct_studio.learn import vgg
 from oct_studio.learn.cards import read_card
-from oct_studio.measure.workup import Workup
 from oct_studio.simulate import Pose, Sitting, Visit, make_eye
-from oct_studio_plugins.classify import forest, pictures, statistics
-from oct_studio_plugins.classify.layout import lay_out
+from oct_studio_plugins.classify import pictures
+from oct_studio_plugins.classify.aligned_maps import Sampling, align
+from oct_studio_plugins.classify.estimate import NotAssessable
 from oct_studio_plugins.classify.parameters import PICTURES, Inputs
-from oct_studio_plugins.classify.verdict import NotAssessable
+from oct_studio_plugins.classify.table import classify_table
+from oct_studio_plugins.classify.train import fitting, statistics
 
 HEADER = [
     "patient",
@@ -80,7 +82,7 @@ def test_leaving_out_by_patient_hides_the_fellow_eye():
     rng = np.random.default_rng(0)
     features, glaucoma = rng.normal(size=(30, 1, 8)).repeat(2, axis=0), (np.arange(30) % 2 == 1).repeat(2)
     by_eye, by_patient = (
-        forest.leave_one_out(forest.Samples(features, glaucoma, patients), rng)
+        fitting.held_out_votes(fitting.Samples(features, glaucoma, patients), rng)
         for patients in (np.arange(60), np.arange(30).repeat(2))
     )
     assert statistics.auc(by_eye, glaucoma) > 0.95 and statistics.auc(by_patient, glaucoma) < 0.7
@@ -90,8 +92,8 @@ def test_a_forest_credits_the_feature_that_matters_and_is_never_certain():
     rng = np.random.default_rng(0)
     features, glaucoma = rng.normal(size=(40, 1, 5)), np.arange(40) % 2 == 1
     features[glaucoma, 0, 3] += 6
-    samples = forest.Samples(features, glaucoma, np.arange(40))
-    trees = forest.grow(samples, forest.leave_one_out(samples, rng), rng)
+    samples = fitting.Samples(features, glaucoma, np.arange(40))
+    trees = fitting.grow_forest(samples, fitting.held_out_votes(samples, rng), rng)
     vote, moved = trees.vote(features[1, 0])
     assert len(trees.value) == 200 and moved.argmax() == 3
     assert trees.start + moved.sum() == pytest.approx(vote, abs=1e-5)
@@ -109,7 +111,7 @@ def test_age_earns_no_credit_within_age_bands():
 
 def test_the_six_pictures_show_an_inferior_defect_at_the_bottom_left_of_either_eye():
     def drawn(exam, name, area="wide"):
-        return pictures.picture(lay_out(Workup(exam)), Inputs(name, area), 64)
+        return pictures.picture(align(api.measure(exam), Sampling()), Inputs(name, area), 64)
 
     for side in ("OD", "OS"):
         healthy, ill = (sitting(4, ill, side).map_exam("wide") for ill in (False, True))
@@ -215,8 +217,36 @@ def test_one_table_of_sectors_serves_classify_and_fields(command, tmp_path):
     assert ["between 10 and 300" in r["error"] for r in command("classify-table", tmp_path / "t.csv")[1]] == [True] * 2
 
 
+def test_other_names_of_the_sectors_give_the_same_answers(cases, tmp_path):
+    path = cases / "tables/sectors_st_it.csv"
+    header, rows = path.read_text().split("\n", 1)
+    for other in ("st", "sn", "in", "it"):
+        header = header.replace(f"rnfl_{other}", f"rnfl_{other[::-1]}")
+    (tmp_path / "usual.csv").write_text(f"{header}\n{rows}")
+    given, usual = classify_table(path), classify_table(tmp_path / "usual.csv")
+    assert [row["reads"] for row in given] == ["RNFL by sector"] * 3
+    assert [row["probability"] for row in given] == [row["probability"] for row in usual]
+    assert [row["flagged"] for row in given] == [False, True, False]
+    assert [(row["patient"], row["eye"]) for row in given] == [("P1", "OD"), ("P2", "OS"), ("P3", "OD")]
+
+
+def test_codes_for_missing_sectors_give_no_probability(cases, command, tmp_path):
+    code, records, _ = command("classify-table", cases / "tables/sectors_codes.csv", "--csv", tmp_path / "out.csv")
+    healthy, zeros, nines, diseased = records
+    assert code == 1
+    assert healthy["probability"] < healthy["prevalence"]
+    assert diseased["probability"] > 0.9
+    for record in (zeros, nines):
+        assert record.get("probability") is None
+        assert "missing value" in record["error"]
+    with (tmp_path / "out.csv").open(encoding="utf-8-sig") as file:
+        last = list(csv.DictReader(file))[-1]
+    assert float(last["probability_low"]) < float(last["probability"]) < float(last["probability_high"])
+
+
 def test_the_shipped_recipe_runs(data, command, tmp_path, capsys):
     (tmp_path / "tables").mkdir()
+    shutil.copytree(data / "maps", tmp_path / "maps")
     lines = (data / "tables/spectralis_sectors.csv").read_text().splitlines()
     (tmp_path / "tables/spectralis_sectors.csv").write_text("\n".join(lines[:90]))
     assert train("train", "classify", "--data", tmp_path, "--steps", 3, "-o", tmp_path / "new") == 0
@@ -234,7 +264,7 @@ def test_the_window_classifies_trains_and_evaluates(qtbot, manifest, table, tmp_
     app.run("classify")
     app.wait(lambda: page.view.figure is not None and page.view.is_current)
     shown = json.dumps([text.get_text() for text in page.view.figure.texts])
-    assert "Probability of glaucoma" in shown and "simulated eyes" in shown and "24-2 cluster" in shown
+    assert "Probability of glaucoma" in shown and "simulated eyes" in shown and "24-2 cluster test" in shown
     assert not page.stale.isVisible()
 
     for button in (panel.train_button, panel.evaluate_button):

@@ -1,4 +1,5 @@
 import io
+import re
 from dataclasses import replace
 from functools import cache, partial
 
@@ -9,15 +10,16 @@ from pypdf import PdfReader
 from clinic_files import at_height, e2e_bytes, heyex_series, topcon_bytes, write_dicom
 from makers import vol_bytes
 from oct_studio import api
-from oct_studio.core import header
 from oct_studio.core.exam import Details, Exam
 from oct_studio.core.facts import Facts, revise
 from oct_studio.core.finding import Finding
 from oct_studio.core.labels import LabelSet, Source
 from oct_studio.figures.limits import PAPER_FILLS
 from oct_studio.figures.style import A4_INCHES, PAPER
+from oct_studio.measure.settings import Settings
+from oct_studio.measure.structure.rim_arrow import rim_arrow_tips
+from oct_studio.plugin.findings import FIELDS, current_findings, make_finding
 from oct_studio.simulate import TRUTH, Pose, Sitting, Visit, field_of, make_eye, map_eye, scan_eye
-from oct_studio_plugins.fill import kept
 from oct_studio_plugins.report import job
 from oct_studio_plugins.report.parameters import Parameters
 
@@ -49,8 +51,8 @@ def red_in_the_field(exam):
     from matplotlib.figure import Figure
 
     figure = Figure(A4_INCHES)
-    job.drawing_of(job.eyes_of(exam, None, Parameters()), Parameters())(figure, PAPER)
-    (axes,) = [axes for axes in figure.axes if axes.get_label().startswith("RNFL p, 24-2 field view")]
+    job.drawing_of(api.measure(exam), None, Parameters())(figure, PAPER)
+    (axes,) = [axes for axes in figure.axes if re.match("RNFL p.* field view", axes.get_label())]
     image = axes.images[0]
     colours, (left, right, bottom, top) = image.get_array(), image.get_extent()
     rows, columns = np.nonzero((colours[..., 3] > 0) & (colours[..., 1] <= to_rgb(PAPER_FILLS["red"])[1]))
@@ -143,41 +145,100 @@ def test_so_does_that_of_a_map(suffix, side, tmp_path):
     assert red_in_the_field(api.load(path, Facts(size_mm=(12, 9), eye=side, age=60)))[1] > 0
 
 
-def test_only_fresh_findings_are_shown():
+def test_each_current_findings_summary_is_printed_whole():
     exam = map_exam()
-    verdict = {"probability": 0.87, "model": "A forest", "note": "It learned from simulated eyes."}
-    exam.findings["classify"] = Finding(verdict, basis=header.basis(exam))
+    warning = " ".join(f"Caveat {number} of an outside plugin." for number in range(40))
+    exam.findings["outside"] = make_finding(api.measure(exam), {}, warning)
+    probability = api.classify(exam)["probability"]
     text = text_of(api.run("report", exam).pdf)
-    assert "Probability of glaucoma 87%, by A forest. It learned from simulated eyes." in text and "SIMULATED" in text
+    assert warning in text
+    assert f"Probability of glaucoma: {probability:.0%} (95% interval" in text
+    assert "Learned from simulated eyes only." in text
+    assert "SIMULATED" in text
+    assert "Probability of glaucoma" not in text_of(api.run("report", exam, reference="spectralis").pdf)
     exam.details = replace(exam.details, age=90)
     text = text_of(api.run("report", exam).pdf)
-    assert "87%" not in text and "covers ages 18 to 84" in text
+    assert "Probability of glaucoma" not in text
+    assert "covers ages 18 to 84" in text
 
 
 def test_a_finding_is_outdated_only_by_what_it_rests_on(tmp_path):
     exam = map_exam(pattern="disc")
-    exam.maps[0].values[20:30] = 0
-    for plugin in ("fill", "field"):
-        api.run(plugin, exam)
-    exam.findings["with fields"] = Finding(basis=header.basis(exam))
+    exam.findings["alone"] = make_finding(api.measure(exam), {}, "")
+    exam.findings["with fields"] = make_finding(api.measure(exam), {}, "", also=[FIELDS])
     exam.findings["of an earlier release"] = Finding(basis="0123456789abcdef" * 2)
     api.save(exam, tmp_path / "a.h5")
     exam = api.load(tmp_path / "a.h5")
-    assert set(header.fresh_findings(exam)) == {"fill", "field", "with fields"}
+    assert set(current_findings(exam, Settings())) == {"alone", "with fields"}
     exam.fields = [*exam.fields, field_of(make_eye(1, side="OD"))]
-    assert set(header.fresh_findings(exam)) == {"fill", "field"}
-    assert "Found in" in text_of(api.run("report", exam).pdf)
-    exam.findings |= kept.as_painted(exam, np.eye(*exam.maps[0].values.shape))
-    text = text_of(api.run("report", exam).pdf)
-    assert "Found in" not in text and "Field MD" in text
+    assert set(current_findings(exam, Settings())) == {"alone"}
     exam.maps[0].values[40] += 1
-    assert not header.fresh_findings(exam)
+    assert not current_findings(exam, Settings())
 
 
-def test_a_map_in_the_wrong_unit_is_still_drawn():
+def test_a_field_comes_with_its_reliability_and_its_md_is_not_the_perimeters():
+    exam = map_exam(pattern="disc")
+    exam.fields = [replace(exam.fields[0], false_positives=0.45, printed={"md_db": -3.21})]
+    text = text_of(api.run("report", exam).pdf)
+    assert "are not the perimeter's, which gave MD −3.21 dB" in text
+    assert "UNRELIABLE" in text
+    assert "false positives 45%" in text
+
+
+@pytest.mark.parametrize("side", ["OD", "OS"])
+def test_radials_are_shown_with_the_rim_widths_that_were_measured(side):
+    exam = Exam([scan_eye(wedge_eye(side), "radial", "spectralis", size=(24, 192))], Details(side, age=60))
+    text, rim = text_of(api.run("report", exam).pdf), api.measure(exam).mrw
+    assert "Rim width (BMO-MRW)" in text
+    assert "En face slab" not in text
+    assert "no field test" not in text
+    for name, angle in (("T", 0), ("S", 90), ("N", 180), ("I", 270), ("TI", 315)):
+        (printed,) = re.findall(rf"(?<![A-Z]){name} (\d+)", text[text.index("B-scan") : text.index("For research")])
+        assert int(printed) == pytest.approx(rim.level.at(angle), rel=0.12)
+
+
+def test_the_rim_arrow_is_the_shortest_way_to_the_ilm():
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        ilm, bmo = 60 + rng.normal(0, 3, 50).cumsum(), rng.uniform((5, 110), (45, 140), (2, 2))
+        tips, widths_um = rim_arrow_tips(ilm, bmo, 11, 4)
+        x = np.linspace(0.5, 49.5, 5000)
+        line = np.column_stack([x, np.interp(x, np.arange(50) + 0.5, ilm)])
+        assert widths_um == pytest.approx(np.linalg.norm((line - bmo[:, None]) * (11, 4), axis=-1).min(axis=1), abs=0.2)
+        assert tips[:, 1] == pytest.approx(np.interp(tips[:, 0], np.arange(50) + 0.5, ilm))
+    assert np.isnan(rim_arrow_tips(ilm, np.full((2, 2), np.nan), 11, 4)[1]).all()
+
+
+def test_the_name_comment_and_signoff_are_printed_and_kept_nowhere_else(command, tmp_path):
+    api.save(map_exam(pattern="disc"), tmp_path / "a.h5")
+    added = (
+        "--patient-name",
+        "Zoë O'Néill",
+        "--comment",
+        "Repeat in $6$ months.\n<b>Drops</b>",
+        "--signed-by",
+        "Dr Aziz",
+    )
+    code, (record,), said = command(
+        "report", tmp_path / "a.h5", *added, "-o", tmp_path / "out", "--csv", tmp_path / "r.csv"
+    )
+    text = text_of((tmp_path / "out/a.pdf").read_bytes())
+    assert code == 0
+    assert "Zoë O'Néill P-1" in text
+    assert "Repeat in $6$ months. <b>Drops</b>" in text
+    assert re.search(r"Signed off by Dr Aziz \d{4}-\d\d-\d\d \d\d:\d\d", text)
+    assert "Zo" not in f"{record}{said}"
+    assert not [path for path in tmp_path.rglob("*.*") if path.suffix != ".pdf" and b"O'N" in path.read_bytes()]
+    with pytest.raises(api.UserError, match="comment may have"):
+        api.run("report", map_exam(pattern="disc"), comment="long " * 200)
+
+
+def test_a_map_in_the_wrong_unit_gets_a_page_with_the_cause_and_no_number():
     exam = map_exam(pattern="disc")
     exam.maps[0].values *= 1000
-    assert "600" in text_of(api.run("report", exam).pdf)
+    result = api.run("report", exam)
+    assert result.values["rnfl_global_um"] is None
+    assert api.measure(exam).problem in text_of(result.pdf)
 
 
 def test_a_scan_with_nothing_to_measure_gets_a_page_that_says_why():

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 from pypdf import PdfReader
 from PySide6.QtCore import QPoint, Qt
+from PySide6.QtPrintSupport import QPrintDialog
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QFileDialog, QPlainTextEdit
 
@@ -47,11 +48,11 @@ def test_a_sector_leads_to_its_bscan_and_the_disc_can_be_moved(app, tmp_path):
     assert app.window.pages.title == "Scan" and app.session.bscan == pytest.approx(30 + 17, abs=1)
 
     page = drawn(app, "Work-up")
-    before = page.eye.found.main.disc
+    before = page.workup.main.disc
     page.move_button.menu().actions()[0].trigger()
     QTest.mouseClick(page.figure, LEFT, PLAIN, place_of(page, "RNFL thickness retina", (15.9, -1.9 + 2)))
-    app.wait(lambda: page.eye.found.main.disc != before)
-    moved_um = (page.eye.found.main.disc[1] - before[1]) * scan.geometry.unit_um[1]
+    app.wait(lambda: page.workup.main.disc != before)
+    moved_um = (page.workup.main.disc[1] - before[1]) * scan.geometry.unit_um[1]
     assert moved_um == pytest.approx(2 * 288, abs=60)
     app.keys("Ctrl+Z")
     assert app.session.scan.geometry.disc_centre is None
@@ -59,7 +60,7 @@ def test_a_sector_leads_to_its_bscan_and_the_disc_can_be_moved(app, tmp_path):
     choose(page.circle, "4.7 mm")
     app.settle()
     assert int(app.mean) < int(usual_mean) - 10 and "4.70 mm" in profile.caption.text()
-    assert drawn(app, "Work-up").eye.found.profile.diameter_mm == 4.7
+    assert drawn(app, "Work-up").workup.profile.diameter_mm == 4.7
 
 
 def test_the_report_is_saved_with_the_other_eye_from_the_worklist(app, tmp_path):
@@ -99,6 +100,45 @@ def test_both_eyes_are_saved_although_this_one_had_to_be_segmented(app, tmp_path
     assert "OD − OS" in PdfReader(tmp_path / "both.pdf").pages[0].extract_text()
 
 
+def test_the_boxes_say_what_is_in_use_and_every_page_runs_tsnit(app, tmp_path):
+    scan = scan_eye(make_eye(2, side="OD"), "circle", "spectralis", size=(1, 256))
+    wider = replace(scan.geometry, unit_um=tuple(1.04 * um for um in scan.geometry.unit_um))
+    api.save(Exam([replace(scan, geometry=wider)], Details("OD", age=50)), tmp_path / "a.h5")
+    app.open(tmp_path / "a.h5")
+    page, panel = drawn(app, "Work-up"), app.window.plugin_panels["report"]
+    assert page.workup.profile.diameter_mm > 3.55
+    assert page.circle.currentText() == f"{page.workup.profile.diameter_mm:.2f} mm, as scanned"
+    assert page.reference.currentText() == "Usual limits (Spectralis)"
+    assert page.order.currentText() == panel.order.currentText() == "TSNIT"
+    choose(page.order, "NSTIN")
+    assert panel.values == {"order": "nstin"}
+
+
+def test_a_signed_report_is_saved_and_printed_and_its_name_does_not_reach_the_next_patient(app, tmp_path, monkeypatch):
+    for name in "ab":
+        api.save(
+            Exam(details=Details("OD", name), maps=[map_eye(make_eye(2, side="OD")).measured]), tmp_path / f"{name}.h5"
+        )
+    app.open(tmp_path / "a.h5")
+    panel = app.window.plugin_panels["report"]
+    drawn(app, "Report")
+    QTest.keyClicks(panel.printout.patient_name, "Ann Smith")
+    QTest.keyClicks(panel.printout.signed_by, "Dr Aziz")
+    assert "patient_name" not in panel.values
+    app.will_choose(tmp_path / "a.pdf")
+    app.run("report")
+    text = PdfReader(tmp_path / "a.pdf").pages[0].extract_text()
+    assert "Ann Smith" in text
+    assert "Dr Aziz" in text
+
+    monkeypatch.setattr(QPrintDialog, "exec", lambda box: box.printer().setOutputFileName(str(tmp_path / "p.pdf")) or 1)
+    app.click(panel.print_button)
+    (printed,) = PdfReader(tmp_path / "p.pdf").pages
+    assert printed.images[0].image.width > 2000
+    app.open(tmp_path / "b.h5")
+    assert set(panel.printout.values.values()) == {""}
+
+
 def test_a_sites_reference_is_built_and_then_used(app, tmp_path, monkeypatch):
     for seed in range(21):
         made = map_eye(make_eye(seed, side="OD"), shape=(50, 60)).measured
@@ -109,6 +149,7 @@ def test_a_sites_reference_is_built_and_then_used(app, tmp_path, monkeypatch):
     app.will_choose(tmp_path / "ours.json")
     with app.qtbot.waitSignal(app.window.jobs.ended, timeout=120_000):
         choose(page.reference, "Build your own…")
-    assert "0.h5 was left out: Its age is unknown." in page.findChild(QPlainTextEdit).toPlainText()
+    said = [text.toPlainText() for text in app.window.findChildren(QPlainTextEdit)]
+    assert "0.h5 was left out: Its age is unknown." in " ".join(said)
     assert page.reference.currentText() == "ours"
-    assert drawn(app, "Work-up").eye.found.rnfl.mean.limits.source.name == "ours (20 exams)"
+    assert drawn(app, "Work-up").workup.rnfl.mean.limits.source.name == "ours (20 exams)"

@@ -324,7 +324,7 @@ def test_the_worklist_sorts_filters_reviews_and_runs_a_batch(app, tmp_path):
     app.will_choose(tmp_path / "out")
     with app.qtbot.waitSignal(app.window.jobs.ended, timeout=120_000):
         panel.run_button.menu().actions()[0].trigger()
-    assert app.window._options_of("report")["order"] == "nstin"  # Before its page has been shown.
+    assert app.window._options_of("report")["order"] == "tsnit"  # Before its page has been shown.
     assert "3 done, 1 failed" in panel.status.text() and (tmp_path / "out/measure.csv").read_text().count("\n") == 5
 
 

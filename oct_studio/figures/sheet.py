@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from oct_studio.core.geometry import Point
 from oct_studio.figures import limits
 from oct_studio.figures.style import FONT, PAPER, Style
-from oct_studio.measure.structure.survey import Survey
+from oct_studio.measure.structure.measured_scan import MeasuredScan
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -64,15 +64,15 @@ def _letter_width(letter: str, bold: bool) -> float:
     from matplotlib.font_manager import FontProperties, findfont, get_font
     from matplotlib.ft2font import LoadFlags
 
-    font = get_font(findfont(FontProperties([FONT], weight="bold" if bold else "normal")))
+    font = get_font(findfont(FontProperties(family=FONT, weight="bold" if bold else "normal")))
     glyph = font.get_char_index(ord(letter))
     return font.load_glyph(glyph, LoadFlags.NO_SCALE).horiAdvance / font.units_per_EM if glyph else 1.0
 
 
 class Spot(NamedTuple):
-    """What lies under the mouse: a place on a survey's fundus, perhaps on one B-scan, and what to say of it."""
+    """What lies under the mouse: a place on a measured scan's fundus, perhaps on one B-scan, and what to say of it."""
 
-    survey: Survey
+    measured: MeasuredScan
     point: Point
     words: str
     bscan: int | None = None

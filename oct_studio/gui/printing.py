@@ -1,6 +1,7 @@
 """What every report's panel shares: the form for a comment and a sign-off, and printing."""
 
 from dataclasses import asdict
+from typing import Any
 
 from PySide6.QtCore import QRect, Qt, QTimer, Signal
 from PySide6.QtGui import QImage, QPageLayout, QPageSize, QPainter
@@ -45,7 +46,7 @@ class PrintoutForm(QWidget):
         return Printout(self.comment.toPlainText(), self.signed_by.text(), self.patient_name.text())
 
     @property
-    def values(self) -> dict[str, str]:
+    def values(self) -> dict[str, Any]:
         """The printout, as a plugin's options."""
         return asdict(self.printout)
 

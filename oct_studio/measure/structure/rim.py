@@ -11,6 +11,7 @@ from oct_studio.measure.anatomy import disc
 from oct_studio.measure.structure import sampling
 from oct_studio.measure.structure.measured_scan import MeasuredScan
 from oct_studio.measure.structure.profile import ANGLES_DEG, Profile
+from oct_studio.measure.structure.rim_arrow import shortest_way_um
 
 #: The cup is where the ILM lies lower than this far in front of the BMO's plane.
 CUP_PLANE_UM = 150
@@ -85,16 +86,6 @@ def _round(wanted_deg: np.ndarray, spokes_deg: np.ndarray, values: np.ndarray) -
     return np.where(near_known, np.interp(wanted_deg, spokes_deg[known], values[known], period=360), np.nan)
 
 
-def _shortest_um(along_um: np.ndarray, below_um: np.ndarray) -> np.ndarray:
-    """From the origin to each row's line of points. NaN where an unseen stretch could have been nearer."""
-    step_x, step_y, x, y = np.diff(along_um), np.diff(below_um), along_um[..., :-1], below_um[..., :-1]
-    share = (-(x * step_x + y * step_y) / (step_x**2 + step_y**2)).clip(0, 1)
-    distances = np.hypot(x + share * step_x, y + share * step_y)
-    shortest = np.fmin.reduce(distances, axis=-1)
-    within = np.abs(x) < np.maximum(shortest, 50)[..., None]
-    return np.where((within & np.isnan(distances)).sum(axis=-1) <= 0.2 * within.sum(axis=-1), shortest, np.nan)
-
-
 def _on_radials(
     measured: MeasuredScan, places_um: np.ndarray, bmo_um: np.ndarray, depths_um: np.ndarray
 ) -> tuple[np.ndarray, ...]:
@@ -103,7 +94,7 @@ def _on_radials(
     assert measured.bmo is not None
     lateral_um = np.array([geometry.lateral_um(bscan) for bscan in lines], float)[:, None, None]
     along_um = (np.arange(geometry.ascans) + 0.5 - measured.bmo[lines, :, :1]) * lateral_um
-    width_um = _shortest_um(along_um, depths_um[lines, _ILM][:, None] - bmo_um[..., None])
+    width_um = np.linalg.norm(shortest_way_um(along_um, depths_um[lines, _ILM][:, None] - bmo_um[..., None]), axis=-1)
     plane_um = np.full(depths_um[:, 0].shape, np.nan)
     across = along_um[:, 0] / (along_um[:, 0] - along_um[:, 1])
     plane_um[lines] = bmo_um[:, :1] + across * (bmo_um[:, 1:] - bmo_um[:, :1])
@@ -127,7 +118,8 @@ def _in_cube(
     outward = directions(_SPOKES_DEG)
     cuts = measured.disc + (radius_um[:, None] + _REACH_UM)[..., None] * outward[:, None] / measured.unit_um
     ilm_um = sampling.over_area(geometry, cuts)(depths_um[:, _ILM] - motion_um)
-    width_um = _shortest_um(np.broadcast_to(_REACH_UM, ilm_um.shape), ilm_um - level_um[:, None])
+    ways_um = shortest_way_um(np.broadcast_to(_REACH_UM, ilm_um.shape), ilm_um - level_um[:, None])
+    width_um = np.linalg.norm(ways_um, axis=-1)
     terms = np.column_stack([radius_um[:, None] * outward, np.ones(len(outward))])
     *slopes, level = np.linalg.lstsq(terms, level_um)[0]
     plane_um = ((geometry.points - measured.disc) * measured.unit_um) @ slopes + level + motion_um

@@ -5,9 +5,8 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from oct_studio.commands.arguments import Run, add_device, add_inputs, add_output, facts_from, rows_from
+from oct_studio.commands.arguments import Run, add_csv, add_inputs, add_output, add_settings, study_from
 from oct_studio.commands.console import Meter, print_record, print_tally
-from oct_studio.commands.sources import Sources
 from oct_studio.core.errors import UserError
 from oct_studio.core.limits import check_range
 from oct_studio.formats import tables
@@ -15,8 +14,8 @@ from oct_studio.pipeline.output import check_free, check_model_free
 from oct_studio_plugins.classify.parameters import AREAS, BACKBONE_HELP, BUNDLE_INPUT, PICTURES, REPEATS, Inputs
 
 if TYPE_CHECKING:
-    from oct_studio_plugins.classify.cohort import Cohort
     from oct_studio_plugins.classify.model import Model
+    from oct_studio_plugins.classify.train.cohort import Cohort
 
 _MODEL_HELP = "a model's folder; the shipped one if empty"
 _ALL = "all"
@@ -26,24 +25,30 @@ def classify_table(parser: argparse.ArgumentParser) -> Run:
     parser.add_argument("table", type=Path, metavar="TABLE", help="a CSV with a row for each scan")
     parser.add_argument("--model", default="", help=_MODEL_HELP)
     parser.add_argument("--json", action="store_true", help="print one JSON line per row")
+    add_csv(parser, "row of the table")
     add_output(parser, required=False)
 
     def run(arguments: argparse.Namespace) -> bool:
         from oct_studio_plugins.classify import table
 
-        output = _free(arguments, (".csv",), [arguments.table])
+        outputs = _outputs(arguments, (".csv",), [arguments.table])
         records = table.classify_table(arguments.table, arguments.model)
         for record in records:
-            if arguments.json or record["error"] or not output:
+            if arguments.json or record["error"] or not outputs:
                 print_record(record, arguments.json)
-        if output:
-            columns = ["input", "error", "patient", "eye", "probability", "flagged", "reads", "model", "note"]
-            tables.write_records(({name: record.get(name) for name in columns} for record in records), output)
+        for output in outputs:
+            tables.write_records(map(_table_row, records), output)
             if not arguments.json:
                 print_tally(records, output)
         return not any(record["error"] for record in records)
 
     return run
+
+
+def _table_row(record: dict[str, Any]) -> dict[str, Any]:
+    columns = ["input", "error", "patient", "eye", "probability", "flagged", "reads", "model", "note"]
+    low, high = record.get("probability_interval") or (None, None)
+    return {name: record.get(name) for name in columns} | {"probability_low": low, "probability_high": high}
 
 
 def train(parser: argparse.ArgumentParser) -> Run:
@@ -72,22 +77,24 @@ def evaluate(parser: argparse.ArgumentParser) -> Run:
     parser.add_argument("--reads", nargs="+", choices=choices, default=[BUNDLE_INPUT], help="what maps are read as")
     parser.add_argument("--repeats", type=int, default=REPEATS, help="of each forest's leave-one-out")
     parser.add_argument("--json", action="store_true", help="print one JSON line per method")
+    add_csv(parser, "method")
     add_output(parser, required=False)
 
     def run(arguments: argparse.Namespace) -> bool:
-        from oct_studio_plugins.classify import evaluation, evaluation_figure
+        from oct_studio_plugins.classify import evaluation
+        from oct_studio_plugins.classify.train import evaluation_figure
 
         check_range("number of repeats", arguments.repeats, 1, 1000)
-        output = _free(arguments, (".pdf", ".csv"), [arguments.manifest, *arguments.inputs])
+        outputs = _outputs(arguments, (".pdf", ".csv"), [arguments.manifest, *arguments.inputs])
         model, cohort = _gather(
             arguments, _inputs(arguments, choices[:-1] if _ALL in arguments.reads else arguments.reads)
         )
         meter = Meter()
-        found = evaluation.evaluate(cohort, arguments.repeats, meter, model)
+        evaluated = evaluation.evaluate(cohort, arguments.repeats, meter, model)
         meter.clear()
-        print(*(map(json.dumps, found["rows"]) if arguments.json else evaluation_figure.lines(found)), sep="\n")
-        if output:
-            evaluation_figure.write(found, output)
+        print(*(map(json.dumps, evaluated.rows) if arguments.json else evaluation_figure.lines(evaluated)), sep="\n")
+        for output in outputs:
+            evaluation_figure.write(evaluated, output)
         return True
 
     return run
@@ -98,7 +105,7 @@ def _add_cohort(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--area", choices=AREAS, help="of the paper's pictures: 12 x 9 mm (default), or 6 x 6 mm")
     parser.add_argument("--backbone", default="", help=BACKBONE_HELP)
     parser.add_argument("--model", default="", help=_MODEL_HELP)
-    add_device(parser)
+    add_settings(parser)
 
 
 def _inputs(arguments: argparse.Namespace, names: Any) -> list[Inputs]:
@@ -111,21 +118,22 @@ def _inputs(arguments: argparse.Namespace, names: Any) -> list[Inputs]:
 
 
 def _gather(arguments: argparse.Namespace, inputs: list[Inputs]) -> tuple["Model", "Cohort"]:
-    from oct_studio_plugins.classify.cohort import Gatherer
     from oct_studio_plugins.classify.model import load
+    from oct_studio_plugins.classify.train.cohort import CaseMaker
 
-    model, sources, meter = load(arguments.model), Sources(rows_from(arguments), facts_from(arguments)), Meter()
-    cohort = Gatherer(model, inputs, arguments.backbone, arguments.device).of_rows(sources.rows, sources, meter)
+    model, study, meter = load(arguments.model), study_from(arguments), Meter()
+    cohort = CaseMaker(model, inputs, arguments.backbone, arguments.device).of_study(study, meter)
     meter.clear()
     return model, cohort
 
 
-def _free(arguments: argparse.Namespace, suffixes: tuple[str, ...], sources: list[str | Path | None]) -> Path | None:
-    """The file that `-o` names, once it is known that it may be written."""
-    if arguments.output is None:
-        return None
-    path = Path(arguments.output)
-    if path.suffix.lower() not in suffixes:
-        raise UserError(f"The output's name must end in {' or '.join(suffixes)}.")
-    check_free(path, arguments.force, sources)
-    return path
+def _outputs(arguments: argparse.Namespace, suffixes: tuple[str, ...], sources: list[str | Path | None]) -> list[Path]:
+    """The files that `-o` and `--csv` name, once it is known that they may be written."""
+    paths = []
+    for name, allowed in ((arguments.output, suffixes), (arguments.csv, (".csv",))):
+        if name is not None:
+            if Path(name).suffix.lower() not in allowed:
+                raise UserError(f"The output's name must end in {' or '.join(allowed)}.")
+            check_free(Path(name), arguments.force, sources)
+            paths.append(Path(name))
+    return paths

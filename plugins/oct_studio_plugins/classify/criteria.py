@@ -5,33 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oct_studio.core.exam import Exam
-from oct_studio.core.field import FieldPattern
 from oct_studio.measure import perimetry
 from oct_studio.measure.reference import Z_1, Z_5
 from oct_studio.measure.structure.sectors import Table
 from oct_studio.measure.workup import Workup
+from oct_studio_plugins.classify.result import CRITERIA
 from oct_studio_plugins.classify.sectors import Sectors
-
-TITLES = {
-    "rnfl_mean": "Mean RNFL below 5%",
-    "rnfl_quadrants": "An RNFL quadrant below 5%",
-    "rnfl_clock_hours": "An hour at 1%, or a pair at 5%",
-    "rnfl_any": "Any of those three",
-    "rnfl_sectors": "An RNFL sector below 1%",
-    "mrw_mean": "Mean rim width below 5%",
-    "mrw_sectors": "A rim sector below 1%",
-    "24_2_md": "24-2 MD at 5%",
-    "24_2_psd": "24-2 PSD at 5%",
-    "24_2_ght": "24-2 hemifield test",
-    "24_2_cluster": "24-2 cluster",
-    "24_2_psd_or_ght": "24-2 PSD or hemifield test",
-    "24_2_any": "24-2, any of its four",
-    "10_2_md": "10-2 MD at 5%",
-    "10_2_psd": "10-2 PSD at 5%",
-    "10_2_cluster": "10-2 cluster",
-    "10_2_any": "10-2, any of its three",
-}
 
 
 @dataclass(frozen=True)
@@ -42,40 +21,33 @@ class Criterion:
     detail: str = ""
 
 
-def criteria_of(exam: Exam, work: Workup) -> dict[str, Criterion]:
-    """By the keys of `TITLES`. Those that the exam has no measure for are left out."""
-    found = {}
-    if rnfl := work.rnfl:
-        found = {"rnfl_mean": _mean(rnfl.mean), "rnfl_quadrants": _below(rnfl.quadrants, 5)}
-        found["rnfl_clock_hours"] = by_clock_hour(rnfl.hours)
-        found["rnfl_any"] = Criterion(_any(criterion.abnormal for criterion in found.values()))
-    if rim := work.mrw:
-        found |= {"mrw_mean": _mean(rim.mean), "mrw_sectors": _below(rim.sectors, 1)}
-    for field in _fields(exam):
-        details = {"md": f"{field.md_db:.1f} dB", "psd": f"{field.psd_db:.1f} dB"}
+def criteria_of(workup: Workup) -> dict[str, Criterion]:
+    """By the keys of `CRITERIA`. Those that the exam has no measure for are left out."""
+    criteria = {}
+    if rnfl := workup.rnfl:
+        criteria = {"rnfl_mean": _mean(rnfl.mean), "rnfl_quadrants": _below(rnfl.quadrants, 5)}
+        criteria["rnfl_clock_hours"] = by_clock_hour(rnfl.hours)
+        criteria["rnfl_any"] = Criterion(_any(criterion.abnormal for criterion in criteria.values()))
+    if rim := workup.mrw:
+        criteria |= {"mrw_mean": _mean(rim.mean), "mrw_sectors": _below(rim.sectors, 1)}
+    for field in filter(None, (perimetry.analyse(test, workup.details.age) for test in workup.fields)):
+        details = {"md": f"{field.md_db:.1f} dB".replace("-", "−"), "psd": f"{field.psd_db:.1f} dB"}
         met = {**field.criteria, "any": any(field.criteria.values())}
         if perimetry.is_reliable(field.field) is False:
             details = {name: f"{details.get(name, '')} (unreliable)".strip() for name in met}
         prefix = field.field.pattern.replace("-", "_")
-        found |= {f"{prefix}_{name}": Criterion(bool(value), details.get(name, "")) for name, value in met.items()}
-    return {key: found[key] for key in TITLES if key in found}
-
-
-def _fields(exam: Exam) -> list[perimetry.Analysis]:
-    """The 24-2 and the 10-2 that go with the scans."""
-    patterns: tuple[FieldPattern, ...] = ("24-2", "10-2")
-    fields = filter(None, (perimetry.field_for(exam, pattern) for pattern in patterns))
-    return list(filter(None, (perimetry.analyse(field, exam.details.age) for field in fields)))
+        criteria |= {f"{prefix}_{name}": Criterion(bool(value), details.get(name, "")) for name, value in met.items()}
+    return {key: criteria[key] for key in CRITERIA if key in criteria}
 
 
 def criteria_of_row(sectors: Sectors) -> dict[str, Criterion]:
     """Of a table's row, which has no quadrants or clock hours."""
-    found = {}
+    criteria = {}
     for measure in sectors.um if sectors.age is not None else ():
         mean, *six = (None if np.isnan(z) else float(z) for z in sectors.z(measure))
-        found[f"{measure}_mean"] = Criterion(None if mean is None else mean < Z_5)
-        found[f"{measure}_sectors"] = Criterion(_any(None if z is None else z < Z_1 for z in six))
-    return found
+        criteria[f"{measure}_mean"] = Criterion(None if mean is None else mean < Z_5)
+        criteria[f"{measure}_sectors"] = Criterion(_any(None if z is None else z < Z_1 for z in six))
+    return criteria
 
 
 def _any(answers: Iterable[bool | None]) -> bool | None:

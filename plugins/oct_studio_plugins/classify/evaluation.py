@@ -7,24 +7,25 @@ import numpy as np
 
 from oct_studio.core.limits import check_range
 from oct_studio.core.progress import Progress, quiet, share_of
-from oct_studio_plugins.classify import forest, sectors
+from oct_studio.core.records import to_plain
+from oct_studio.measure.settings import DEFAULT_SETTINGS, Settings
 from oct_studio_plugins.classify import model as models
-from oct_studio_plugins.classify.cohort import Cohort, Gatherer
-from oct_studio_plugins.classify.criteria import TITLES
+from oct_studio_plugins.classify import sectors
+from oct_studio_plugins.classify.maps import bounded
 from oct_studio_plugins.classify.model import Model
 from oct_studio_plugins.classify.parameters import REPEATS
-from oct_studio_plugins.classify.statistics import Method, compare, summarise
+from oct_studio_plugins.classify.result import CRITERIA, Evaluation
+from oct_studio_plugins.classify.train import fitting
+from oct_studio_plugins.classify.train.cohort import CaseMaker, Cohort
+from oct_studio_plugins.classify.train.statistics import Method, compare, summarise
 
 _VARIANTS = (("sectors", "sectors"), ("none", "sectors"), ("sectors", "none"))
 
 
 def evaluate(
     cohort: Cohort, repeats: int = REPEATS, progress: Progress = quiet, model: Model | None = None
-) -> dict[str, Any]:
-    """Plain data: `rows`, one for each method; `curves`, each classifier's first ROC curve; and `notes`.
-
-    A criterion's row has the `gain` of the most accurate classifier over it. `model` is also scored as it is.
-    """
+) -> Evaluation:
+    """Score each classifier that the cohort can train, and each criterion. `model` is also scored as it is."""
     from sklearn.metrics import roc_curve
 
     check_range("number of repeats", repeats, 1, 1000)
@@ -42,24 +43,31 @@ def evaluate(
         for eyes in [method.answered]
     }
     about = f"{len(glaucoma)} eyes of {patients.max() + 1} patients, {glaucoma.sum()} with glaucoma."
-    return {
-        "about": about,
-        "repeats": repeats,
-        "best": best.name,
-        "rows": rows,
-        "curves": curves,
-        "notes": cohort.notes,
-    }
+    return Evaluation(about, repeats, best.name, rows, curves, cohort.notes)
 
 
 def evaluate_file(
-    path: str | Path, repeats: int = REPEATS, model: str | Path = "", progress: Progress = quiet
+    path: str | Path,
+    repeats: int = REPEATS,
+    model: str | Path = "",
+    progress: Progress = quiet,
+    settings: Settings = DEFAULT_SETTINGS,
 ) -> dict[str, Any]:
-    """`evaluate`, of a manifest with a diagnosis column or of a table of sectors."""
+    """Compare classifiers and conventional criteria on labelled eyes, leaving each patient out.
+
+    Args:
+        path: A manifest of exams or a table of sectors, with a `diagnosis` column.
+        repeats: How often each forest is grown anew.
+        model: The model whose network gives the maps' features; by default the shipped one.
+        progress: Told how it goes.
+        settings: How the exams are measured.
+
+    Returns:
+        The fields of an `Evaluation`, as plain data.
+    """
     chosen = models.load(model)
-    return evaluate(
-        Gatherer(chosen).of_file(Path(path), share_of(progress, 0, 2)), repeats, share_of(progress, 1, 2), chosen
-    )
+    cohort = CaseMaker(chosen, device=settings.device).of_file(Path(path), settings, share_of(progress, 0, 2))
+    return dict(to_plain(evaluate(cohort, repeats, share_of(progress, 1, 2), chosen)))
 
 
 def _method(name: str, cohort: Cohort, part: Cohort, scores: np.ndarray) -> Method:
@@ -78,7 +86,7 @@ def _forests(cohort: Cohort, repeats: int, progress: Progress) -> list[Method]:
             votes = []
             for repeat in range(repeats):
                 progress((number + repeat / repeats) / len(read), f"{inputs.title}, repeat {repeat + 1} of {repeats}")
-                votes.append(forest.leave_one_out(samples, np.random.default_rng(repeat)))
+                votes.append(fitting.held_out_votes(samples, np.random.default_rng(repeat)))
             methods.append(_method(inputs.title, cohort, part, np.array(votes)))
     return methods
 
@@ -91,7 +99,7 @@ def _regressions(cohort: Cohort, progress: Progress) -> list[Method]:
         if part.is_enough:
             title = sectors.title_of(variant)
             progress(1, title)
-            scores = sectors.leave_one_out(features, part.glaucoma, part.patients)
+            scores = fitting.held_out_probabilities(features, part.glaucoma, part.patients)
             methods.append(_method(title[0].upper() + title[1:], cohort, part, scores[None]))
     return methods
 
@@ -102,7 +110,8 @@ def _as_it_is(model: Model, cohort: Cohort) -> list[Method]:
     if not part.is_enough:
         return []
     trees = model.forest(samples.features.shape[2])
-    scores = np.array([[trees.probability(trees.vote(eye[0])[0]) for eye in samples.features]])
+    unbounded = [float(trees.probability(trees.vote(eye[0])[0])) for eye in samples.features]
+    scores = np.array([[bounded(model, p, case.sectors)[0] for p, case in zip(unbounded, part.cases, strict=True)]])
     return [_method("Maps, not retrained", cohort, part, scores)]
 
 
@@ -110,7 +119,7 @@ def criteria(cohort: Cohort) -> list[Method]:
     """Those that can be told for eyes of both kinds. Like the paper, one cuts the mean RNFL where it does best."""
     answers = {
         title: np.array([case.criteria[key].abnormal if key in case.criteria else None for case in cohort.cases], float)
-        for key, title in TITLES.items()
+        for key, (title, _) in CRITERIA.items()
     }
     means = np.array([case.sectors.um.get("rnfl", [None])[0] if case.sectors else None for case in cohort.cases], float)
     if (known := np.isfinite(means)).any():

@@ -26,7 +26,7 @@ def at_reference_age(thickness_um: np.ndarray, age: float | None) -> np.ndarray:
     return thickness_um if age is None else thickness_um / (1 - _AGEING * np.float32(age - _REFERENCE_AGE))
 
 
-class _Round(nn.Sequential):
+class _CircularConv(nn.Sequential):
     """A convolution that wraps round the disc, which is the last axis."""
 
     def __init__(self, inputs: int, outputs: int, size: tuple[int, int], stride: tuple[int, int], gap: int = 1) -> None:
@@ -53,12 +53,12 @@ class BundleNet(nn.Module):
         self.register_buffer("points_mm", torch.zeros(RINGS, BUNDLES, 2))
         self.register_buffer("healthy_um", torch.ones(2, RINGS, BUNDLES))
         self.along = nn.Sequential(
-            _Round(5, width // 3, (2, 5), (2, 1)),
-            _Round(width // 3, width // 2, (2, 4), (2, 2)),
-            _Round(width // 2, width, (RINGS // 4, 3), (1, 1)),
+            _CircularConv(5, width // 3, (2, 5), (2, 1)),
+            _CircularConv(width // 3, width // 2, (2, 4), (2, 2)),
+            _CircularConv(width // 2, width, (RINGS // 4, 3), (1, 1)),
         )
         self.place = nn.Parameter(torch.zeros(width, 1, ANSWERS))
-        self.across = nn.ModuleList(_Round(width, width, (1, 5), (1, 1), gap) for gap in (1, 2, 3, 1))
+        self.across = nn.ModuleList(_CircularConv(width, width, (1, 5), (1, 1), gap) for gap in (1, 2, 3, 1))
         self.mirror = nn.ModuleList(nn.Conv2d(width, width, 1) for _ in range(2))
         self.whole = nn.ModuleList(nn.Conv2d(width, width, 1) for _ in range(2))
         self.head = nn.Conv2d(width, 2, 1)

@@ -6,13 +6,12 @@ import numpy as np
 from scipy import ndimage
 
 from oct_studio.measure.pictures import slab
-from oct_studio_plugins.classify.layout import Layout
+from oct_studio_plugins.classify.aligned_maps import AlignedMaps
+from oct_studio_plugins.classify.estimate import NotAssessable
 from oct_studio_plugins.classify.parameters import PICTURES, Inputs
-from oct_studio_plugins.classify.placed import FOVEA_MM, MACULA_MM, in_macula
-from oct_studio_plugins.classify.verdict import NotAssessable
 
 #: Each area's middle, in mm from the disc towards the fovea, and its width and height.
-_AREAS_MM = {"wide": (3.0, 12.0, 9.0), "disc": (0.0, 6.0, 6.0), "macula": (FOVEA_MM, 2 * MACULA_MM, 2 * MACULA_MM)}
+_AREAS_MM = {"wide": (3.0, 12.0, 9.0), "disc": (0.0, 6.0, 6.0)}
 _MOST_UM = {"rnfl": 200.0, "gcc": 120.0}
 #: Green down to the 10th percentile, yellow at the 5th, red at the 1st and dark red at the 0.1th.
 _Z_STOPS, _Z_COLOURS = (-3.09, -2.33, -1.64, -1.28), np.array([(0.45, 0, 0), (1, 0, 0), (1, 1, 0), (0, 0.7, 0)])
@@ -28,8 +27,10 @@ class Window:
     height_mm: float
 
     @classmethod
-    def of(cls, inputs: Inputs) -> "Window":
-        return cls(*_AREAS_MM["macula" if inputs.name.startswith("gcc") else inputs.area])
+    def of(cls, inputs: Inputs, maps: AlignedMaps) -> "Window":
+        if inputs.name.startswith("gcc"):
+            return cls(maps.sampling.fovea_mm, 2 * maps.sampling.macula_mm, 2 * maps.sampling.macula_mm)
+        return cls(*_AREAS_MM[inputs.area])
 
     def points(self, side: int) -> np.ndarray:
         """The middles of `(side, side)` pixels, with the temporal edge on the left."""
@@ -46,7 +47,7 @@ def layers_of(inputs: Inputs) -> tuple[str, ...]:
     return ("rnfl", "gcc") if inputs.name == "combined" else ("gcc",) if inputs.name.startswith("gcc") else ("rnfl",)
 
 
-def picture(layout: Layout, inputs: Inputs, side: int) -> np.ndarray:
+def picture(maps: AlignedMaps, inputs: Inputs, side: int) -> np.ndarray:
     """RGB `(side, side, 3)` from 0 to 1.
 
     A network would make much of blank edges. So where nothing was measured a probability shows no loss, and the
@@ -54,17 +55,24 @@ def picture(layout: Layout, inputs: Inputs, side: int) -> np.ndarray:
     """
     from matplotlib import colormaps
 
-    points, title = Window.of(inputs).points(side), PICTURES[inputs.name]
+    points, title = Window.of(inputs, maps).points(side), PICTURES[inputs.name]
 
     def read(layer: str, what: str) -> np.ndarray:
-        if layer not in layout.layers:
+        if layer not in maps.layers:
             raise NotAssessable(f"The {title} needs a map of the {'RNFL' if layer == 'rnfl' else 'macular GCL+IPL'}.")
-        placed, found = layout.layers[layer]
-        source = found.z if what == "probability" else slab(found.survey) if what == "slab" else found.thickness_um
+        layer_map = maps.workup.layer_map(layer)
+        assert layer_map is not None
+        source = (
+            layer_map.z
+            if what == "probability"
+            else slab(layer_map.measured)
+            if what == "slab"
+            else maps.layers[layer].map.thickness_um
+        )
         if source is None:
             needs = "B-scans" if what == "slab" else "the eye, its directions, and an age within the reference's"
             raise NotAssessable(f"The {title} needs {needs}.")
-        values, wanted = placed.read(source, points), in_macula(points) | (layer == "rnfl")
+        values, wanted = maps.layers[layer].read(points, source), maps.sampling.in_macula(points) | (layer == "rnfl")
         if np.isfinite(values[wanted]).mean() < _LEAST_COVERED:
             raise NotAssessable(f"The scan covers too little of the {inputs.area} area that the {title} shows.")
         missing = np.isnan(values) | ~wanted

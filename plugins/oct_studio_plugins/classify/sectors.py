@@ -1,7 +1,7 @@
 """The sector classifier: logistic regressions on how far the RNFL and the rim width lie from healthy eyes'.
 
 There is one regression for each set of measures that an exam may have. None is given the age, which only sets
-what a healthy eye would measure.
+what a healthy eye would measure. No weight is positive, so a thinner eye never gets a lower probability.
 """
 
 from dataclasses import dataclass
@@ -14,7 +14,14 @@ from oct_studio.measure.reference import USUAL_AGE, Norm
 from oct_studio.measure.structure.profile import SCHEMES
 from oct_studio.measure.structure.sectors import Ring
 from oct_studio.measure.workup import Workup
-from oct_studio_plugins.classify.verdict import NO_MACULA, REGIONS, NotAssessable, Verdict, in_probability
+from oct_studio_plugins.classify.estimate import (
+    NO_MACULA,
+    REGIONS,
+    Estimate,
+    NotAssessable,
+    in_probability,
+    interval_of,
+)
 
 MEASURES = {"rnfl": "RNFL", "mrw": "rim width"}
 #: A measure's values are its mean, then the six sectors.
@@ -25,11 +32,13 @@ VARIANTS = sorted(
     key=lambda pair: pair.count("none"),
 )
 Variant = tuple[str, ...]
+RNFL_SECTORS: Variant = ("sectors", "none")
 
 _WIDTHS = np.array([width for _, width in SCHEMES["sectors"].values()]) / 360
 #: A segmentation error can give any thickness, so scores count only within these bounds.
 _Z_RANGE = (-7, 3)
-_REGULARISATION = 20.0
+#: The circle that the regressions learned from.
+_CIRCLE_MM = 3.5
 
 
 @dataclass(frozen=True)
@@ -63,20 +72,43 @@ class Sectors:
         return np.concatenate(parts)
 
 
-def sectors_of(work: Workup) -> Sectors:
-    rnfl = work.circle(3.5)
-    rings: dict[str, Ring] = {name: ring for name, ring in (("rnfl", rnfl), ("mrw", work.mrw)) if ring}
+@dataclass(frozen=True)
+class Regression:
+    """`weights` end in the constant term. Models of the first release lack their `covariance`."""
+
+    weights: np.ndarray
+    mean_eye: np.ndarray
+    covariance: np.ndarray | None = None
+
+    def log_odds(self, features: np.ndarray) -> float:
+        return float(np.append(features, 1) @ self.weights)
+
+    def interval(self, features: np.ndarray) -> tuple[float, float] | None:
+        if self.covariance is None:
+            return None
+        terms = np.append(features, 1)
+        return interval_of(self.log_odds(features), float(np.sqrt(abs(terms @ self.covariance @ terms))))
+
+
+def sectors_of(workup: Workup) -> Sectors:
+    """From the work-up's own circle, unless that is far from the one that the regressions learned from."""
+    if workup.problem:
+        raise NotAssessable(workup.problem)
+    rnfl = workup.rnfl if workup.rnfl and workup.rnfl.standard_mm == _CIRCLE_MM else workup.circle(_CIRCLE_MM)
+    rings: dict[str, Ring] = {name: ring for name, ring in (("rnfl", rnfl), ("mrw", workup.mrw)) if ring}
     um, norms = {}, {}
     for measure, ring in rings.items():
-        mean, six = (work.reference.norms.get(table.key) for table in (ring.mean, ring.sectors))
+        mean, six = (workup.reference.norms.get(table.key) for table in (ring.mean, ring.sectors))
         if mean and six:
             um[measure] = np.array([*ring.mean.um.values(), *ring.sectors.um.values()], float)
             norms[measure] = mean, six
     if not any(np.isfinite(values[0]) for values in um.values()):
         if rnfl and rnfl.standard_mm is None:
             raise NotAssessable("The circle's diameter is unknown, or is none of the usual ones.")
-        raise NotAssessable(work.note or "Neither the RNFL nor the rim could be measured round the disc.")
-    return Sectors(um, norms, work.details.age, work.bmo_area_mm2, rnfl.mean.scale if rnfl else 1.0)
+        if rings and not um:
+            raise NotAssessable(f"The reference {workup.reference.name} has no limits for these sectors.")
+        raise NotAssessable(workup.note or "Neither the RNFL nor the rim could be measured round the disc.")
+    return Sectors(um, norms, workup.details.age, workup.bmo_area_mm2, rnfl.mean.scale if rnfl else 1.0)
 
 
 def title_of(variant: Variant) -> str:
@@ -86,34 +118,14 @@ def title_of(variant: Variant) -> str:
     )
 
 
-def fit(features: np.ndarray, glaucoma: np.ndarray) -> np.ndarray:
-    """Two rows, the weights and the mean eye, each ending in the constant term."""
-    from sklearn.linear_model import LogisticRegression
-
-    fitted = LogisticRegression(C=1 / _REGULARISATION, solver="newton-cholesky").fit(features, glaucoma)
-    return np.stack([np.append(fitted.coef_, fitted.intercept_), np.append(features.mean(axis=0), 1)])
-
-
-def probability_of(regression: np.ndarray, features: np.ndarray) -> np.ndarray:
-    return np.asarray(expit(features @ regression[0, :-1] + regression[0, -1]))
-
-
-def leave_one_out(features: np.ndarray, glaucoma: np.ndarray, patients: np.ndarray) -> np.ndarray:
-    """Each eye's probability by a regression that saw no eye of its patient."""
-    scores = np.empty(len(patients))
-    for patient in np.unique(patients):
-        own = patients == patient
-        scores[own] = probability_of(fit(features[~own], glaucoma[~own]), features[own])
-    return scores
-
-
-def judge(regressions: dict[Variant, np.ndarray], sectors: Sectors) -> Verdict:
+def classify_sectors(regressions: dict[Variant, Regression], sectors: Sectors) -> Estimate:
+    """By the most informative regression whose measures the eye has."""
     usable = (v for v in VARIANTS if v in regressions and np.isfinite(sectors.features(v)).all())
     if (variant := next(usable, None)) is None:
         raise NotAssessable("It lacks the measures that this model learned from.")
     features, regression = sectors.features(variant), regressions[variant]
-    start, probability = (float(probability_of(regression, eye)) for eye in (regression[1, :-1], features))
-    moves = in_probability(regression[0, :-1] * (features - regression[1, :-1]), start, probability)
+    start, probability = (float(expit(regression.log_odds(eye))) for eye in (regression.mean_eye, features))
+    moves = in_probability(regression.weights[:-1] * (features - regression.mean_eye), start, probability)
 
     arrays: dict[str, np.ndarray] = {}
     regions, first = np.zeros(len(REGIONS)), 0
@@ -128,6 +140,8 @@ def judge(regressions: dict[Variant, np.ndarray], sectors: Sectors) -> Verdict:
         first += 8 if taken == "sectors" else 1
         regions += own
         arrays |= {f"{measure}_sectors_um": sectors.um[measure], f"{measure}_sector_moves": own}
-    notes = [NO_MACULA] + ["Without the rim width, which radials give, it is less sure."] * (variant[1] == "none")
+    notes = [NO_MACULA]
+    if variant[1] == "none":
+        notes.append("Without the rim width, which radials give, it is less sure.")
     named = dict(zip(REGIONS.values(), regions.tolist(), strict=True)) if "sectors" in variant else {}
-    return Verdict(probability, start, named, title_of(variant), False, notes, arrays)
+    return Estimate(probability, regression.interval(features), start, named, title_of(variant), False, notes, arrays)

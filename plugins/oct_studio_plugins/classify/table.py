@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from oct_studio.core.errors import UserError
-from oct_studio.core.parsing import UNKNOWN
+from oct_studio.core.parsing import UNKNOWN, parse_fact
+from oct_studio.core.records import to_plain
 from oct_studio.formats.tables import sector_table
 from oct_studio.measure import reference
 from oct_studio_plugins.classify import model as models
 from oct_studio_plugins.classify.criteria import criteria_of_row
-from oct_studio_plugins.classify.job import values_of
-from oct_studio_plugins.classify.sectors import NAMES, Sectors, judge
-from oct_studio_plugins.classify.verdict import NotAssessable, Verdict
+from oct_studio_plugins.classify.estimate import Estimate, NotAssessable
+from oct_studio_plugins.classify.job import classification_of
+from oct_studio_plugins.classify.sectors import NAMES, Sectors, classify_sectors
 
 _NORMS = {"rnfl": "rnfl/3.5", "mrw": "mrw"}
 
@@ -28,7 +29,7 @@ class TableRow:
 
     @property
     def patient(self) -> str | None:
-        code = self.cells.get("patient") or self.cells.get("person", "")
+        code = self.cells.get("patient", "")
         return None if code.lower() in UNKNOWN else code
 
     def sectors(self) -> Sectors:
@@ -38,7 +39,7 @@ class TableRow:
             {measure: np.array(sector_table.thickness_um(row, measure, NAMES)) for measure in keys},
             {measure: (norms[f"{key}/global"], norms[f"{key}/sectors/fovea"]) for measure, key in keys.items()},
             sector_table.number(row, "age", 0, 125),
-            sector_table.number(row, "bmo_area" if "bmo_area" in row else "bmo_area_mm2", 0.2, 12),
+            sector_table.number(row, "bmo_area", 0.2, 12),
         )
 
 
@@ -51,21 +52,30 @@ def read_table(path: Path) -> list[TableRow]:
 
 
 def classify_table(path: str | Path, model: str | Path = "") -> list[dict[str, Any]]:
-    """A record for each row, as `classify` gives for an exam. A bad row has an `error`, and the others still run."""
+    """Classify each row of a table of RNFL and rim sectors.
+
+    Args:
+        path: The table, with thicknesses in µm. docs/classify.md lists its columns.
+        model: A model's name or folder; by default the shipped one.
+
+    Returns:
+        For each row, its `input`, `patient` and `eye`, and the fields of a `Classification`. A bad row has an `error`,
+        and the others still run.
+    """
     chosen, records = models.load(model), list[dict[str, Any]]()
     regressions = chosen.regressions
     for row in read_table(Path(path)):
         try:
-            sectors = row.sectors()
+            sectors, eye = row.sectors(), parse_fact("eye", row.cells.get("eye", ""))
         except UserError as error:
             records.append({"input": row.name, "error": str(error)})
             continue
-        verdict: Verdict | NotAssessable
+        estimate: Estimate | NotAssessable
         try:
-            verdict = judge(regressions, sectors)
-        except NotAssessable as lack:
-            verdict = lack
-        criteria = {key: criterion.abnormal for key, criterion in criteria_of_row(sectors).items()}
-        about = {"input": row.name, "error": None, "patient": row.patient, "eye": row.cells.get("eye") or None}
-        records.append({**about, **values_of(chosen, "sectors", verdict, sectors.age), "criteria": criteria})
+            estimate = classify_sectors(regressions, sectors)
+        except NotAssessable as reason:
+            estimate = reason
+        values = to_plain(classification_of(chosen, "sectors", estimate, criteria_of_row(sectors), sectors.age))
+        about = {"input": row.name, "error": None, "patient": row.patient, "eye": eye}
+        records.append(about | values | about)
     return records

@@ -1,4 +1,4 @@
-"""The circle round the disc, unrolled: its B-scan, and its RNFL against the limits."""
+"""The circle round the disc, unrolled: its B-scan, and the RNFL or the rim against the limits."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from oct_studio.core.tissues import COLOURS, Tissue, top_of
 from oct_studio.figures.limits import BANDS
 from oct_studio.figures.sheet import PLATE, Box, Finder, Sheet, Spot
 from oct_studio.measure import pictures
-from oct_studio.measure.structure.profile import QUADRANTS_DEG, Order, is_named, unrolled_deg
+from oct_studio.measure.structure.profile import QUADRANTS_DEG, SCHEMES, Order, in_sector, is_named, unrolled_deg
 from oct_studio.measure.structure.sectors import LIMITS_DEG, Ring
 from oct_studio.measure.workup import Workup
 from oct_studio_plugins.report import words
@@ -15,7 +15,9 @@ from oct_studio_plugins.report import words
 _ALONG_DEG = np.linspace(0, 360, 721)
 #: Room for the numbers left of a plot, in sizes of the type.
 _GUTTER = 2.6
-_TOP_UM = (250, 600)
+#: The least and the most that a profile's axis reaches.
+_TOP_UM = {"rnfl": (250, 600), "mrw": (600, 1200)}
+_TITLES = {"rnfl": "RNFL thickness", "mrw": "Rim width (BMO-MRW)"}
 _ALPHAS = {"green": 1.0, "yellow": 0.85, "red": 0.6}
 
 
@@ -29,19 +31,21 @@ def _finder(ring: Ring, order: Order) -> Finder:
         profile = ring.profile
         at = profile.nearest(unrolled_deg(np.array(x), order))
         um = float(profile.thickness_um[at])
-        said = f"RNFL at {profile.angles_deg[at]:.0f}°: " + ("no value" if np.isnan(um) else f"{um:.0f} µm")
-        return Spot(ring.survey, as_point(profile.points[at]), said, profile.bscan)
+        said = f"{_TITLES[ring.name]} at {profile.angles_deg[at]:.0f}°: " + (
+            "no value" if np.isnan(um) else f"{um:.0f} µm"
+        )
+        return Spot(ring.measured, as_point(profile.points[at]), said, profile.bscan)
 
     return find
 
 
 def _draw_bscan(sheet: Sheet, box: Box, ring: Ring, order: Order) -> None:
     """Of a ring that comes from a scan."""
-    section = pictures.section(ring.survey, ring.profile)
+    section = pictures.section(ring.measured, ring.profile)
     assert section is not None
     origin = "resampled" if ring.level.bscan is None else f"B-scan {ring.level.bscan + 1}"
     box = sheet.titled(box, "Circle B-scan", f"{_size_of(ring)}, {origin}, flattened").inset(left=_GUTTER * sheet.size)
-    axes = sheet.axes(box, f"B-scan {ring.survey.eye}", _finder(ring, order))
+    axes = sheet.axes(box, f"B-scan {ring.measured.eye}", _finder(ring, order))
     along = unrolled_deg(section.angles_deg, order)
     columns, depth = np.argsort(along), len(section.grey)
     low, high = np.percentile(section.grey[::4, ::4], (8, 99.8))
@@ -54,20 +58,36 @@ def _draw_bscan(sheet: Sheet, box: Box, ring: Ring, order: Order) -> None:
     axes.set(xlim=(0, 360), ylim=(depth, 0))
 
 
+def _limits_um(ring: Ring, angles_deg: np.ndarray, percentile: float) -> np.ndarray:
+    """The profile's own limits or, where the reference has only those of the six sectors, a step for each sector."""
+    if ring.limits:
+        return np.asarray(np.interp(angles_deg, LIMITS_DEG, ring.limits.um_at(percentile), period=360))
+    steps, profile = np.full(len(angles_deg), np.nan), ring.profile
+    if ring.is_named and (limits := ring.sectors.limits):
+        # The sectors may count from the fovea's direction although the profile does not.
+        temporal = np.linalg.norm(profile.points - ring.sectors.readings["T"].point, axis=1).argmin()
+        for (middle, width), um in zip(SCHEMES["sectors"].values(), limits.um_at(percentile), strict=True):
+            steps[in_sector(angles_deg - profile.angles_deg[temporal], middle, width)] = um
+    return steps
+
+
 def draw_profile(sheet: Sheet, box: Box, rings: list[Ring], order: Order) -> None:
     """Against the limits of the first. A second ring, of the other eye, is dashed."""
     first, style = rings[0], sheet.style
-    detail = f"µm, {_size_of(first)}" + (", OD solid, OS dashed" if len(rings) > 1 else "")
-    box = sheet.titled(box, "RNFL thickness", detail).inset(_GUTTER * sheet.size, 0.3 * sheet.size, 0, 1.4 * sheet.size)
-    axes = sheet.axes(box, "profile", _finder(first, order))
+    parts = ["µm", _size_of(first) if first.name == "rnfl" else "", "OD solid, OS dashed" if len(rings) > 1 else ""]
+    if first.is_named and first.sectors.limits and not first.limits:
+        parts.append("limits are of sector means")
+    box = sheet.titled(box, _TITLES[first.name], ", ".join(filter(None, parts)))
+    box = box.inset(_GUTTER * sheet.size, 0.3 * sheet.size, 0, 1.4 * sheet.size)
+    axes = sheet.axes(box, "profile" if first.name == "rnfl" else "rim profile", _finder(first, order))
     angles = unrolled_deg(_ALONG_DEG, order)
     curves = [ring.profile.at(angles) for ring in rings]
-    top = np.clip(50 * np.ceil(np.nan_to_num(curves).max() / 50), *_TOP_UM)
-    if limits := first.limits:
-        for colour, band in BANDS.items():
-            low, high = (np.interp(angles, LIMITS_DEG, limits.um_at(p), period=360) if p else 0 for p in band)
-            axes.fill_between(_ALONG_DEG, low, high, color=sheet.fills[colour], alpha=_ALPHAS[colour], linewidth=0)
-    levels = np.arange(0, top + 1, 50 if box.height > 7 * sheet.size * top / 250 else 100)
+    top = np.clip(50 * np.ceil(np.nan_to_num(curves).max() / 50), *_TOP_UM[first.name])
+    for colour, band in BANDS.items():
+        low, high = (_limits_um(first, angles, percentile) if percentile else 0 for percentile in band)
+        axes.fill_between(_ALONG_DEG, low, high, color=sheet.fills[colour], alpha=_ALPHAS[colour], linewidth=0)
+    step = next((um for um in (50, 100, 200) if box.height * um / top > 1.4 * sheet.size), 300)
+    levels = np.arange(0, top + 1, step)
     axes.hlines(levels, 0, 360, color=style.muted, linewidth=0.4, alpha=0.35)
     axes.vlines([45, 135, 225, 315], 0, top, color=style.muted, linewidth=0.4, alpha=0.35)
     for curve, dashes in zip(curves, ("solid", (0, (3, 1.5))), strict=False):
@@ -84,10 +104,10 @@ def draw_profile(sheet: Sheet, box: Box, rings: list[Ring], order: Order) -> Non
         sheet.text(box.x + box.width * x / 360, box.bottom + 0.9 * sheet.size, name, 0.9, ha=anchor, color=style.muted)
 
 
-def draw(sheet: Sheet, box: Box, found: Workup, order: Order) -> None:
+def draw(sheet: Sheet, box: Box, workup: Workup, order: Order) -> None:
     """Of a work-up that has a circle."""
-    assert found.rnfl is not None
-    if found.rnfl.survey.scan:
+    assert workup.rnfl is not None
+    if workup.rnfl.measured.scan:
         above, box = box.rows([1, 1.05], 0.6 * sheet.size)
-        _draw_bscan(sheet, above, found.rnfl, order)
-    draw_profile(sheet, box, [found.rnfl], order)
+        _draw_bscan(sheet, above, workup.rnfl, order)
+    draw_profile(sheet, box, [workup.rnfl], order)

@@ -10,7 +10,6 @@ from oct_studio.figures.field import draw_grey_scale
 from oct_studio.figures.sheet import Box, Panel, Sheet
 from oct_studio.measure import agreement
 from oct_studio.measure.workup import Workup
-from oct_studio_plugins.report import words
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -41,9 +40,9 @@ def _marker(sheet: Sheet, kind: str) -> dict[str, Any]:
     return {"marker": shape, "markersize": 0.68 * size * sheet.size, "linestyle": "none", **look}
 
 
-def draw_points(sheet: Sheet, axes: "Axes", found: Workup, pattern: FieldPattern) -> None:
+def draw_points(sheet: Sheet, axes: "Axes", workup: Workup, pattern: FieldPattern) -> None:
     """The field's points where their ganglion cells lie. Without a field, only their places."""
-    places, agreed = agreement.cells_deg(pattern, found.details.eye), agreement.of_fields(found).get(pattern)
+    places, agreed = agreement.cells_deg(pattern, workup.details.eye), agreement.of_fields(workup).get(pattern)
     axes.axhline(0, color=sheet.style.muted, linewidth=0.3)
     axes.axvline(0, color=sheet.style.muted, linewidth=0.3)
     if agreed is None:
@@ -56,51 +55,49 @@ def draw_points(sheet: Sheet, axes: "Axes", found: Workup, pattern: FieldPattern
         axes.plot(*places[chosen].T, **_marker(sheet, kind))
 
 
-def draw_alone(found: Workup, sheet: Sheet, box: Box) -> None:
+def draw_alone(workup: Workup, sheet: Sheet, box: Box) -> None:
     """For a scan that has a circle and no map."""
-    left, right, low, high = bounds_deg("24-2", found.details.eye)
-    frame = sheet.titled(box, "24-2 and circle", "field view").inset(bottom=2 * sheet.size)
+    left, right, low, high = bounds_deg("24-2", workup.details.eye)
+    frame = sheet.titled(box, "24-2 and circle" if workup.rnfl else "24-2 points", "field view").inset(
+        bottom=2 * sheet.size
+    )
     sheet.fill(frame, sheet.fills[None], sheet.style.rule)
     axes = sheet.axes(frame)
     axes.set(xlim=(left, right), ylim=(low, high))
-    draw_points(sheet, axes, found, "24-2")
+    draw_points(sheet, axes, workup, "24-2")
 
 
-def grey_scale_panels(found: Workup) -> list[Panel]:
+def grey_scale_panels(workup: Workup) -> list[Panel]:
     """One, if the exam has a 24-2 with thresholds."""
 
     def draw(test: VisualField, sheet: Sheet, box: Box) -> None:
         axes = sheet.axes(sheet.titled(box, "24-2 thresholds").inset(bottom=2 * sheet.size))
-        draw_grey_scale(axes, test.pattern, test.threshold_db, found.details.eye, sheet.style)
+        draw_grey_scale(axes, test.pattern, test.threshold_db, workup.details.eye, sheet.style)
 
-    tests = [test for test in found.fields if test.pattern == "24-2" and np.isfinite(test.threshold_db).any()]
+    tests = [test for test in workup.fields if test.pattern == "24-2" and np.isfinite(test.threshold_db).any()]
     return [Panel(1.19, partial(draw, test)) for test in tests]
 
 
-def agreement_panels(found: Workup) -> list[Panel]:
-    """One, if the exam has a field."""
-    fields = agreement.of_fields(found)
+def agreement_panels(workup: Workup) -> list[Panel]:
+    """One, if a field's points can be compared with the retina."""
+    counted = {pattern: agreed.counts for pattern, agreed in agreement.of_fields(workup).items()}
+    compared = {pattern: counts for pattern, counts in counted.items() if any(counts.values())}
 
     def draw(sheet: Sheet, box: Box) -> None:
         size, muted = sheet.size, sheet.style.muted
         box = sheet.titled(box, "Field and retina")
-        compared = {pattern: agreed.counts for pattern, agreed in fields.items() if any(agreed.counts.values())}
-        if compared:
-            table = Box(box.x, box.y, box.width, 6.6 * size)
-            axes = sheet.axes(Box(box.x, box.y, size, table.height))
-            axes.set(xlim=(-1, 1), ylim=(4.5, -0.5))
-            head, *lines = table.rows([1] * 5)
-            sheet.text(box.x, head.y + 0.6 * size, "Points", 0.9, color=muted)
-            for number, (line, (kind, name)) in enumerate(zip(lines, _KINDS.items(), strict=True), 1):
-                axes.plot(0, number, **_marker(sheet, kind))
-                sheet.text(box.x + 1.4 * size, line.y + line.height / 2, name, 0.9)
-            for column, (pattern, counts) in enumerate(reversed(compared.items())):
-                x = box.right - 2.8 * size * column
-                sheet.text(x, head.y + 0.6 * size, pattern, 0.9, ha="right", color=muted)
-                for line, kind in zip(lines, _KINDS, strict=True):
-                    sheet.text(x, line.y + line.height / 2, str(counts[kind]), 0.9, ha="right")
-            box = box.inset(top=table.height + 0.3 * size)
-        for pattern, agreed in fields.items():
-            box = sheet.paragraph(box, f"{pattern}: {words.field(agreed)}.", 0.85, color=muted)
+        table = Box(box.x, box.y, box.width, 6.6 * size)
+        axes = sheet.axes(Box(box.x, box.y, size, table.height))
+        axes.set(xlim=(-1, 1), ylim=(4.5, -0.5))
+        head, *lines = table.rows([1] * 5)
+        sheet.text(box.x, head.y + 0.6 * size, "Points", 0.9, color=muted)
+        for number, (line, (kind, name)) in enumerate(zip(lines, _KINDS.items(), strict=True), 1):
+            axes.plot(0, number, **_marker(sheet, kind))
+            sheet.text(box.x + 1.4 * size, line.y + line.height / 2, name, 0.9)
+        for column, (pattern, counts) in enumerate(reversed(compared.items())):
+            x = box.right - 2.8 * size * column
+            sheet.text(x, head.y + 0.6 * size, pattern, 0.9, ha="right", color=muted)
+            for line, kind in zip(lines, _KINDS, strict=True):
+                sheet.text(x, line.y + line.height / 2, str(counts[kind]), 0.9, ha="right")
 
-    return [Panel(0.95, draw)] if fields else []
+    return [Panel(0.95, draw)] if compared else []

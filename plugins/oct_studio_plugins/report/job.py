@@ -6,45 +6,52 @@ from oct_studio.core.exam import Exam
 from oct_studio.core.progress import Progress, quiet
 from oct_studio.figures.style import Drawing, pdf_of
 from oct_studio.measure import agreement
+from oct_studio.measure.settings import Settings
 from oct_studio.measure.symmetry import compare
+from oct_studio.measure.workup import Workup
+from oct_studio.pipeline.prepare import prepare
 from oct_studio.plugin.contract import Result
 from oct_studio_plugins.report import fellow as fellows
 from oct_studio_plugins.report import pages
 from oct_studio_plugins.report.parameters import Parameters
-from oct_studio_plugins.report.words import Eye
+from oct_studio_plugins.report.result import ReportSummary
 
 
-def eyes_of(exam: Exam, fellow: Exam | None, parameters: Parameters) -> list[Eye]:
-    """This eye, and then the other. That one has the same label set if it can."""
-    name = parameters.label_set or None
-    eyes = [Eye.of(exam, name, parameters)]
-    if fellow:
-        eyes.append(Eye.of(fellow, name if all(name in s.label_sets for s in fellow.scans) else None, parameters))
-    return eyes
+def run(workup: Workup, parameters: Parameters, progress: Progress) -> Result:
+    """The PDF of one eye or, with `parameters.fellow`, of both; and its `ReportSummary`."""
+    facts = fellows.shared_facts(workup.exam)
+    fellow = fellows.load(parameters.fellow, facts, workup.settings, progress) if parameters.fellow else None
+    return _report(workup, fellow, parameters, progress)
 
 
-def drawing_of(eyes: list[Eye], parameters: Parameters) -> Drawing:
-    if len(eyes) == 1:
-        return partial(pages.draw_eye, eyes[0], parameters.order)
-    return partial(pages.draw_both, eyes[0], eyes[1], parameters.order)
+def report_exams(
+    exam: Exam, fellow: Exam | None, settings: Settings, parameters: Parameters, progress: Progress = quiet
+) -> Result:
+    """As `run`, for the window, which has both exams in memory."""
+    return _report(prepare(exam, settings, progress), fellow, parameters, progress)
 
 
-def make(exam: Exam, fellow: Exam | None, parameters: Parameters, progress: Progress = quiet) -> Result:
-    """The report of an exam that has labels or, with the other eye's, the both-eyes summary."""
+def drawing_of(workup: Workup, fellow: Workup | None, parameters: Parameters) -> Drawing:
+    if fellow is None:
+        return partial(pages.draw_eye, workup, parameters)
+    return partial(pages.draw_both, workup, fellow, parameters)
+
+
+def _report(workup: Workup, fellow: Exam | None, parameters: Parameters, progress: Progress) -> Result:
+    other, details = fellows.work_up(fellow, workup.settings) if fellow else None, workup.details
     progress(0.5, "Drawing the report")
-    eyes = eyes_of(exam, fellow, parameters)
-    found = eyes[0].found
-    values = {
-        **{name: getattr(found.details, name) for name in ("patient", "eye", "date")},
-        **{name: getattr(found, name) for name in ("gradable", "rnfl_global_um", "reference_note", "note")},
-        "reference": found.reference.name,
-        "agreement": {name: agreed.counts for name, agreed in agreement.of_fields(found).items()},
-        "symmetry": compare(found, eyes[1].found).values if fellow else None,
-    }
-    drawn = pdf_of(drawing_of(eyes, parameters))  # Now, in the worker: it is all that is asked for.
-    return Result(values=values, draw_pdf=partial(bytes, drawn))
-
-
-def run(exam: Exam, parameters: Parameters, progress: Progress) -> Result:
-    other = fellows.load(parameters.fellow, fellows.shared_facts(exam), progress) if parameters.fellow else None
-    return make(exam, other, parameters, progress)
+    record = ReportSummary(
+        details.patient,
+        details.eye,
+        details.date,
+        workup.gradable,
+        workup.rnfl_global_um,
+        workup.reference.name,
+        workup.reference_note,
+        workup.note,
+        workup.assumptions,
+        {name: agreed.counts for name, agreed in agreement.of_fields(workup).items()},
+        compare(workup, other).values if other else None,
+    )
+    drawn = pdf_of(drawing_of(workup, other, parameters))  # Now, in the worker: it is all that is asked for.
+    return Result(record=record, draw_pdf=partial(bytes, drawn))

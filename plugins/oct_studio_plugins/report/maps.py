@@ -17,7 +17,7 @@ from oct_studio.measure.structure.macula import ELLIPSE_MM, INNER_SHARE
 from oct_studio.measure.structure.probability import LayerMap
 from oct_studio.measure.workup import Workup
 from oct_studio_plugins.report import fields
-from oct_studio_plugins.report.words import LAYERS, Eye
+from oct_studio_plugins.report.words import LAYERS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,7 +32,7 @@ _DEEPEST = "#6e0f14"
 class View:
     """A part of a layer's map. `whole_field` widens it to every point of the layer's field test."""
 
-    found: Workup
+    workup: Workup
     layer_map: LayerMap
     as_field: bool = False
     whole_field: bool = False
@@ -54,7 +54,7 @@ class View:
         """Left, right, and the lower and higher y."""
         layer_map, (left, right, high, low) = self.layer_map, self.extent
         if self.whole_field:
-            return fields.bounds_deg(PATTERNS[layer_map.layer], layer_map.survey.eye)
+            return fields.bounds_deg(PATTERNS[layer_map.layer], layer_map.measured.eye)
         if layer_map.layer == "gcc" and layer_map.fovea:
             x, y = self.degrees(layer_map.fovea).tolist()
             return x - _MACULA_DEG, x + _MACULA_DEG, y - _MACULA_DEG, y + _MACULA_DEG
@@ -67,15 +67,15 @@ class View:
     def begin(self, sheet: Sheet, box: Box, title: str) -> tuple["Axes", Box]:
         """The picture's axes, and the room under it."""
         left, right, low, high = self.bounds
-        survey, layer_map = self.layer_map.survey, self.layer_map
-        view = "field view" if self.as_field else "retina view" if survey.knows_superior else "up unknown"
+        measured, layer_map = self.layer_map.measured, self.layer_map
+        view = "field view" if self.as_field else "retina view" if measured.knows_superior else "up unknown"
         frame = sheet.titled(box, title, view).inset(bottom=2 * sheet.size).fitted((right - left) / (high - low))
         sheet.fill(frame, sheet.fills[None] if not self.whole_field else sheet.style.background, sheet.style.rule)
-        axes = sheet.axes(frame, f"{title} {view} {survey.eye}", self._spot)
+        axes = sheet.axes(frame, f"{title} {view} {measured.eye}", self._spot)
         axes.set(xlim=(left, right), ylim=(low, high) if self.as_field else (high, low), autoscale_on=False)
         tags = [] if sheet.fits(box, title, view) else [(view, 0.02, 0.95, "left")]
         if layer_map.fixation and not self.whole_field:
-            names = ("NT" if survey.eye == "OS" else "TN") + ("IS" if self.as_field else "SI")
+            names = ("NT" if measured.eye == "OS" else "TN") + ("IS" if self.as_field else "SI")
             tags += [(name, *place, "center") for name, place in zip(names, _SIDES, strict=True)]
         for tag, x, y, anchor in tags:
             look: dict[str, Any] = {"ha": anchor, "va": "center", "color": "white", "fontsize": 0.75 * sheet.size}
@@ -93,27 +93,28 @@ class View:
         if 0 <= row < rows and 0 <= column < columns and np.isfinite(um := layer_map.thickness_um[row, column]):
             rank = np.nan if layer_map.percentile is None else layer_map.percentile[row, column]
             said = f"{um:.0f} µm" + ("" if np.isnan(rank) else f" · percentile {rank:.1f}")
-        point = as_point(layer_map.survey.grid.to_fundus(pixel))
-        return Spot(layer_map.survey, point, f"{LAYERS[layer_map.layer]}: {said}", on_map=True)
+        point = as_point(layer_map.measured.grid.to_fundus(pixel))
+        return Spot(layer_map.measured, point, f"{LAYERS[layer_map.layer]}: {said}", on_map=True)
 
 
 def _scale(sheet: Sheet, box: Box, colours: np.ndarray, labels: dict[float, str]) -> None:
     """A bar of colours, with labels at shares of its length."""
     bar = Box(box.x, box.y, box.width, 0.45 * sheet.size)
     sheet.axes(bar).imshow(colours[None], aspect="auto", interpolation="none")
+    scale = min(0.8, bar.width / len(labels) / max(sheet.width_of(f"{label} ") for label in labels.values()))
     for share, label in labels.items():
         anchor = {0: "left", 1: "right"}.get(share, "center")  # type: ignore[call-overload]
         y = bar.bottom + 0.65 * sheet.size
-        sheet.text(bar.x + share * bar.width, y, label, 0.8, ha=anchor, color=sheet.style.muted)
+        sheet.text(bar.x + share * bar.width, y, label, scale, ha=anchor, color=sheet.style.muted)
 
 
 def _landmarks(view: View, axes: "Axes", colour: str) -> None:
     """The circle, the BMO, the macula's ellipses and the two centres."""
-    found, layer_map = view.found, view.layer_map
-    survey, line = layer_map.survey, dict[str, Any](color=colour, linewidth=0.6)
-    for ring, dashes in ((found.rnfl, (0, (4, 2))), (found.mrw, "solid")):
-        if ring and ring.survey is survey and layer_map.layer == "rnfl":
-            axes.plot(*view.degrees(survey.grid.to_pixels(ring.level.points)).T, linestyle=dashes, **line)
+    workup, layer_map = view.workup, view.layer_map
+    measured, line = layer_map.measured, dict[str, Any](color=colour, linewidth=0.6)
+    for ring, dashes in ((workup.rnfl, (0, (4, 2))), (workup.mrw, "solid")):
+        if ring and ring.measured is measured and layer_map.layer == "rnfl":
+            axes.plot(*view.degrees(measured.grid.to_pixels(ring.level.points)).T, linestyle=dashes, **line)
     if layer_map.layer == "gcc" and layer_map.fovea:
         turn = np.linspace(0, 2 * np.pi, 90)
         ellipse = 1000 * np.column_stack([np.cos(turn), np.sin(turn)]) * ELLIPSE_MM / layer_map.pixel_um
@@ -125,7 +126,7 @@ def _landmarks(view: View, axes: "Axes", colour: str) -> None:
 
 def draw_slab(view: View, sheet: Sheet, box: Box) -> None:
     axes, under = view.begin(sheet, box, "En face slab")
-    slab = pictures.slab(view.layer_map.survey)
+    slab = pictures.slab(view.layer_map.measured)
     if slab is not None and np.isfinite(slab).any():
         slab = landmarks.smooth(slab, _SLAB_BLUR_UM / np.array(view.layer_map.pixel_um[::-1]))
         low, high = np.nanpercentile(slab, (1, 99.7))
@@ -155,54 +156,60 @@ def draw_probability(view: View, sheet: Sheet, box: Box, points: bool = True) ->
     if (percentile := layer_map.percentile) is not None:
         view.show(axes, colours[np.where(np.isnan(percentile), 4, np.searchsorted([0.1, 1, 5], percentile))])
         _scale(sheet, under, colours[3::-1], {0.125: "≥ 5%", 0.375: "< 5%", 0.625: "< 1%", 0.875: "< 0.1%"})
-    if (shade := pictures.vessels(layer_map.survey)) is not None:
+    if (shade := pictures.vessels(layer_map.measured)) is not None:
         view.show(axes, np.dstack([np.full((*shade.shape, 3), 0.45), 0.85 * shade]))
     if points:
-        fields.draw_points(sheet, axes, view.found, pattern)
+        fields.draw_points(sheet, axes, view.workup, pattern)
     else:
         _landmarks(view, axes, sheet.style.text)
 
 
-def _draw_localizer(eye: Eye, sheet: Sheet, box: Box) -> None:
-    assert eye.localizer is not None
-    found, (rows, columns) = eye.found, eye.localizer.shape
+def _draw_localizer(workup: Workup, localizer: np.ndarray, sheet: Sheet, box: Box) -> None:
+    rows, columns = localizer.shape
     frame = sheet.titled(box, "Fundus").inset(bottom=2 * sheet.size).fitted(columns / rows)
-    axes = sheet.axes(frame, f"fundus {found.details.eye}", lambda x, y: Spot(found.main, (x, y), "", on_map=True))
+    axes = sheet.axes(frame, f"fundus {workup.details.eye}", lambda x, y: Spot(workup.main, (x, y), "", on_map=True))
     step = max(1, max(rows, columns) // 600)
-    axes.imshow(
-        eye.localizer[::step, ::step], "gray", extent=(0, columns, rows, 0), aspect="auto", interpolation="none"
-    )
+    axes.imshow(localizer[::step, ::step], "gray", extent=(0, columns, rows, 0), aspect="auto", interpolation="none")
     axes.set_autoscale_on(False)
-    geometry = found.main.geometry
-    outlines = [found.profile.points] if found.profile else list(geometry.points[[0, -1]])
-    for points in outlines + ([found.rim.width.points] if found.rim else []):
+    geometry = workup.main.geometry
+    outlines = [workup.profile.points] if workup.profile else list(geometry.points[[0, -1]])
+    for points in outlines + ([workup.rim.width.points] if workup.rim else []):
         axes.plot(*points.T, color="#5df2a6", linewidth=0.7)
     if geometry.fovea:
         axes.plot(*geometry.fovea, "+", color="#5df2a6")
 
 
-def _shown(found: Workup) -> list[LayerMap]:
+def _shown(workup: Workup) -> list[LayerMap]:
     """The GCL+IPL is left out of a scan of the disc alone."""
-    layer_maps = filter(None, map(found.layer_map, PATTERNS))
-    return [m for m in layer_maps if m.layer == "rnfl" or m.survey.shows_fovea or not found.layer_map("rnfl")]
+    layer_maps = filter(None, map(workup.layer_map, PATTERNS))
+    return [m for m in layer_maps if m.layer == "rnfl" or m.measured.shows_fovea or not workup.layer_map("rnfl")]
 
 
-def structure_panels(eye: Eye, as_field: bool = False) -> list[Panel]:
-    """The fundus where there is no slab to stand for it, the slab, and the thickness maps."""
-    found = eye.found
-    views = [View(found, m, as_field and m.fixation is not None) for m in _shown(found)]
-    panels = []
-    if eye.localizer is not None and found.main.geometry.placed and found.main.geometry.pattern != "raster":
-        panels.append(Panel(eye.localizer.shape[1] / eye.localizer.shape[0], partial(_draw_localizer, eye)))
-    if views and views[0].layer_map.survey.scan:
+def structure_panels(workup: Workup, as_field: bool = False) -> list[Panel]:
+    """The fundus where there is no slab to stand for it, the slab, and the thickness maps.
+
+    Between radials a picture is mostly interpolated, and too smeared for a slab or for each pixel's probability.
+    """
+    localizer, geometry, shown, panels = workup.exam.localizer, workup.main.geometry, _shown(workup), []
+    if localizer is not None and geometry.placed and geometry.pattern != "raster":
+        panels.append(Panel(localizer.shape[1] / localizer.shape[0], partial(_draw_localizer, workup, localizer)))
+        shown = [m for m in shown if m.measured.is_raster or m.measured.shows_fovea]
+    views = [View(workup, m, as_field and m.fixation is not None) for m in shown]
+    if views and views[0].layer_map.measured.scan and views[0].layer_map.measured.is_raster:
         panels.append(views[0].panel(draw_slab))
     return panels + [view.panel(draw_thickness) for view in views]
 
 
-def probability_panels(found: Workup, as_field: bool, points: bool) -> list[Panel]:
-    """With `points`, each is widened to its whole field test."""
-    judged = [m for m in _shown(found) if m.z is not None]
-    panels = [View(found, m, as_field, points).panel(partial(draw_probability, points=points)) for m in judged]
-    if points and not any(m.layer == "rnfl" for m in judged) and "24-2" in agreement.of_fields(found):
-        panels.insert(0, Panel(57 / 48, partial(fields.draw_alone, found)))
+def probability_panels(workup: Workup, as_field: bool, points: bool | None) -> list[Panel]:
+    """With `points`, each is widened to its whole field test. None shows them for the tests that the exam has."""
+    judged, tested = (
+        [m for m in _shown(workup) if m.z is not None and m.measured.is_raster],
+        agreement.of_fields(workup),
+    )
+    panels = []
+    for layer_map in judged:
+        widened = PATTERNS[layer_map.layer] in tested if points is None else points
+        panels.append(View(workup, layer_map, as_field, widened).panel(partial(draw_probability, points=widened)))
+    if points is not False and not any(m.layer == "rnfl" for m in judged) and "24-2" in tested:
+        panels.insert(0, Panel(57 / 48, partial(fields.draw_alone, workup)))
     return panels

@@ -9,6 +9,8 @@ from oct_studio.measure.workup import Workup
 from oct_studio_plugins.report import words
 
 RNFL_MEAN = "RNFL mean, µm"
+#: The height of a row, in sizes of the type.
+_STEP = 1.75
 
 
 class Row(NamedTuple):
@@ -22,38 +24,38 @@ class Row(NamedTuple):
         return self.table.readings["G"].colour if self.table else None
 
 
-def rows_of(found: Workup) -> list[Row]:
+def rows_of(workup: Workup) -> list[Row]:
     """Each value that the exam has, and the mean of an ungradable circle too."""
 
     def mean(title: str, table: Table | None) -> Row:
         return Row(title, table.um["G"] if table else None, 0, table)
 
-    tables = found.tables
-    own_bscan = found.profile.bscan if found.profile else None
-    others = [ring for ring in found.standard_circles() if ring.level.bscan not in (None, own_bscan)]
+    tables = workup.tables
+    own_bscan = workup.profile.bscan if workup.profile else None
+    others = [ring for ring in workup.standard_circles() if ring.level.bscan not in (None, own_bscan)]
     rows = [
         *(mean(f"RNFL at {ring.level.diameter_mm or 0:.1f} mm, µm", ring.mean) for ring in others if ring.standard_mm),
         mean("BMO-MRW, µm", tables.get("mrw_global")),
         mean("Macular GCL+IPL, µm", tables.get("gcc_global")),
-        Row("BMO area, mm²", found.bmo_area_mm2, 2),
-        Row("Cup/disc, mean", found.cup_disc_ratios[0], 2),
-        Row("Cup/disc, vertical", found.cup_disc_ratios[1], 2),
-        Row("Lamina depth, µm", found.lamina_depth_um),
+        Row("BMO area, mm²", workup.bmo_area_mm2, 2),
+        Row("Cup/disc, mean", workup.cup_disc_ratios[0], 2),
+        Row("Cup/disc, vertical", workup.cup_disc_ratios[1], 2),
+        Row("Lamina depth, µm", workup.lamina_depth_um),
     ]
     rows = [row for row in rows if row.value is not None]
-    return [mean(RNFL_MEAN, tables.get("rnfl_global")), *rows] if found.rnfl or not rows else rows
+    return [mean(RNFL_MEAN, tables.get("rnfl_global")), *rows] if workup.rnfl or not rows else rows
 
 
-def _planes(found: Workup) -> str:
-    cup = found.cup_plane and f"Cup plane: {found.cup_plane}."
-    lamina = None if found.lamina_depth_um is None else f"Lamina: below the {rim.LAMINA_PLANE}."
+def _planes(workup: Workup) -> str:
+    cup = workup.cup_plane and f"Cup plane: {workup.cup_plane}."
+    lamina = None if workup.lamina_depth_um is None else f"Lamina: below the {rim.LAMINA_PLANE}."
     return " ".join(filter(None, [cup, lamina]))
 
 
-def _draw_table(sheet: Sheet, box: Box, found: Workup) -> Box:
+def _draw_table(sheet: Sheet, box: Box, workup: Workup) -> Box:
     """Returns the room under it."""
-    box, step = sheet.titled(box, "Summary"), 1.75 * sheet.size
-    for row in rows_of(found):
+    box, step = sheet.titled(box, "Summary"), _STEP * sheet.size
+    for row in rows_of(workup):
         line = Box(box.x, box.y, box.width, step)
         sheet.rule(line, line.y)
         sheet.text(line.x, line.y + step / 2, row.title)
@@ -62,11 +64,11 @@ def _draw_table(sheet: Sheet, box: Box, found: Workup) -> Box:
         )
         if table := row.table:
             reading = table.readings["G"]
-            spot = Spot(table.survey, reading.point, f"{row.title.split(',')[0]}: {reading.as_text()}", table.bscan)
+            spot = Spot(table.measured, reading.point, f"{row.title.split(',')[0]}: {reading.as_text()}", table.bscan)
             sheet.axes(line, row.title, lambda x, y, spot=spot: spot)  # type: ignore[misc]
         box = box.inset(top=step)
     sheet.rule(box, box.y)
-    return sheet.paragraph(box.inset(top=2), _planes(found), 0.8, color=sheet.style.muted)
+    return sheet.paragraph(box.inset(top=2), _planes(workup), 0.8, color=sheet.style.muted)
 
 
 def draw_key(sheet: Sheet, box: Box) -> Box:
@@ -85,8 +87,25 @@ def draw_key(sheet: Sheet, box: Box) -> Box:
     return box.inset(top=3.2 * size)
 
 
-def draw_summary(sheet: Sheet, box: Box, found: Workup) -> None:
-    box = _draw_table(sheet, box, found).inset(top=0.6 * sheet.size)
-    if any(table.limits for table in found.tables.values()):
+def _warnings(workup: Workup) -> str:
+    return "" if workup.problem else " ".join(filter(None, [workup.note, workup.reference_note]))
+
+
+def draw_reason(sheet: Sheet, box: Box, workup: Workup) -> None:
+    """In place of the circle and the sectors, if the exam failed a check."""
+    if workup.problem:
+        sheet.text(box.x, box.y + sheet.size, "No numbers can be given", 1.6, weight="bold")
+        sheet.paragraph(box.inset(top=2.6 * sheet.size), workup.problem, 1.2, color=sheet.style.warning)
+
+
+def summary_height(sheet: Sheet, width: float, workup: Workup) -> float:
+    """The most that `draw_summary` takes."""
+    texts = sheet.height_of(_planes(workup), width, 0.8) + sheet.height_of(_warnings(workup), width, 0.9)
+    return (6 + _STEP * len(rows_of(workup))) * sheet.size + texts
+
+
+def draw_summary(sheet: Sheet, box: Box, workup: Workup) -> None:
+    box = _draw_table(sheet, box, workup).inset(top=0.6 * sheet.size)
+    if any(table.limits for table in workup.tables.values()):
         box = draw_key(sheet, box)
-    sheet.paragraph(box, " ".join(filter(None, [found.note, found.reference_note])), 0.9, color=sheet.style.warning)
+    sheet.paragraph(box, _warnings(workup), 0.9, color=sheet.style.warning)

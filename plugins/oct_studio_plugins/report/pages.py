@@ -1,98 +1,101 @@
 """The layouts of one eye's page and of the both-eyes page."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
-from oct_studio import __version__
-from oct_studio.figures.sheet import LINE, Box, Panel, Sheet, draw_row
+from oct_studio.figures.printout import Heading, draw_frame
+from oct_studio.figures.sheet import Box, Panel, Sheet, draw_row
 from oct_studio.figures.style import Style
-from oct_studio.measure import agreement
-from oct_studio.measure.structure.profile import Order
 from oct_studio.measure.symmetry import HEALTHY_DIFFERENCE_UM, Symmetry, compare
-from oct_studio_plugins.report import circle, fields, maps, numbers, pies, words
-from oct_studio_plugins.report.words import Eye
+from oct_studio.measure.workup import Workup
+from oct_studio_plugins.report import circle, fields, maps, numbers, pies, radials, words
+from oct_studio_plugins.report.parameters import Parameters
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MARGIN, _GAP = 30, 9
-_NOTE_SCALE, _NOTE_INDENT, _NOTE_LINES = 0.85, 50, 4
+_GAP, _SUBTITLE = 9, "Glaucoma OCT report"
+#: The shares of the page's width that a profile and what stands beside it take, and the gap between them.
+_COLUMNS = [400, 135], 14
 
 
-def _frame(sheet: Sheet, title: str, eyes: list[Eye], notes: dict[str, str]) -> Box:
-    """The head, the foot and the notes above the foot. Returns the room between."""
-    page, style = sheet.box.inset(_MARGIN, 24, _MARGIN, 20), sheet.style
-    details = [eye.found.details for eye in eyes]
-    patient = next(filter(None, (one.patient for one in details)), "Patient unknown")
-    sheet.text(page.x, page.y + 7, sheet.wrapped(patient, 250, 1.9, 1)[0], 1.7, weight="bold")
-    sheet.text(page.right, page.y + 7, title, 1.7, weight="bold", ha="right", color=style.accent)
-    sheet.text(page.right, page.y + 23, "Glaucoma OCT report", 1.1, ha="right", color=style.muted)
-    said = "   ".join(f"{one.eye}: " * (len(eyes) > 1) + words.exam_line(one) for one in details)
-    sheet.paragraph(Box(page.x, page.y + 18, 440, 11), said, 1.0 if len(eyes) == 1 else 0.85)
-    if any(one.simulated for one in details):
-        badge = Box(page.x + 290, page.y, 70, 14)
-        sheet.fill(badge, style.warning)
-        sheet.text(badge.x + 35, badge.y + 7, "SIMULATED", ha="center", weight="bold", color=style.background)
-    sheet.fill(Box(page.x, page.y + 33, page.width, 1.2), style.text)
-    sheet.text(page.x, page.bottom, "For research use only. Not a diagnosis.", 0.8, color=style.muted)
-    sheet.text(page.right, page.bottom, f"OCT Studio {__version__}", 0.8, ha="right", color=style.muted)
+class _Row(NamedTuple):
+    """A part of one eye's page, and the height in points that it would like."""
 
-    body, step = page.inset(top=42, bottom=8), LINE * _NOTE_SCALE * sheet.size
-    lines = {
-        name: len(sheet.wrapped(text, body.width - _NOTE_INDENT, _NOTE_SCALE, _NOTE_LINES))
-        for name, text in notes.items()
+    height: float
+    draw: Callable[[Box], object]
+
+
+def _notes(workup: Workup) -> dict[str, str]:
+    """By title."""
+    return {
+        "Quality": words.quality(workup),
+        "Assumed": " ".join(workup.assumptions),
+        "Labels": words.labels(workup),
+        **words.field_tests(workup),
+        **words.findings(workup),
     }
-    y = top = body.bottom - sum(count * step + 2 for count in lines.values() if count)
-    sheet.rule(body, top - 4)
-    for name, text in notes.items():
-        if lines[name]:
-            sheet.text(body.x, y + step / 2, name, _NOTE_SCALE, weight="bold")
-            room = Box(body.x, y, body.width, lines[name] * step + 1).inset(left=_NOTE_INDENT)
-            sheet.paragraph(room, text, _NOTE_SCALE)
-            y += lines[name] * step + 2
-    return Box(body.x, body.y, body.width, top - 8 - body.y)
 
 
-def _rows(box: Box, wanted: list[float]) -> list[Box]:
-    """Rows of about these heights, which grow a little or shrink alike to fill the box."""
-    return Box(box.x, box.y, box.width, min(box.height, 1.25 * sum(wanted) + _GAP * len(wanted))).rows(wanted, _GAP)
-
-
-def _map_rows(eye: Eye) -> list[list[Panel]]:
+def _map_rows(workup: Workup, retina: list[Panel]) -> list[list[Panel]]:
     """Retina view above and field view below. Where there is room, probability is in retina view too."""
-    found = eye.found
-    retina, field = maps.structure_panels(eye), maps.probability_panels(found, as_field=True, points=True)
-    field += fields.grey_scale_panels(found) * (len(field) < 2) + fields.agreement_panels(found)
-    for panel in maps.probability_panels(found, as_field=False, points=False):
-        if len(retina) < 3:
-            retina.append(panel)
-        elif len(field) < 2:
-            field.insert(0, panel)
-    return [row for row in ([retina + field] if len(retina + field) < 3 else [retina, field]) if row]
+    field = maps.probability_panels(workup, as_field=True, points=None)
+    if len(field) < 2:
+        field += fields.grey_scale_panels(workup)
+    field += fields.agreement_panels(workup)
+    if workup.fields:
+        retina = retina + maps.probability_panels(workup, as_field=False, points=False)[: max(3 - len(retina), 0)]
+    return [row for row in ([retina + field] if len(retina + field) < 4 else [retina, field]) if row]
 
 
-def draw_eye(eye: Eye, order: Order, figure: "Figure", style: Style) -> None:
+def draw_eye(workup: Workup, parameters: Parameters, figure: "Figure", style: Style) -> None:
     """One A4 page, after Hood's report."""
-    sheet, found = Sheet(figure, style), eye.found
-    notes = {"Quality": words.quality(found), "Labels": eye.labels, "Layout": words.layout(found)}
-    notes |= {"Limits": words.limits(found), **eye.findings}
-    body = _frame(sheet, words.EYES[found.details.eye], [eye], notes)
-    shown, map_rows = pies.pies_of(found), _map_rows(eye)
-    heights = [max(min(body.width / sum(panel.aspect for panel in row) + 20, 215), 150) for row in map_rows]
-    first = 215 if found.rnfl and found.main.scan else 150 if found.rnfl else 125
-    top, *rest = _rows(body, [first, *[100] * bool(found.rnfl and shown), *heights])
-    left, right = top.columns([400, 135], 14)
-    numbers.draw_summary(sheet, right, found)
-    if found.rnfl:
-        circle.draw(sheet, left, found, order)
-    if shown:
-        pies.draw_row(sheet, rest.pop(0) if found.rnfl else left, shown)
-    for place, row in zip(rest, map_rows, strict=True):
-        draw_row(sheet, place, row)
+    sheet, details, order = Sheet(figure, style), workup.details, parameters.order
+    heading = Heading(details.patient, words.exam_line(details), words.EYES[details.eye], _SUBTITLE, details.simulated)
+    notes = _notes(workup) | {"Layout": words.layout(workup), "Limits": words.limits(workup)}
+    body = draw_frame(sheet, heading, notes, parameters)
+    shown, retina = pies.pies_of(workup), maps.structure_panels(workup)
+
+    def draw_top(box: Box) -> None:
+        left, right = box.columns(*_COLUMNS)
+        numbers.draw_summary(sheet, right, workup)
+        if workup.rnfl:
+            circle.draw(sheet, left, workup, order)
+        elif shown:
+            pies.draw_row(sheet, left, shown)
+        else:
+            numbers.draw_reason(sheet, left, workup)
+
+    def draw_radials(beside: list[Panel], box: Box) -> None:
+        left, right = box.columns(*_COLUMNS)
+        radials.draw(workup, sheet, left if beside else box)
+        draw_row(sheet, right, beside)
+
+    rows = [_Row(215 if workup.rnfl and workup.main.scan else 150 if workup.rnfl else 125, draw_top)]
+    if workup.rnfl and shown:
+        rows.append(_Row(100, partial(pies.draw_row, sheet, shown=shown)))
+    if radials.has_radials(workup):
+        rows.append(_Row(170, partial(draw_radials, retina[:1])))
+        retina = retina[1:]
+    if workup.mrw:
+        rows.append(_Row(90, partial(circle.draw_profile, sheet, rings=[workup.mrw], order=order)))
+    for panels in _map_rows(workup, retina):
+        tallest = 120 if radials.has_radials(workup) else 200
+        height = min(body.width / sum(panel.aspect for panel in panels) + 20, tallest)
+        rows.append(_Row(height, partial(draw_row, sheet, panels=panels)))
+    heights = [row.height for row in rows]
+    used = replace(body, height=min(body.height, 1.25 * sum(heights) + _GAP * len(rows)))
+    top = max(used.rows(heights, _GAP)[0].height, numbers.summary_height(sheet, _COLUMNS[0][1] - 4, workup))
+    places = [replace(used, height=top), *used.inset(top=top + _GAP).rows(heights[1:], _GAP)]
+    for row, place in zip(rows, places, strict=True):
+        row.draw(place)
 
 
 def _draw_pair(sheet: Sheet, box: Box, symmetry: Symmetry) -> None:
     """The main values of both eyes, and their difference."""
-    right, left = ({row.title: row for row in numbers.rows_of(found)} for found in (symmetry.right, symmetry.left))
+    right, left = ({row.title: row for row in numbers.rows_of(workup)} for workup in (symmetry.right, symmetry.left))
     titles = list({**right, **left})[:7]
     step, shares = 1.7 * sheet.size, [2.6, 1, 1, 1.1]
     for place, name in zip(box.columns(shares, 2)[1:], ("OD", "OS", "OD − OS"), strict=True):
@@ -116,38 +119,40 @@ def _draw_pair(sheet: Sheet, box: Box, symmetry: Symmetry) -> None:
     numbers.draw_key(sheet, under.inset(top=3))
 
 
-def draw_both(one: Eye, other: Eye, order: Order, figure: "Figure", style: Style) -> None:
+def draw_both(one: Workup, other: Workup, parameters: Parameters, figure: "Figure", style: Style) -> None:
     """One A4 page with the right eye on the left, as the examiner faces them."""
-    symmetry, sheet = compare(one.found, other.found), Sheet(figure, style)
-    eyes = sorted((one, other), key=lambda eye: eye.found is not symmetry.right)
-    notes = {}
-    for eye in eyes:
-        findings = [f"{title}: {text}" for title, text in eye.findings.items()]
-        notes[str(eye.found.details.eye)] = " ".join([words.quality(eye.found), eye.labels])
-        tests = [f"{pattern}: {words.field(agreed)}." for pattern, agreed in agreement.of_fields(eye.found).items()]
-        notes[f"{eye.found.details.eye} field"] = " ".join(tests)
-        notes[f"{eye.found.details.eye} models"] = " ".join(findings)
-    limits = [words.limits(eye.found) for eye in eyes]
-    notes |= {"Limits": limits[0]} if limits[0] == limits[1] else {"OD limits": limits[0], "OS limits": limits[1]}
-    if any(eye.found.fields for eye in eyes):
+    symmetry, sheet = compare(one, other), Sheet(figure, style)
+    eyes = {"OD": symmetry.right, "OS": symmetry.left}
+    of_right, of_left = (_notes(eye) | {"Limits": words.limits(eye)} for eye in eyes.values())
+    notes: dict[str, str] = {}
+    for title in of_right | of_left:
+        texts = {f"{title}, OD": of_right.get(title, ""), f"{title}, OS": of_left.get(title, "")}
+        notes |= texts if len(set(texts.values())) > 1 else {f"{title}, both": of_right.get(title, "")}
+    if one.fields or other.fields:
         notes["Points"] = "Filled where the field is low, and a diamond where the retina that serves it is thin."
-    top, rest = _frame(sheet, "Both eyes", eyes, notes).rows([150, 500], _GAP)
+    details = "   ".join(f"{side}: {words.exam_line(eye.details)}" for side, eye in eyes.items())
+    patient, simulated = one.details.patient or other.details.patient, one.details.simulated or other.details.simulated
+    body = draw_frame(sheet, Heading(patient, details, "Both eyes", _SUBTITLE, simulated), notes, parameters)
+    top, rest = body.rows([150, max(body.height - 150 - _GAP, 1)], _GAP)
     left, right = top.columns([320, 215], 14)
     _draw_pair(sheet, right, symmetry)
-    rings = [eye.found.rnfl for eye in eyes if eye.found.rnfl and eye.found.rnfl.is_named]
+    rings = [eye.rnfl for eye in eyes.values() if eye.rnfl and eye.rnfl.is_named]
     if len(rings) == 2:
-        circle.draw_profile(sheet, left, rings, order)
+        circle.draw_profile(sheet, left, rings, parameters.order)
     else:
         sheet.paragraph(left, "The profiles are compared only where both eyes have one.", color=style.muted)
     sheet.fill(Box(rest.x + rest.width / 2, rest.y, 0.5, rest.height), style.rule)
-    for half, eye in zip(rest.columns([1, 1], 18), eyes, strict=True):
-        found, shown = eye.found, pies.pies_of(eye.found)
+    for half, workup in zip(rest.columns([1, 1], 18), eyes.values(), strict=True):
+        shown = pies.pies_of(workup)
         sheet.rule(half, half.y)
-        sheet.text(half.x, half.y + 10, words.EYES[found.details.eye], 1.3, weight="bold", color=style.accent)
+        sheet.text(half.x, half.y + 10, words.EYES[workup.details.eye], 1.3, weight="bold", color=style.accent)
         upper, middle, lower = half.inset(top=22).rows([140, 105 * (1 + (len(shown) > 3)), 140], 6)
-        retina = maps.structure_panels(eye)[-2:]
+        retina = maps.structure_panels(workup)[-2:]
         draw_row(sheet, upper, retina)
         per_row = len(shown) if len(shown) < 4 else (len(shown) + 1) // 2
         for number, place in enumerate(middle.rows([1] * (1 + (len(shown) > 3)))):
             pies.draw_row(sheet, place, shown[number * per_row :][:per_row])
-        draw_row(sheet, lower, maps.probability_panels(found, as_field=True, points=True))
+        panels = maps.probability_panels(workup, as_field=True, points=None)
+        if workup.mrw and radials.has_radials(workup):
+            panels.append(Panel(1.8, partial(circle.draw_profile, rings=[workup.mrw], order=parameters.order)))
+        draw_row(sheet, lower, panels)

@@ -1,10 +1,16 @@
+"""The report's own choices. How it measures is in `Settings`."""
+
 from dataclasses import dataclass, field
 
-from oct_studio.measure.settings import Settings
+from oct_studio.figures.printout import Printout
 from oct_studio.measure.structure.profile import Order
 
 
 @dataclass(frozen=True)
-class Parameters(Settings):
-    order: Order = field(default="nstin", metadata={"help": "of the circle; nstin has the temporal side in the middle"})
-    fellow: str = field(default="", metadata={"help": "the other eye's file, for the both-eyes summary"})
+class Parameters(Printout):
+    order: Order = field(
+        default="tsnit", metadata={"help": "of the circle; nstin has the temporal side in the middle", "window": False}
+    )
+    fellow: str = field(
+        default="", metadata={"help": "the other eye's file, for the both-eyes summary", "path": True, "window": False}
+    )

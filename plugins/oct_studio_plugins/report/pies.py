@@ -39,16 +39,16 @@ def _pie(title: str, table: Table, arcs: dict[str, tuple[float, float]], mean: T
     return Pie(title, table, [*wedges, Wedge("mean", mean.readings["G"], 0, 360, 0, hole)] if mean else wedges)
 
 
-def pies_of(found: Workup) -> list[Pie]:
+def pies_of(workup: Workup) -> list[Pie]:
     """Those that have a value in any sector."""
     pies = []
-    if ring := found.rnfl:
+    if ring := workup.rnfl:
         pies.append(_pie("RNFL quadrants", ring.quadrants, SCHEMES["quadrants"], ring.mean))
         pies.append(_pie("RNFL clock hours", ring.hours, SCHEMES["hours"], None))
         pies.append(_pie("RNFL sectors", ring.sectors, SCHEMES["sectors"], ring.mean))
-    if ring := found.mrw:
+    if ring := workup.mrw:
         pies.append(_pie("BMO-MRW", ring.sectors, SCHEMES["sectors"], ring.mean))
-    if macula := found.macula:
+    if macula := workup.macula:
         if macula.sectors:
             pies.append(_pie("GCL+IPL", macula.sectors, {n: (deg, 60) for n, deg in SECTORS_DEG.items()}, macula.mean))
         layer, grid = macula.shown_etdrs
@@ -74,7 +74,7 @@ def _draw(sheet: Sheet, box: Box, pie: Pie) -> None:
     from matplotlib import patches
     from matplotlib.collections import PatchCollection
 
-    eye, style = pie.table.survey.eye, sheet.style
+    eye, style = pie.table.measured.eye, sheet.style
     sheet.text(box.x + box.width / 2, box.y + 0.6 * sheet.size, pie.title, ha="center", weight="bold")
     square = box.inset(top=1.4 * sheet.size).fitted(1)
     axes = sheet.axes(square, f"{pie.title} {eye}", lambda x, y: _spot(pie, x, y))
@@ -109,20 +109,20 @@ def _draw(sheet: Sheet, box: Box, pie: Pie) -> None:
         if reading.colour in MARKS:
             axes.text(x, y + 2.55 * size / square.width, MARKS[reading.colour], **look)
     axes.add_collection(PatchCollection(shapes, match_original=True), autolim=False)
-    survey = pie.table.survey
+    measured = pie.table.measured
     for name, angle in QUADRANTS_DEG.items():
-        if survey.knows_superior if name in "SI" else survey.knows_temporal:
+        if measured.knows_superior if name in "SI" else measured.knows_temporal:
             x, y = 1.13 * directions(from_temporal(np.array(angle), eye))
             axes.text(x, y, name, ha="center", va="center_baseline", color=style.muted, fontsize=0.8 * sheet.size)
 
 
 def _spot(pie: Pie, x: float, y: float) -> Spot | None:
     table = pie.table
-    angle, radius = from_temporal(angles_deg(np.array([x, y])), table.survey.eye), np.hypot(x, y)
+    angle, radius = from_temporal(angles_deg(np.array([x, y])), table.measured.eye), np.hypot(x, y)
     for wedge in pie.wedges:
         if wedge.inner <= radius <= wedge.outer and in_sector(angle, wedge.middle_deg, wedge.width_deg):
-            mirrored = wedge.name.isdigit() and table.survey.eye == "OS"
+            mirrored = wedge.name.isdigit() and table.measured.eye == "OS"
             name = str(12 - int(wedge.name) or 12) if mirrored else wedge.name
             said = f"{pie.title}, {name}: {wedge.reading.as_text()}"
-            return Spot(table.survey, wedge.reading.point, said, table.bscan)
+            return Spot(table.measured, wedge.reading.point, said, table.bscan)
     return None

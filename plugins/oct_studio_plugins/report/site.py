@@ -1,20 +1,33 @@
 """A site's own reference limits, from its healthy exams."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from oct_studio import api
-from oct_studio.commands.sources import Sources
 from oct_studio.core.errors import UserError
-from oct_studio.core.exam import Exam
+from oct_studio.core.patient import patient_key
 from oct_studio.core.progress import Progress
 from oct_studio.formats.store.atomic import replacing
 from oct_studio.measure import reference
 from oct_studio.measure.reference import Norm
 from oct_studio.measure.reference.norm_fit import FEWEST_EYES, Fit
-from oct_studio.measure.structure.survey import device_of
+from oct_studio.measure.structure.measured_scan import device_of
 from oct_studio.measure.workup import Workup
-from oct_studio.plugin.contract import lacks_labels
+from oct_studio.pipeline.study import Study
+
+
+@dataclass(frozen=True)
+class BuiltReference:
+    """What the command prints. `left_out` has the reason for each input that was not used."""
+
+    name: str
+    exams: int
+    ages: tuple[float, float]
+    left_out: dict[str, str]
+    measures: list[str]
+
+    @property
+    def summary(self) -> str:
+        return f"{self.name}, ages {self.ages[0]:g} to {self.ages[1]:g}"
 
 
 class Site:
@@ -25,21 +38,20 @@ class Site:
         self._fit, self._devices = Fit(), set[str | None]()
         self._seen: set[tuple[object, ...]] = set()
 
-    def add(self, exam: Exam) -> None:
-        """Of an exam that has labels. One that cannot serve raises `UserError`."""
-        details = exam.details
+    def add(self, workup: Workup) -> None:
+        """One that cannot serve raises `UserError`."""
+        details = workup.details
         if details.age is None:
             raise UserError("Its age is unknown.")
-        found = Workup(exam)
-        if not found.gradable:
-            raise UserError(f"It is not gradable. {found.note or ''}".strip())
-        eye = (details.patient.casefold(), details.eye) if details.patient else (self.exams,)
-        samples = {key: um for key, um in found.samples() if (*eye, key) not in self._seen}
+        if not workup.gradable:
+            raise UserError(f"It is not gradable. {workup.note or ''}".strip())
+        eye = (patient_key(details.patient), details.eye) if details.patient else (self.exams,)
+        samples = {key: um for key, um in workup.samples() if (*eye, key) not in self._seen}
         if not samples:
-            raise UserError(found.note or "This eye has been counted already.")
+            raise UserError(workup.note or "This eye has been counted already.")
         for key, um in samples.items():
             self._seen.add((*eye, key))
-            self._fit.add(key, um, details.age, found.bmo_area_mm2 if key.startswith("mrw") else None)
+            self._fit.add(key, um, details.age, workup.bmo_area_mm2 if key.startswith("mrw") else None)
         self.exams += 1
         self._simulated |= details.simulated
         self._devices.add(device_of(details))
@@ -47,24 +59,22 @@ class Site:
     def norms(self, name: str) -> dict[str, Norm]:
         if len(devices := sorted(filter(None, self._devices))) > 1:
             raise UserError(f"A reference is for one device, but these exams are from: {', '.join(devices)}.")
-        title = f"{name} ({self.exams} {'simulated ' * self._simulated}exams)"
+        title = f"{name} ({self.exams} {'simulated exams' if self._simulated else 'exams'})"
         if not (norms := self._fit.norms(title, devices[0] if devices else None, self._simulated)):
             raise UserError(f"A reference needs {FEWEST_EYES} eyes of one kind of scan. {self.exams} could be used.")
         return norms
 
 
-def build(exams: Sources, target: Path, name: str, progress: Progress) -> dict[str, Any]:
-    """Write the reference of these exams. Returns what the command prints; `left_out` has a reason for each name."""
-    site, left_out = Site(), {}
-    for number, row in enumerate(exams.rows):
-        progress(number / len(exams), f"{number} of {len(exams)} exams")
+def build(study: Study, target: Path, name: str, progress: Progress) -> BuiltReference:
+    """Write the reference of a study's exams."""
+    site, left_out = Site(), dict[str, str]()
+    for one, outcome in study.workups(progress):
         try:
-            exam = exams[number]
-            if exam.details.age is not None and any(map(lacks_labels, exam.scans)):
-                api.segment(exam)
-            site.add(exam)
+            if isinstance(outcome, UserError):
+                raise outcome
+            site.add(outcome)
         except UserError as error:
-            left_out[row.name] = str(error).removeprefix(f"{row.name}: ")
+            left_out[one.name] = str(error)
     try:
         norms = site.norms(name or target.stem)
     except UserError as error:
@@ -73,14 +83,4 @@ def build(exams: Sources, target: Path, name: str, progress: Progress) -> dict[s
     with replacing(target) as file:
         file.write(reference.as_text(norms).encode())
     source = reference.source_of(norms)
-    return {
-        "name": source.name,
-        "exams": site.exams,
-        "ages": source.ages,
-        "left_out": left_out,
-        "measures": sorted(norms),
-    }
-
-
-def summary(built: dict[str, Any]) -> str:
-    return "{name}, ages {ages[0]:g} to {ages[1]:g}".format(**built)
+    return BuiltReference(source.name, site.exams, source.ages, left_out, sorted(norms))

@@ -2,37 +2,31 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from PySide6.QtWidgets import QDialog
+from PySide6.QtWidgets import QDialog, QWidget
 
 from oct_studio.gui.views.figure import FigureView
 from oct_studio.gui.widgets import button, column, row
 from oct_studio.pipeline.output import check_free
-from oct_studio_plugins.classify import evaluation_figure
-
-if TYPE_CHECKING:
-    from oct_studio.gui.window import Window
+from oct_studio.plugin.host import Host
+from oct_studio_plugins.classify.result import Evaluation
+from oct_studio_plugins.classify.train import evaluation_figure
 
 
 class EvaluationDialog(QDialog):
-    def __init__(self, host: "Window") -> None:
-        super().__init__(host)
-        self._source, self._found, self.view = Path(), dict[str, Any](), FigureView()
+    def __init__(self, parent: QWidget, host: Host, source: Path, evaluation: Evaluation) -> None:
+        super().__init__(parent)
+        self._source, self._evaluation, self.view = source, evaluation, FigureView()
         kinds = {"pdf": "PDF", "csv": "Table"}
-        ask = partial(host.files.ask_where, "Save the evaluation", "evaluation", kinds, self._write)
+        ask = partial(host.ask_where, "Save the evaluation", "evaluation", kinds, self._write)
         self.save_button = button("Save…", ask)
         layout = column(self.view, row(None, self.save_button, button("Close", self.accept)), margin=8)
         layout.setStretch(0, 1)
         self.setLayout(layout)
         self.resize(1240, 680)
-
-    def show_result(self, source: Path, found: dict[str, Any]) -> None:
-        self._source, self._found = source, found
         self.setWindowTitle(f"Evaluation of {source.name}")
-        self.view.show_drawing(partial(evaluation_figure.draw, found))
-        self.show()
+        self.view.show_drawing(partial(evaluation_figure.draw, evaluation))
 
     def _write(self, path: Path) -> None:
         check_free(path, force=True, sources=[self._source])
-        evaluation_figure.write(self._found, path)
+        evaluation_figure.write(self._evaluation, path)

@@ -7,22 +7,23 @@ from typing import Any
 
 from PySide6.QtWidgets import QFileDialog
 
-from oct_studio.gui.jobs import Jobs
+from oct_studio.core.records import from_plain
 from oct_studio.gui.panels.plugin import PluginPanel
-from oct_studio.gui.session import Session
 from oct_studio.gui.widgets import button, label, row
 from oct_studio.learn.cards import Card, new_model_folder
+from oct_studio.plugin.host import Host, Jobs
 from oct_studio.plugin.registry import Plugin
+from oct_studio_plugins.classify.result import Evaluation
 
 _ABOUT = (
-    "Choose a CSV with the columns path, patient and diagnosis (glaucoma or healthy), "
+    "Choose a table with the columns path, patient and diagnosis (glaucoma or healthy), "
     "or a table of sectors with a diagnosis."
 )
 
 
 class Panel(PluginPanel):
-    def __init__(self, plugin: Plugin, session: Session, jobs: Jobs) -> None:
-        super().__init__(plugin, session, jobs)
+    def __init__(self, plugin: Plugin, host: Host, jobs: Jobs) -> None:
+        super().__init__(plugin, host, jobs)
         self.evaluation: Any = None
         self.card_button = button("What the model learned from", self._show_card)
         self.train_button = button("Train…", self.train)
@@ -36,9 +37,13 @@ class Panel(PluginPanel):
         self.body.addLayout(row(self.train_button, self.evaluate_button))
 
     def _on_labelled_eyes(self, title: str, function: str, use: Callable[[Path, Any], str], **more: Any) -> None:
-        path, _ = QFileDialog.getOpenFileName(self, "Choose your labelled eyes", "", "Tables (*.csv *.tsv *.txt)")
+        path, _ = QFileDialog.getOpenFileName(
+            self, "Choose your labelled eyes", "", "Tables (*.csv *.tsv *.txt *.xlsx)"
+        )
         if path:
-            job = partial(self.plugin.call, function, path, model=self.values["model"], **more)
+            job = partial(
+                self.plugin.call, function, path, model=self.values["model"], settings=self.host.settings, **more
+            )
             self.jobs.run_apart(self.plugin.id, title, job, partial(use, Path(path)))
 
     def train(self) -> None:
@@ -52,9 +57,12 @@ class Panel(PluginPanel):
         self._on_labelled_eyes("Training", "training:train_file", adopt, output=folder)
 
     def evaluate(self) -> None:
-        def show(source: Path, found: dict[str, Any]) -> str:
-            self.evaluation = self.evaluation or self.plugin.load("ui.evaluation:EvaluationDialog")(self.window())
-            self.evaluation.show_result(source, found)
-            return f"Evaluated on {found['about']}"
+        def show(source: Path, values: dict[str, Any]) -> str:
+            evaluation = from_plain(Evaluation, values)
+            if self.evaluation:
+                self.evaluation.deleteLater()
+            self.evaluation = self.plugin.load("ui.evaluation:EvaluationDialog")(self, self.host, source, evaluation)
+            self.evaluation.show()
+            return f"Evaluated on {evaluation.about}"
 
         self._on_labelled_eyes("Evaluating", "evaluation:evaluate_file", show)

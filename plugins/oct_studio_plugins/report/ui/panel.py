@@ -1,147 +1,134 @@
-"""Saves the open exam's report, or the summary of both eyes."""
+"""Saves or prints the open exam's report, or the summary of both eyes."""
 
-from dataclasses import asdict
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
-from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QComboBox, QFileDialog
 
-from oct_studio.commands.cohort import Entry
 from oct_studio.core.exam import Exam
+from oct_studio.core.patient import patient_key
 from oct_studio.exports import write_pdf
-from oct_studio.gui.jobs import Jobs
+from oct_studio.figures.style import Drawing
 from oct_studio.gui.panels.plugin import PluginPanel
-from oct_studio.gui.session import Session
+from oct_studio.gui.printing import PrintoutForm, print_page
 from oct_studio.gui.widgets import button, holding, label, row
-from oct_studio.plugin.contract import Result, lacks_labels
+from oct_studio.plugin.contract import Result
+from oct_studio.plugin.host import Host, Jobs, ListedExam
 from oct_studio.plugin.registry import Plugin
 from oct_studio_plugins.report.parameters import Parameters
 
 if TYPE_CHECKING:
-    from oct_studio.gui.window import Window
+    from oct_studio.measure.workup import Workup
 
-MASKED = "The labels of other graders are hidden, and so is what they measure."
-
-
-def unlabelled(session: Session) -> bool:
-    return session.exam is not None and any(map(lacks_labels, session.exam.scans))
+ORDERS = {"TSNIT": "tsnit", "NSTIN": "nstin"}
 
 
-def masked(session: Session) -> bool:
-    """Whether all of the scan's labels are hidden from this grader."""
-    return session.scan is not None and bool(session.scan.label_sets) and session.label_set is None
-
-
-def shown_labels(session: Session) -> str | None:
-    """The label set on screen, unless it is the usual one."""
-    return None if session.scan is None or session.label_set == session.scan.default_set else session.label_set
-
-
-def other_eye(entries: list[Entry], exam: Exam) -> str | None:
+def other_eye(listed: Sequence[ListedExam], exam: Exam) -> str | None:
     """The path of this patient's other eye on the same day, if the worklist has just one."""
     details = exam.details
     if not (details.patient and details.eye):
         return None
-    same_day = [e for e in entries if (e.patient, e.date) == (details.patient, details.date) and e.eye]
-    paths = [entry.path for entry in same_day if entry.eye != details.eye]
+    visit = patient_key(details.patient), details.date
+    paths = [e.path for e in listed if (patient_key(e.patient), e.date) == visit and e.eye not in (None, details.eye)]
     return paths[0] if len(paths) == 1 else None
 
 
 class Panel(PluginPanel):
-    """It measures as the Work-up page does. `fellow` is the other eye's exam, while both are to be shown."""
+    """`fellow` is the other eye's exam, while both are to be shown."""
 
-    changed = Signal()
-
-    def __init__(self, plugin: Plugin, session: Session, jobs: Jobs) -> None:
-        super().__init__(plugin, session, jobs)
+    def __init__(self, plugin: Plugin, host: Host, jobs: Jobs) -> None:
+        super().__init__(plugin, host, jobs)
         self.fellow: Exam | None = None
-        self._document, self._fellow_path = session.document, ""
+        self._path, self._fellow_path = host.path, ""
         self.options_button.hide()
         self.run_button.setText("Save PDF…")
+        self.print_button = button("Print…", self._print)
         self.order = QComboBox()
-        self.order.addItems(["NSTIN", "TSNIT"])
-        self.order.activated.connect(self.changed)
+        self.order.setAccessibleName("The order of the circle")
+        self.order.addItems(list(ORDERS))
+        self.order.currentIndexChanged.connect(self.options_changed)
         self.both = QCheckBox("Both eyes")
         self.both.clicked.connect(self._toggled)
         self.choose_button = button("Other eye…", self._choose)
         self.fellow_name = label(style="muted", wrap=True)
-        for part in (
-            holding(row(label("Circle", "muted"), None, self.order)),
-            holding(row(self.both, None, self.choose_button)),
-            self.fellow_name,
-        ):
+        self.printout = PrintoutForm()
+        self.printout.changed.connect(self.options_changed)
+        self.body.insertWidget(1, self.print_button)
+        order, both = row(label("Circle", "muted"), None, self.order), row(self.both, None, self.choose_button)
+        for part in (holding(order), holding(both), self.fellow_name, self.printout):
             self.body.addWidget(part)
-        session.replaced.connect(self._forget_fellow)
+        host.replaced.connect(self._forget_last_exam)
+        host.measured.connect(lambda: self.print_button.setEnabled(host.workup is not None))
         jobs.produced.connect(self._produced)
         jobs.ended.connect(lambda: self.both.setChecked(self.fellow is not None))
 
     @property
-    def _host(self) -> "Window":
-        return cast("Window", self.jobs.parent())
-
-    @property
     def values(self) -> dict[str, Any]:
-        """What holds for any exam, as in a batch."""
-        return {**asdict(self._host.workspace.analysis.choices), "order": self.order.currentText().lower()}
+        """What holds for any exam, as in a batch. A name, a comment and a sign-off belong to one report."""
+        return {"order": ORDERS[self.order.currentText()]}
 
-    @property
-    def parameters(self) -> Parameters:
-        return Parameters(**self.values | {"label_set": shown_labels(self.session) or ""})
+    def drawing_of(self, workup: "Workup") -> Drawing:
+        fellow = self.fellow and self.plugin.load("fellow:work_up")(self.fellow, workup.settings)
+        return self.plugin.load("job:drawing_of")(workup, fellow, Parameters(**self.values, **self.printout.values))
 
     def run(self) -> None:
-        self.session.finish_stroke()
-        if masked(self.session):
-            self.say(MASKED)
-        elif unlabelled(self.session):
-            self.jobs.start(self.plugin, {**self.values, "fellow": self._fellow_path})
-        elif exam := self.session.exam:
-            job = partial(self.plugin.load("job:make"), exam, self.fellow, self.parameters)
-            self.jobs.run_warm(self.plugin.id, self.plugin.title, job, self._save)
+        with self.host.reporting():
+            options = self.values | self.printout.values
+            if (workup := self.host.workup) is None:
+                self.jobs.start(self.plugin, {**options, "fellow": self._fellow_path})
+            else:  # This needs no right to write to the exam.
+                exams = workup.exam, self.fellow, workup.settings
+                job = partial(self.plugin.load("job:report_exams"), *exams, Parameters(**options))
+                self.jobs.run_warm(self.plugin.id, self.plugin.title, job, self._save)
+
+    def _print(self) -> None:
+        with self.host.reporting():
+            if (workup := self.host.workup) and print_page(self, self.drawing_of(workup)):
+                self.say("Sent to the printer.")
 
     def _produced(self, plugin_id: str, result: Result) -> None:
         if plugin_id == self.plugin.id:
             self._save(result)
 
     def _save(self, result: Result) -> str:
-        document = self.session.document
-        if document is None or result.pdf is None:
+        if self.host.path is None or result.pdf is None:
             return ""
-        stem = f"{document.path.stem} {'both eyes' if result.values['symmetry'] else 'report'}.pdf"
-        return "Saved." * self._host.files.ask_where(
-            "Save the report", stem, {"pdf": "PDF"}, partial(write_pdf, result.pdf)
-        )
+        stem = f"{self.host.path.stem} {'both eyes' if result.record.symmetry else 'report'}.pdf"
+        is_saved = self.host.ask_where("Save the report", stem, {"pdf": "PDF"}, partial(write_pdf, result.pdf))
+        return "Saved." if is_saved else ""
 
     def _toggled(self, wanted: bool) -> None:
-        exam = self.session.exam
+        exam = self.host.exam
         if not wanted or exam is None:
             self._show_fellow("", None)
-        elif path := other_eye(list(self._host.cohort.model.entries.values()), exam):
+        elif path := other_eye(self.host.worklist(), exam):
             self._load(path)
         else:
             self._choose()
 
     def _choose(self) -> None:
-        if document := self.session.document:
-            self._load(QFileDialog.getOpenFileName(self, "Choose the other eye", str(document.path.parent))[0])
+        if path := self.host.path:
+            self._load(QFileDialog.getOpenFileName(self, "Choose the other eye", str(path.parent))[0])
 
     def _load(self, path: str) -> None:
         """In the worker, since it may have to be segmented."""
         self.both.setChecked(self.fellow is not None)
-        if path and self.session.exam:
-            facts = self.plugin.load("fellow:shared_facts")(self.session.exam)
-            job = partial(self.plugin.load("fellow:load"), path, facts)
+        if path and self.host.exam:
+            facts = self.plugin.load("fellow:shared_facts")(self.host.exam)
+            job = partial(self.plugin.load("fellow:load"), path, facts, self.host.settings)
             self.jobs.run_warm(self.plugin.id, "Reading the other eye", job, partial(self._show_fellow, path))
 
     def _show_fellow(self, path: str, fellow: Exam | None) -> str:
         self.fellow, self._fellow_path = fellow, path
         self.both.setChecked(fellow is not None)
         self.fellow_name.setText(f"With {Path(path).name}" if fellow else "")
-        self.changed.emit()
+        self.options_changed.emit()
         return ""
 
-    def _forget_fellow(self) -> None:
-        if self.session.document is not self._document:
-            self._document = self.session.document
+    def _forget_last_exam(self) -> None:
+        if self.host.path != self._path:
+            self._path = self.host.path
+            self.printout.clear()
             self._show_fellow("", None)

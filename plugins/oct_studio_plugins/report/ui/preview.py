@@ -1,23 +1,21 @@
-"""The Report page: the sheet as it will be saved."""
+"""The Report page: the sheet as it will be saved or printed."""
 
 from functools import partial
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QResizeEvent, QShowEvent
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QScrollArea
 
 from oct_studio.figures.style import A4_INCHES, PAPER, Drawing, Style
 from oct_studio.gui.pages import Page
 from oct_studio.gui.views.figure import FigureView
 from oct_studio.gui.widgets import column, holding, row
-from oct_studio_plugins.report.job import drawing_of, eyes_of
-from oct_studio_plugins.report.ui.panel import MASKED, Panel, masked, unlabelled
+from oct_studio.plugin.host import Host
+from oct_studio_plugins.report.ui.panel import Panel
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from oct_studio.gui.window import Window
 
 _WIDEST, _BORDER = 980, 12
 
@@ -32,31 +30,26 @@ def _on_paper(draw: Drawing, figure: "Figure", _: Style) -> None:
 
 
 class ReportPage(Page):
-    def __init__(self, host: "Window") -> None:
+    def __init__(self, host: Host) -> None:
         super().__init__(host)
-        self._panel = cast(Panel, host.plugin_panels["report"])
-        self.figure = FigureView()
+        self._panel: Panel = host.panel("report")
+        self.figure, self._revision = FigureView(), -1
         self._scroll = QScrollArea(widgetResizable=True)
         self._scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self._scroll.setWidget(holding(column(row(None, self.figure, None), None, margin=_BORDER)))
         self.setLayout(column(self._scroll))
-        self._panel.changed.connect(self.outdate)
+        self._panel.options_changed.connect(self.outdate)
 
     def refresh(self) -> None:
-        assert self.session.exam is not None
-        if masked(self.session):
-            self.figure.show_notice(MASKED)
-        elif unlabelled(self.session):
+        if self.host.needs_segmenting:
             self.figure.show_notice("The scan has no labels yet. Saving its report segments it first.")
+        elif (workup := self.host.workup) is None:
+            self.figure.show_notice(self.host.why_no_workup)
         else:
-            parameters = self._panel.parameters
-            self.figure.show_notice("Drawing…")
-            eyes = eyes_of(self.session.exam, self._panel.fellow, parameters)
-            self.figure.show_drawing(partial(_on_paper, drawing_of(eyes, parameters)))
-
-    def showEvent(self, event: QShowEvent) -> None:
-        """The choices on the Work-up page may have changed."""
-        self.outdate()
+            if self._revision != self.host.revision:  # The last sheet may be another patient's.
+                self._revision = self.host.revision
+                self.figure.show_notice("Drawing…")
+            self.figure.show_drawing(partial(_on_paper, self._panel.drawing_of(workup)))
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         width = min(self.width() - 2 * _BORDER - self._scroll.verticalScrollBar().sizeHint().width(), _WIDEST)

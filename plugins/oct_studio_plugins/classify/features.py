@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,7 @@ from oct_studio.learn import vgg
 from oct_studio.learn.device import choose_device, device_of, inferring
 from oct_studio.measure.anatomy.bundles import bundle_at
 from oct_studio_plugins.classify import pictures
-from oct_studio_plugins.classify.layout import Layout
+from oct_studio_plugins.classify.aligned_maps import AlignedMaps
 from oct_studio_plugins.classify.model import Model
 from oct_studio_plugins.classify.network import ANSWERS, BundleNet, at_reference_age
 from oct_studio_plugins.classify.parameters import BUNDLE_INPUT, Inputs
@@ -26,14 +26,19 @@ _PARTS = (1, 2, 12)
 
 
 @dataclass(frozen=True)
-class Reading:
-    """`features` is `(2, feature)`: of the eye, and of its copy turned upside down.
+class Features:
+    """What a CNN makes of an eye's maps, and the way back from a feature to the retina.
 
-    The network looks at *places*, each on the bundle in `bundles_deg`. `spread` shares out among them what each
-    feature moved, and `paint` reads values by place at points of the common frame. `layers` are the maps it saw.
+    Attributes:
+        values: `(2, feature)`: of the eye, and of its copy turned upside down.
+        bundles_deg: For each place that the network looks at, the bundle that it lies on.
+        spread: Shares out among those places what each feature added to the vote.
+        paint: Reads values that are given by place at points in mm.
+        layers: The maps that it saw.
+        has_macula: Whether they covered the macula.
     """
 
-    features: np.ndarray
+    values: np.ndarray
     bundles_deg: np.ndarray
     spread: Callable[[np.ndarray], np.ndarray]
     paint: Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -41,15 +46,14 @@ class Reading:
     has_macula: bool
 
 
-Reader = Callable[[Layout, float | None], Reading]
+Extractor = Callable[[AlignedMaps], Features]
 
 
-def reader_of(model: Model, inputs: Inputs, backbone: str, device: str) -> Reader:
+def extractor_of(model: Model, inputs: Inputs, backbone: str, device: str) -> Extractor:
+    chosen = choose_device(device)
     if inputs.name == BUNDLE_INPUT:
-        network = network_of(model).to(choose_device(device))
-        return lambda layout, age: read_bundles(network, layout, age)
-    path, chosen = vgg.weights_file(backbone), choose_device(device)
-    return lambda layout, age: read_picture(*_backbone(path, chosen), layout, inputs)
+        return partial(_read_bundles, network_of(model).to(chosen))
+    return partial(_read_picture, *_backbone(vgg.weights_file(backbone), chosen), inputs)
 
 
 def network_of(model: Model) -> BundleNet:
@@ -80,21 +84,21 @@ def bundle_features(network: BundleNet, thickness_um: torch.Tensor) -> tuple[np.
     return torch.cat(features, dim=1).numpy(), torch.cat(shares, dim=1).numpy()
 
 
-def read_bundles(network: BundleNet, layout: Layout, age: float | None) -> Reading:
+def _read_bundles(network: BundleNet, maps: AlignedMaps) -> Features:
     points = network.points_mm.cpu().numpy()
     thickness = np.full((2, *points.shape[:2]), np.nan, np.float32)
-    for layer, (placed, _) in layout.layers.items():
-        thickness[int(layer == "gcc")] = placed.thickness_um(points)
-    upright = torch.from_numpy(at_reference_age(thickness, age))
+    for layer, aligned in maps.layers.items():
+        thickness[int(layer == "gcc")] = aligned.read(points)
+    upright = torch.from_numpy(at_reference_age(thickness, maps.workup.details.age))
     features, shares = bundle_features(network, torch.stack([upright, upright.flip(-1)]))
-    # Damage is found somewhere, but its absence everywhere.
-    return Reading(
+    # What raised the vote is traced to its bundles. What lowered it is shared evenly, since health has no place.
+    return Features(
         features,
         _ANSWERS_DEG,
         lambda moved: moved.clip(min=0) @ shares[0] + moved.clip(max=0).sum() / ANSWERS,
         lambda values, points_mm: np.interp(_bundles_deg(points_mm), _ANSWERS_DEG, values, period=360),
-        tuple(layout.layers),
-        layout.has_macula,
+        tuple(maps.layers),
+        maps.has_macula,
     )
 
 
@@ -108,10 +112,10 @@ def _backbone(path: Path, device: torch.device) -> tuple[vgg.Vgg, list[torch.Ten
     return convolutions, convolutions.layer("pre_logits.fc1")
 
 
-def read_picture(convolutions: vgg.Vgg, dense: list[torch.Tensor], layout: Layout, inputs: Inputs) -> Reading:
+def _read_picture(convolutions: vgg.Vgg, dense: list[torch.Tensor], inputs: Inputs, maps: AlignedMaps) -> Features:
     """The features are the outputs of the first fully connected layer, the paper's fc6."""
-    window, (weight, bias) = pictures.Window.of(inputs), dense
-    upright = torch.from_numpy(pictures.picture(layout, inputs, vgg.SIDE)).permute(2, 0, 1).to(convolutions.device)
+    window, (weight, bias) = pictures.Window.of(inputs, maps), dense
+    upright = torch.from_numpy(pictures.picture(maps, inputs, vgg.SIDE)).permute(2, 0, 1).to(convolutions.device)
     with inferring():
         for _, last in convolutions.convolved(torch.stack([upright, upright.flip(1)])):  # noqa: B007
             pass
@@ -130,5 +134,5 @@ def read_picture(convolutions: vgg.Vgg, dense: list[torch.Tensor], layout: Layou
         return np.asarray(ndimage.map_coordinates(values.reshape(vgg.CELLS, -1), places, order=1, mode="grid-constant"))
 
     layers = pictures.layers_of(inputs)
-    has_macula = layout.has_macula and window.middle_mm > 0
-    return Reading(features, _bundles_deg(window.points(vgg.CELLS)).ravel(), spread, paint, layers, has_macula)
+    has_macula = maps.has_macula and window.middle_mm > 0
+    return Features(features, _bundles_deg(window.points(vgg.CELLS)).ravel(), spread, paint, layers, has_macula)

@@ -7,26 +7,26 @@ from pathlib import Path
 
 import numpy as np
 
-from oct_studio import api
-from oct_studio.commands.sources import Sources
 from oct_studio.core.errors import UserError
-from oct_studio.core.exam import Exam
 from oct_studio.core.parsing import UNKNOWN
-from oct_studio.core.progress import Progress
+from oct_studio.core.patient import patient_key
+from oct_studio.core.progress import Progress, share_of
 from oct_studio.formats import tables
 from oct_studio.formats.tables import manifest
+from oct_studio.measure.settings import Settings
 from oct_studio.measure.workup import Workup
-from oct_studio.plugin.contract import lacks_labels
+from oct_studio.pipeline.prepare import prepare
+from oct_studio.pipeline.study import Study
+from oct_studio_plugins.classify.aligned_maps import align
 from oct_studio_plugins.classify.criteria import Criterion, criteria_of, criteria_of_row
-from oct_studio_plugins.classify.forest import Samples
+from oct_studio_plugins.classify.estimate import NotAssessable
+from oct_studio_plugins.classify.features import extractor_of
 from oct_studio_plugins.classify.job import method_for
-from oct_studio_plugins.classify.layout import lay_out
 from oct_studio_plugins.classify.model import Model
 from oct_studio_plugins.classify.parameters import Inputs
-from oct_studio_plugins.classify.readers import reader_of
 from oct_studio_plugins.classify.sectors import Sectors, Variant, sectors_of
 from oct_studio_plugins.classify.table import read_table
-from oct_studio_plugins.classify.verdict import NotAssessable
+from oct_studio_plugins.classify.train.fitting import Samples
 
 #: Of each diagnosis, for a classifier to be trained or evaluated.
 FEWEST_PATIENTS = 5
@@ -71,7 +71,7 @@ class Cohort:
     def patients(self) -> np.ndarray:
         """Numbered from 0. A case without a code is a patient of its own."""
         numbers: dict[str, int] = {}
-        codes = (case.patient.casefold() if case.patient else f" {case.name}" for case in self.cases)
+        codes = (patient_key(case.patient) or f" {case.name}" for case in self.cases)
         return np.array([numbers.setdefault(code, len(numbers)) for code in codes], int)
 
     @property
@@ -83,7 +83,9 @@ class Cohort:
         notes = [f"{count} left out. {why}" for why, count in self.left_out.items()]
         if unnamed := sum(case.patient is None for case in self.cases):
             notes.append(f"{unnamed} have no patient code, so a fellow eye among them would flatter the figures.")
-        return notes + ["Some or all of these eyes are simulated."] * any(case.simulated for case in self.cases)
+        if any(case.simulated for case in self.cases):
+            notes.append("Some or all of these eyes are simulated.")
+        return notes
 
     def where(self, keep: Callable[[Case], bool]) -> "Cohort":
         return Cohort(list(filter(keep, self.cases)), self.left_out)
@@ -111,16 +113,16 @@ def _diagnoses(rows: Sequence[tuple[str, dict[str, str]]], left_out: Counter[str
         raise UserError("Labelled eyes need a column named diagnosis, holding glaucoma or healthy.")
     if len(rows) > MOST_EYES:
         raise UserError(f"There are {len(rows):,} eyes, and the limit is {MOST_EYES:,}.")
-    found = {}
+    diagnoses = {}
     for number, (name, cells) in enumerate(rows):
         word = cells.get(column, "")
         if word.lower() in UNKNOWN:
             left_out["The diagnosis is empty."] += 1
         elif word.lower() in _DIAGNOSES:
-            found[number] = _DIAGNOSES[word.lower()]
+            diagnoses[number] = _DIAGNOSES[word.lower()]
         else:
             raise UserError(f"{name}: the diagnosis must be glaucoma, healthy or empty, not {word!r}.")
-    return found
+    return diagnoses
 
 
 def of_tables(paths: Sequence[Path]) -> Cohort:
@@ -135,50 +137,50 @@ def of_tables(paths: Sequence[Path]) -> Cohort:
     return cohort
 
 
-class Gatherer:
-    """Reads exams for a model's network, or for VGG-16 from `backbone`."""
+class CaseMaker:
+    """Turns work-ups into cases, with the features of a model's network, or of VGG-16 from `backbone`."""
 
     def __init__(self, model: Model, inputs: Sequence[Inputs] = (), backbone: str = "", device: str = "auto") -> None:
-        self._readers = {each: reader_of(model, each, backbone, device) for each in inputs or [Inputs()]}
-        self._device = device
+        self._extractors = {each: extractor_of(model, each, backbone, device) for each in inputs or [Inputs()]}
+        self._sampling = model.sampling
 
-    def of_rows(self, rows: list[manifest.Row], exams: Sequence[Exam], progress: Progress) -> Cohort:
-        """Of a manifest's rows. Inputs that were named without a manifest can only be tables of sectors."""
+    def of_study(self, study: Study, progress: Progress) -> Cohort:
+        """Of a manifest's exams. Inputs that were named without a manifest can only be tables of sectors."""
+        rows = study.rows
         if not any(row.cells for row in rows):
             if any(row.path.suffix.lower() not in tables.SUFFIXES for row in rows):
                 raise UserError("Exams carry no diagnosis. List them in a --manifest with a column named diagnosis.")
             return of_tables([row.path for row in rows])
         cohort = Cohort([])
-        diagnoses = _diagnoses([(row.name, row.cells) for row in rows], cohort.left_out)
-        for number, glaucoma in diagnoses.items():
-            progress(number / len(rows), f"Reading exam {number + 1} of {len(rows)}")
-            cohort.cases.append(self.case(rows[number].name, exams[number], glaucoma, cohort.left_out))
+        for number, glaucoma in _diagnoses([(row.name, row.cells) for row in rows], cohort.left_out).items():
+            share = share_of(progress, number, len(rows))
+            share(0, f"Reading exam {number + 1} of {len(rows)}")
+            workup = prepare(study[number], study.settings, share)
+            cohort.cases.append(self.case(rows[number].name, workup, glaucoma, cohort.left_out))
         return cohort
 
-    def of_file(self, path: Path, progress: Progress) -> Cohort:
+    def of_file(self, path: Path, settings: Settings, progress: Progress) -> Cohort:
         """Of a manifest, which has a `path` column, or else a table of sectors."""
         try:
             rows = manifest.read(path)
         except tables.NoColumn:
             return of_tables([path])
-        sources = Sources(rows)
-        return self.of_rows(sources.rows, sources, progress)
+        return self.of_study(Study(rows, settings=settings), progress)
 
-    def case(self, name: str, exam: Exam, glaucoma: bool, left_out: Counter[str]) -> Case:
-        if any(map(lacks_labels, exam.scans)):
-            api.segment(exam, device=self._device)
-        work, details, sectors, features = Workup(exam), exam.details, None, {}
-        method = method_for(work)
+    def case(self, name: str, workup: Workup, glaucoma: bool, left_out: Counter[str]) -> Case:
+        """Why a classifier cannot read the eye is counted in `left_out`."""
+        details, method, sectors, features = workup.details, method_for(workup), None, {}
         try:
-            sectors = sectors_of(work)
-        except NotAssessable as lack:
-            left_out.update([str(lack)] * (method == "sectors"))
-        for inputs, read in self._readers.items() if method == "maps" else ():
+            sectors = sectors_of(workup)
+        except NotAssessable as reason:
+            if method == "sectors":
+                left_out[str(reason)] += 1
+        for inputs, extract in self._extractors.items() if method == "maps" else ():
             try:
-                features[inputs] = read(lay_out(work), details.age).features
-            except NotAssessable as lack:
-                left_out[f"{inputs.title}: {lack}"] += 1
-        criteria = criteria_of(exam, work)
+                features[inputs] = extract(align(workup, self._sampling)).values
+            except NotAssessable as reason:
+                left_out[f"{inputs.title}: {reason}"] += 1
+        criteria = criteria_of(workup)
         return Case(
             name, details.patient, glaucoma, details.age, criteria, sectors, method, features, details.simulated
         )

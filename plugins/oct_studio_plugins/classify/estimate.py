@@ -1,8 +1,9 @@
-"""What a classifier says of one eye."""
+"""What either classifier works out for one eye, and how that is shared among the regions of the disc."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.special import expit
 
 from oct_studio.measure.structure.profile import SCHEMES
 
@@ -22,19 +23,26 @@ class NotAssessable(Exception):
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """`regions` are what each added to `start`, the probability of an eye of which nothing is known.
+class Estimate:
+    """A probability with its 95% interval, where the model has one.
 
-    `reads` names what was looked at, and `arrays` are for the figure.
+    `regions` are what each added to `start`, the probability of an eye of which nothing is known. `reads` names what
+    was looked at, and `arrays` are for the figure.
     """
 
     probability: float
+    interval: tuple[float, float] | None
     start: float
     regions: dict[str, float]
     reads: str
     macula_assessed: bool = False
     notes: list[str] = field(default_factory=list)
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+def interval_of(log_odds: float, sd: float) -> tuple[float, float]:
+    """The 95% interval of a probability, from its log odds and their standard error."""
+    return float(expit(log_odds - 1.96 * sd)), float(expit(log_odds + 1.96 * sd))
 
 
 def in_probability(moves: np.ndarray, start: float, probability: float) -> np.ndarray:

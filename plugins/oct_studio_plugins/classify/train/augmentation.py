@@ -6,8 +6,7 @@ import torch
 from torch.nn import functional
 
 from oct_studio_plugins.classify.network import BUNDLES, RINGS
-from oct_studio_plugins.classify.placed import AXIS_DEG, FOVEA_MM
-from oct_studio_plugins.classify.practice import DEGREES, Practice
+from oct_studio_plugins.classify.train.synthetic_data import AXIS_DEG, DEGREES, SAMPLING, SyntheticEyes
 
 _ROUGH_SHARE, _FLIPPED_SHARE = 0.55, 0.12
 #: Whether there is RNFL round the disc, RNFL in the macula and GCL+IPL; and how often.
@@ -17,7 +16,7 @@ _DIAGNOSED = (0.25, 0.5)
 
 
 @dataclass(frozen=True)
-class Eyes:
+class Batch:
     """`thickness_um` is `(n, 2, RINGS, BUNDLES)`, and `lost` the share of axons, `(n, BUNDLES)`."""
 
     thickness_um: torch.Tensor
@@ -28,12 +27,12 @@ class Eyes:
         return self.lost.amax(dim=1) > 0
 
 
-def draw(practice: Practice, count: int, points_mm: torch.Tensor) -> Eyes:
+def draw_batch(source: SyntheticEyes, count: int, points_mm: torch.Tensor) -> Batch:
     """About `count` eyes, of which half have glaucoma. Some stay as simulated, and the others are roughened."""
     split = round(_ROUGH_SHARE * count)
     rough, others = (
-        _roughen(_damaged(practice, split, 0.75, 0.05), points_mm),
-        _damaged(practice, count - split, 0.2, 0),
+        _roughen(_damaged(source, split, 0.75, 0.05), points_mm),
+        _damaged(source, count - split, 0.2, 0),
     )
     kept = ~rough.glaucoma | (rough.lost.amax(dim=1) > torch.empty(split).uniform_(*_DIAGNOSED))
     values = torch.cat([rough.thickness_um[kept], others.thickness_um])
@@ -41,26 +40,26 @@ def draw(practice: Practice, count: int, points_mm: torch.Tensor) -> Eyes:
     values = values.where(_covered(len(lost), points_mm), torch.nan)
     flipped = torch.rand(len(lost)) < _FLIPPED_SHARE  # As in the paper, some are upside down.
     values[flipped], lost[flipped] = values[flipped].flip(-1), lost[flipped].flip(-1)
-    return Eyes(values, lost)
+    return Batch(values, lost)
 
 
-def _damaged(practice: Practice, count: int, plain_share: float, streak_sd: float) -> Eyes:
+def _damaged(source: SyntheticEyes, count: int, plain_share: float, streak_sd: float) -> Batch:
     """Simulated damage has fine streaks and its own texture, and a network would learn those instead of thinning.
 
     So a share of the eyes are thinned plainly and smoothly, and healthy eyes may be streaked too.
     """
-    chosen = torch.randint(len(practice.bundle), (count,))
-    healthy, bundle = practice.healthy_um[chosen], practice.bundle[chosen].flatten(1).long()
-    lost = practice.damages[torch.randint(len(practice.damages), (count,))]
+    chosen = torch.randint(len(source.bundle), (count,))
+    healthy, bundle = source.healthy_um[chosen], source.bundle[chosen].flatten(1).long()
+    lost = source.damages[torch.randint(len(source.damages), (count,))]
     lost[torch.randint(2, ()) :: 2] = 0
     plain = torch.rand(count, 1) < plain_share
     lost = torch.where(plain, _blurred(lost, 4.5), lost)
     scaled = healthy * (torch.tensor((0.2, 0.5)) + 0.25 * torch.rand(count, 2))[..., None, None]
-    floor = practice.floor_um[chosen].lerp(scaled, (2 * torch.rand(count, 1) * plain).clamp(max=1)[..., None, None])
+    floor = source.floor_um[chosen].lerp(scaled, (2 * torch.rand(count, 1) * plain).clamp(max=1)[..., None, None])
     streaks = 3 * streak_sd * torch.rand(count, 1) * _blurred(torch.randn(count, DEGREES), 2.5)
     here, streaked = (ring.gather(1, bundle).view(count, 1, RINGS, BUNDLES) for ring in (lost, streaks))
     thickness = healthy.lerp(floor, here) * (1 + streaked * torch.tensor((1, 0.5))[:, None, None])
-    return Eyes(thickness, lost.view(count, BUNDLES, -1).mean(2))
+    return Batch(thickness, lost.view(count, BUNDLES, -1).mean(2))
 
 
 def _blurred(rings: torch.Tensor, sigma_deg: float) -> torch.Tensor:
@@ -68,7 +67,7 @@ def _blurred(rings: torch.Tensor, sigma_deg: float) -> torch.Tensor:
     return torch.fft.irfft(torch.fft.rfft(rings) * gain)
 
 
-def _roughen(eyes: Eyes, points_mm: torch.Tensor) -> Eyes:
+def _roughen(eyes: Batch, points_mm: torch.Tensor) -> Batch:
     count = len(eyes.lost)
     strength = torch.empty(count, 1, 1, 1).uniform_(0.2, 1.0)
 
@@ -102,7 +101,7 @@ def _roughen(eyes: Eyes, points_mm: torch.Tensor) -> Eyes:
         edged = functional.pad(functional.pad(values, (1, 1, 0, 0), "circular"), (0, 0, 1, 1), "replicate")
         around = (edged[..., 1:-1, 2:] + edged[..., 1:-1, :-2] + edged[..., 2:, 1:-1] + edged[..., :-2, 1:-1]) / 4
         values = values + blur * (around - values).nan_to_num()
-    return Eyes(values, _turned(eyes.lost, places[:, 0, 2]))
+    return Batch(values, _turned(eyes.lost, places[:, 0, 2]))
 
 
 def _between(knots: int, places: int) -> torch.Tensor:
@@ -130,5 +129,5 @@ def _covered(count: int, points_mm: torch.Tensor) -> torch.Tensor:
         y = points_mm[..., 1] + 0.15 * torch.randn(count, 1, 1)
         return torch.maximum((x * turn.cos() + y * turn.sin()).abs(), (y * turn.cos() - x * turn.sin()).abs()) < half
 
-    fovea = square(FOVEA_MM, 2.3)
+    fovea = square(SAMPLING.fovea_mm, 2.3)
     return torch.stack([(disc & macula) | (disc & square(0, 2.0)) | (macula & fovea), gcc & fovea], dim=1)

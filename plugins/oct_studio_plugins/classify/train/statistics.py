@@ -7,6 +7,7 @@ import numpy as np
 from scipy import stats
 
 from oct_studio.measure.statistics import scoring
+from oct_studio_plugins.classify.result import CUT, CutAccuracy
 
 #: Eyes are compared within these bands of age, so that being older earns no credit.
 AGE_BANDS = (40, 50, 60, 70, 80)
@@ -16,7 +17,7 @@ AGE_BANDS = (40, 50, 60, 70, 80)
 class Method:
     """A classifier's scores or a criterion's 0 and 1, as `(repeat, eye)`; NaN where it has no answer.
 
-    Above 0.5 is glaucoma.
+    Above `CUT` is glaucoma.
     """
 
     name: str
@@ -28,7 +29,7 @@ class Method:
         return np.asarray(np.isfinite(self.scores[0]))
 
     def accuracies(self, glaucoma: np.ndarray, eyes: np.ndarray) -> np.ndarray:
-        return np.asarray(((self.scores[:, eyes] > 0.5) == glaucoma[eyes]).mean(axis=1))
+        return np.asarray(((self.scores[:, eyes] > CUT) == glaucoma[eyes]).mean(axis=1))
 
 
 def auc(scores: np.ndarray, glaucoma: np.ndarray, ages: np.ndarray | None = None) -> float:
@@ -44,11 +45,25 @@ def sensitivity_at(specificity: float, scores: np.ndarray, glaucoma: np.ndarray)
     return float((scores[glaucoma] > np.quantile(scores[~glaucoma], specificity, method="inverted_cdf")).mean())
 
 
+def share_with_interval(hits: np.ndarray, patients: np.ndarray) -> tuple[float, tuple[float, float]]:
+    """The share of true values, and its 95% Wilson interval. A patient's scans count as one for the interval."""
+    from statsmodels.stats.proportion import proportion_confint
+
+    share, people = float(hits.mean()), len(np.unique(patients))
+    low, high = map(float, proportion_confint(share * people, people, method="wilson"))
+    return round(share, 3), (round(low, 3), round(high, 3))
+
+
+def cut_accuracy(scores: np.ndarray, glaucoma: np.ndarray, patients: np.ndarray, measured_on: str) -> CutAccuracy:
+    sensitivity = share_with_interval(scores[glaucoma] > CUT, patients[glaucoma])
+    return CutAccuracy(*sensitivity, *share_with_interval(scores[~glaucoma] <= CUT, patients[~glaucoma]), measured_on)
+
+
 def summarise(method: Method, glaucoma: np.ndarray, patients: np.ndarray, ages: np.ndarray) -> dict[str, Any]:
     """A row of the paper's tables, on the eyes that the method answers for. Errors are the commonest count."""
     eyes = method.answered
     scores, truth, accuracies = method.scores[:, eyes], glaucoma[eyes], method.accuracies(glaucoma, eyes)
-    errors = np.stack([(scores[:, truth] <= 0.5).sum(axis=1), (scores[:, ~truth] > 0.5).sum(axis=1)], axis=1)
+    errors = np.stack([(scores[:, truth] <= CUT).sum(axis=1), (scores[:, ~truth] > CUT).sum(axis=1)], axis=1)
     outcomes, times = np.unique(errors, axis=0, return_counts=True)
     missed, alarms = outcomes[times.argmax()].tolist()
     row = {
@@ -83,7 +98,7 @@ def compare(best: Method, criterion: Method, glaucoma: np.ndarray) -> dict[str, 
         return {}
     gains = best.accuracies(glaucoma, eyes) - criterion.accuracies(glaucoma, eyes)
     margin = stats.t.ppf(0.975, len(gains) - 1) * stats.sem(gains) if len(gains) > 1 else np.nan
-    ours, theirs = ((method.scores[0, eyes] > 0.5) == glaucoma[eyes] for method in (best, criterion))
+    ours, theirs = ((method.scores[0, eyes] > CUT) == glaucoma[eyes] for method in (best, criterion))
     differing = int((ours != theirs).sum())
     p_value = stats.binomtest(int((ours & ~theirs).sum()), differing).pvalue if differing else 1.0
     gain = gains.mean()

@@ -1,0 +1,1 @@
+"""Training and evaluation. Nothing here is needed to classify an eye."""
