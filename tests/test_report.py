@@ -15,12 +15,13 @@ from oct_studio.core.facts import Facts, revise
 from oct_studio.core.finding import Finding
 from oct_studio.core.labels import LabelSet, Source
 from oct_studio.figures.limits import PAPER_FILLS
-from oct_studio.figures.style import A4_INCHES, PAPER
+from oct_studio.figures.style import A4_INCHES, PAPER, pdf_of
 from oct_studio.measure.settings import Settings
 from oct_studio.measure.structure.rim_arrow import rim_arrow_tips
 from oct_studio.plugin.findings import FIELDS, current_findings, make_finding
 from oct_studio.simulate import TRUTH, Pose, Sitting, Visit, field_of, make_eye, map_eye, scan_eye
-from oct_studio_plugins.report import job
+from oct_studio_plugins.classify import figure
+from oct_studio_plugins.report import job, screen
 from oct_studio_plugins.report.parameters import Parameters
 
 
@@ -82,7 +83,7 @@ def as_vol(folder, pixels, side):
 
 
 def as_dicom(folder, pixels, side):
-    frames = [at_height(i * 6 / len(pixels)) for i in range(len(pixels))]
+    frames = [at_height(i * 6 / len(pixels) - 3) for i in range(len(pixels))]
     spacing, laterality = (0.00387, 6 / pixels.shape[2]), "R" if side == "OD" else "L"
     write_dicom(folder / "a.dcm", pixels[::-1], frames, spacing=spacing, ImageLaterality=laterality)
     return folder / "a.dcm", Facts()
@@ -134,6 +135,7 @@ def test_an_inferior_wedge_lands_in_the_superior_field(kind, side, tmp_path):
     exam.details, scan = replace(exam.details, age=60), exam.scans[0]
     volume = np.unique(tissues)[np.searchsorted(np.unique(scan.pixels[::5, ::2]), scan.pixels)]
     scan.label_sets = {TRUTH: LabelSet.of(volume, Source.IMPORTED)}
+    scan.label_sets[TRUTH].reviewed[:] = True  # Enlarged for Cirrus, the labels have steps that pass for artifacts.
     x, y = red_in_the_field(exam)
     assert y > 0 and (x > 0) == (side == "OD")
 
@@ -174,6 +176,16 @@ def test_a_finding_is_outdated_only_by_what_it_rests_on(tmp_path):
     assert set(current_findings(exam, Settings())) == {"alone"}
     exam.maps[0].values[40] += 1
     assert not current_findings(exam, Settings())
+
+
+def test_what_was_assumed_is_on_the_pdf_and_on_both_pages():
+    exam = map_exam(pattern="disc")
+    api.classify(exam)
+    workup = api.measure(exam)
+    pages = partial(screen.draw, workup, "tsnit", False, False, {}), partial(figure.draw, exam.findings["classify"])
+    assert workup.assumptions
+    for pdf in (api.run("report", exam).pdf, *(pdf_of(page, (12, 7)) for page in pages)):
+        assert " ".join(workup.assumptions) in text_of(pdf)
 
 
 def test_a_field_comes_with_its_reliability_and_its_md_is_not_the_perimeters():

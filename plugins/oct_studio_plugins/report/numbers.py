@@ -37,6 +37,7 @@ def rows_of(workup: Workup) -> list[Row]:
         *(mean(f"RNFL at {ring.level.diameter_mm or 0:.1f} mm, µm", ring.mean) for ring in others if ring.standard_mm),
         mean("BMO-MRW, µm", tables.get("mrw_global")),
         mean("Macular GCL+IPL, µm", tables.get("gcc_global")),
+        Row("Central retina, µm", workup.central.mean_um["retina"] if workup.central else None),
         Row("BMO area, mm²", workup.bmo_area_mm2, 2),
         Row("Cup/disc, mean", workup.cup_disc_ratios[0], 2),
         Row("Cup/disc, vertical", workup.cup_disc_ratios[1], 2),
