@@ -44,7 +44,7 @@ def quality_score(workup: Workup) -> str:
     if score:
         parts += [f"Quality {score.score} of 100, {score.grade}", *score.reasons]
     if details.device_quality is not None:
-        parts.append(f"The device's score: {details.device_quality:g} ({details.device_quality_scale})")
+        parts.append(f"The device's {details.device_quality_scale or 'score'}: {details.device_quality:g}")
     if workup.artifact_ratio:
         parts.append("Artifacts and gaps are left blank, and count in no number")
     return " ".join(f"{part.rstrip('.')}." for part in parts)
