@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tracemalloc
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ from oct_studio.formats.store.document import Document
 from oct_studio.formats.tables.manifest import Row
 from oct_studio.pipeline import runner
 from oct_studio.pipeline.runner import Batch, run_batch
+from oct_studio.pipeline.study import Study
 from oct_studio.plugin.contract import Result
 from oct_studio.plugin.registry import Plugin
 
@@ -326,3 +328,19 @@ def test_facts_come_from_a_pattern_of_folder_names(command, tmp_path, pattern, p
     stray, fitting = sorted(records, key=lambda record: record["error"] is None)
     assert (fitting["patient"], fitting["date"], fitting["eye"]) == ("P 1", "2021-03-15", "OS")
     assert "does not fit" in stray["error"]
+
+
+def test_the_dates_of_folders_share_one_order(command, tmp_path):
+    add_scan(tmp_path / "study/03.04.2021/a.npy", 0)
+    words = "info", tmp_path / "study", "--path-pattern", "{date}"
+    assert "--date-order" in command(*words)[2]
+    assert command(*words, "--date-order", "mdy")[1][0]["date"] == "2021-03-04"
+    add_scan(tmp_path / "study/13.04.2021/a.npy", 0)
+    assert [record["date"] for record in command(*words)[1]] == ["2021-04-03", "2021-04-13"]
+
+
+def test_exams_without_a_code_are_not_pooled_among_those_with_one():
+    exams = [replace(small_exam(), details=Details("OD", code)) for code in ("P1", None, None, "p1")]
+    eyes = Study.of_exams(exams).eyes()
+    assert [(len(eye.inputs), len(eye.problems)) for eye in eyes] == [(2, 0), (0, 1), (0, 1)]
+    assert [len(eye.inputs) for eye in Study.of_exams(exams[1:3]).eyes()] == [2]

@@ -12,6 +12,7 @@ from oct_studio import api
 from oct_studio.api import Facts, Tissue, UserError
 from oct_studio.core.exam import WORKING_SET, Exam, Scan
 from oct_studio.core.facts import complete, facts_of
+from oct_studio.simulate import make_eye, scan_eye
 
 
 @pytest.fixture
@@ -112,3 +113,13 @@ def test_one_file_of_labels_is_not_put_on_several_scans(command, tmp_path):
     scans = sorted(tmp_path.iterdir())
     code, _, err = command("convert", *scans, "--labels", scans[0], "-o", tmp_path / "out")
     assert code == 1 and "single input" in err
+
+
+@pytest.mark.parametrize("words", [("measure",), ("convert", "--what", "map")])
+@pytest.mark.parametrize(("layer", "tissue"), [("gcc", api.Tissue.GCC), ("choroid", api.Tissue.CHOROID)])
+def test_the_map_is_of_the_layer_that_was_asked_for(command, tmp_path, words, layer, tissue):
+    scan = scan_eye(make_eye(1), "macula", size=(24, 64))
+    api.save(api.Exam([scan]), tmp_path / "cube.h5")
+    assert command(*words, tmp_path / "cube.h5", "--layer", layer, "-o", tmp_path / "m.npy")[0] == 0
+    expected_um = np.nanmean(scan.label_sets[scan.default_set].thickness_px(tissue)) * scan.geometry.axial_um
+    assert np.nanmean(np.load(tmp_path / "m.npy")) == pytest.approx(expected_um, rel=0.02)

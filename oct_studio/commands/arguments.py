@@ -6,15 +6,16 @@ import os
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from oct_studio.commands.console import print_skipped
 from oct_studio.core.errors import UserError
 from oct_studio.core.facts import CHOICES, Facts
-from oct_studio.core.parsing import parse_fact
+from oct_studio.core.parsing import DateOrder, parse_fact
 from oct_studio.formats.tables import manifest
 from oct_studio.measure.settings import Settings
 from oct_studio.pipeline.jobs import SETTINGS
+from oct_studio.pipeline.path_pattern import PathPattern
 from oct_studio.pipeline.study import Study
 from oct_studio.plugin import registry
 from oct_studio.plugin.parameters import Parameter, parameters_in, parameters_of
@@ -27,7 +28,7 @@ _FACT_HELP = {
     "lateral_um": "µm between A-scans (of the first B-scan)",
     "bscan_um": "µm between the B-scans of a raster",
     "size_mm": "the extent on the fundus; it makes a 2D .npy a thickness map",
-    "layer": "what a map shows, or the layer to map (default rnfl)",
+    "layer": "what a map shows (default rnfl). Of a scan, the layer to map: also retina, rpe or choroid",
     "pattern": "how the B-scans lie",
     "first_bscan": "where a raster starts",
     "circle_order": "the quadrants that a circle passes, from its first A-scan",
@@ -49,6 +50,8 @@ def add_inputs(
     add_facts(parser)
     about = "read those from the folders' names, as in {patient}/{date}/{eye}"
     parser.add_argument("--path-pattern", default="", metavar="PATTERN", help=about)
+    about = "of the dates in the manifest or the folders' names, where they could be read in several ways"
+    parser.add_argument("--date-order", choices=get_args(DateOrder), help=about)
     parser.add_argument("--override", action="store_true", help="let those flags and a manifest win over the files")
 
 
@@ -72,7 +75,7 @@ def rows_from(arguments: argparse.Namespace) -> list[manifest.Row]:
     if bool(arguments.inputs) == bool(arguments.manifest):
         raise UserError("Give either inputs or a --manifest.")
     rows = [manifest.Row(name, Path(name)) for name in expand_wildcards(arguments.inputs)]
-    rows = rows or manifest.read(arguments.manifest)
+    rows = rows or manifest.read(arguments.manifest, arguments.date_order)
     if not rows:
         raise UserError(f"{arguments.manifest} lists no inputs.")
     return rows
@@ -132,10 +135,14 @@ def settings_from(arguments: argparse.Namespace) -> Settings:
     return Settings(**{name: getattr(arguments, name) for name in SETTINGS if name in arguments})
 
 
+def pattern_from(arguments: argparse.Namespace) -> PathPattern | None:
+    return PathPattern(arguments.path_pattern, arguments.date_order) if arguments.path_pattern else None
+
+
 def study_from(arguments: argparse.Namespace) -> Study:
     """Of the flags of `add_inputs` and, if it was called, `add_settings`. Files that it skips are named on stderr."""
     given = rows_from(arguments), facts_from(arguments), settings_from(arguments)
-    study = Study(*given, arguments.override, arguments.path_pattern)
+    study = Study(*given, arguments.override, pattern_from(arguments))
     for path, reason in study.skipped.items():
         print_skipped(path, reason)
     return study

@@ -15,18 +15,21 @@ from oct_studio.commands.arguments import (
     add_settings,
     check_format,
     facts_from,
+    pattern_from,
     rows_from,
     settings_from,
 )
 from oct_studio.commands.console import Meter, print_record, print_skipped, print_tally
 from oct_studio.commands.jobs import job_of
+from oct_studio.core.facts import CHOICES
 from oct_studio.exports import ALL_FORMATS, FORMATS
+from oct_studio.measure.settings import LAYERS
 from oct_studio.pipeline.cohort_table import Columns
 from oct_studio.pipeline.runner import Batch, run_batch
 from oct_studio.pipeline.tasks import Record
 from oct_studio.plugin import registry
 
-_BATCH_FLAGS = ("output", "format", "columns", "force", "override", "path_pattern", "scheduler", "manifest")
+_BATCH_FLAGS = ("output", "format", "columns", "force", "override", "scheduler", "manifest")
 
 
 def configure_info(parser: argparse.ArgumentParser) -> Run:
@@ -93,12 +96,17 @@ def _add_shared(
 
 def _run(command: str, option_names: list[str], arguments: argparse.Namespace) -> bool:
     check_format(arguments)
+    job, other_layer = job_of(command), {}
+    if job.chooses_layer and (layer := "".join(arguments.layer or ()).lower()) in set(LAYERS) - {*CHOICES["layer"]}:
+        other_layer, arguments.layer = {"layer": layer}, None  # No bare map shows it, so it is no fact.
     rows, facts, meter = rows_from(arguments), facts_from(arguments), Meter()
     # An option that is also a fact, such as the layer, has the fact's flag.
     values = {name: getattr(facts if hasattr(facts, name) else arguments, name) for name in option_names}
-    options = {name: tuple(v) if isinstance(v, list) else v for name, v in values.items() if v is not None}
-    flags = {name: getattr(arguments, name) for name in _BATCH_FLAGS}
-    batch = Batch(job_of(command), rows, facts, settings_from(arguments), options, table=arguments.csv, **flags)
+    options = {
+        name: tuple(v) if isinstance(v, list) else v for name, v in values.items() if v is not None
+    } | other_layer
+    flags = {name: getattr(arguments, name) for name in _BATCH_FLAGS} | {"path_pattern": pattern_from(arguments)}
+    batch = Batch(job, rows, facts, settings_from(arguments), options, table=arguments.csv, **flags)
 
     def report(record: Record, text: str) -> None:
         if arguments.json or record["error"] or not arguments.csv:

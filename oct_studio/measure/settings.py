@@ -8,6 +8,8 @@ from oct_studio.core.limits import check_range
 
 Axis = Literal["auto", "horizontal", "fovea"]
 Device = Literal["auto", "cpu", "cuda", "mps"]
+#: The layers whose maps can be written.
+LAYERS = ("rnfl", "gcc", "retina", "rpe", "choroid")
 #: The circle of Cirrus's reports.
 CIRCLE_MM = 3.46
 

@@ -2,11 +2,9 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal
 
-from oct_studio.core.facts import Facts
 from oct_studio.formats import tables
 from oct_studio.formats.store.document import stamp
 from oct_studio.formats.tables.manifest import Row
@@ -18,7 +16,6 @@ from oct_studio.pipeline.tasks import Job, Record, Subject
 Columns = Literal["short", "all", "long"]
 #: The columns that say whose a row is. The long form repeats them on every row.
 _IDENTITY = ("input", "error", "patient", "eye", "date", "age", "pattern", "device", "labelled_by", "simulated")
-_READ_AS_FACTS = {"path", "device", *(fact.name for fact in fields(Facts))}
 
 
 class CohortTable:
@@ -58,7 +55,7 @@ class CohortTable:
 def _with_own_cells(record: Record, subject: Subject) -> Record:
     """The manifest's own columns, such as a group, come after whose row it is. An eye has those its rows agree on."""
     rows = [subject.row] if isinstance(subject, Input) else subject.rows if isinstance(subject, EyeSeries) else []
-    names = dict.fromkeys(name for row in rows for name in row.cells if name and name not in _READ_AS_FACTS)
+    names = dict.fromkeys(name for row in rows for name in row.further)
     values = {name: {row.cells.get(name, "") for row in rows} - {""} for name in names}
     own = {f"manifest_{n}" if n in record else n: min(v, default=None) for n, v in values.items() if len(v) < 2}
     return {name: record[name] for name in _IDENTITY if name in record} | own | record

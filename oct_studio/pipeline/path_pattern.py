@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from oct_studio.core.errors import UserError
+from oct_studio.core.parsing import DateOrder, parse_dates
 from oct_studio.pipeline.output import stem_of
 
 _PLACEHOLDER = re.compile(r"(\{[^{}]*\}|\*)")
@@ -22,7 +23,8 @@ class PathPattern:
     It is laid on the end of a path, with the file's suffix left off; failing that, on the folders before the file.
     """
 
-    def __init__(self, pattern: str) -> None:
+    def __init__(self, pattern: str, date_order: DateOrder | None = None) -> None:
+        self._date_order = date_order
         self.text, pieces = pattern, _PLACEHOLDER.split(pattern.replace("\\", "/").strip("/"))
         names = [piece[1:-1].strip().lower().replace("-", "_") for piece in pieces[1::2] if piece != "*"]
         is_sound = all(map(str.isidentifier, names)) and len(set(names)) == len(names) and "path" not in names
@@ -44,12 +46,16 @@ class PathPattern:
         self._expression = re.compile("".join(map(expression, range(len(pieces)), pieces)), re.IGNORECASE)
         self._depth = "".join(pieces).count("/") + 1
 
-    def cells_of(self, path: Path) -> dict[str, str] | None:
-        """The text for each name, or None if the path does not fit."""
+    def cells_of(self, paths: list[Path]) -> dict[Path, dict[str, str]]:
+        """The text for each name, of each path that fits. The dates share one order, and come as YYYY-MM-DD."""
+        cells = {path: match.groupdict() for path in paths if (match := self._match(path))}
+        dated = [own for own in cells.values() if "date" in own]
+        texts, advice = [own["date"].replace("_", "-") for own in dated], "State it with --date-order."
+        for own, date in zip(dated, parse_dates(texts, self._date_order, advice) if dated else [], strict=True):
+            own["date"] = date
+        return cells
+
+    def _match(self, path: Path) -> re.Match[str] | None:
         folders = path.resolve().parent.parts
-        for parts in ((*folders, stem_of(path)), folders):
-            if match := self._expression.fullmatch("/".join(parts[-self._depth :])):
-                return {
-                    name: text.replace("_", "-") if name == "date" else text for name, text in match.groupdict().items()
-                }
-        return None
+        endings = ("/".join(parts[-self._depth :]) for parts in ((*folders, stem_of(path)), folders))
+        return next(filter(None, map(self._expression.fullmatch, endings)), None)

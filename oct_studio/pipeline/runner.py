@@ -25,7 +25,8 @@ from oct_studio.pipeline.cache import Cache, digest
 from oct_studio.pipeline.cohort_table import CohortTable, Columns
 from oct_studio.pipeline.ledger import Claim, Ledger
 from oct_studio.pipeline.output import Destination
-from oct_studio.pipeline.prepare import SEGMENTER
+from oct_studio.pipeline.path_pattern import PathPattern
+from oct_studio.pipeline.prepare import SEGMENTER, check_reference
 from oct_studio.pipeline.study import Input, Study
 from oct_studio.pipeline.tasks import Job, Record, Subject, Task, failure_of, process
 
@@ -54,7 +55,7 @@ class Batch:
     columns: Columns = "short"
     force: bool = False
     override: bool = False
-    path_pattern: str = ""
+    path_pattern: PathPattern | None = None
     scheduler: str | None = None
     manifest: Path | None = None
 
@@ -71,19 +72,21 @@ def run_batch(
         report: Gets each record, and the text that stands for it if any, as soon as those before it are done.
         skip: Gets each file in the input folders that is not used, with the reason.
     """
+    if batch.job.measures:
+        check_reference(batch.settings)
     with Cache("batches") as cache:
         return _Run(batch, cache).all(progress, report, skip)
 
 
 @dataclass
 class _Step:
-    """One subject's part in a run. It has its `record` once it is done, or if it need not or cannot be done."""
+    """One subject's part in a run. It has its `record`, as JSON, once it is done or need not or cannot be."""
 
     task: Task
     target: Path | None
     claim: Claim | None = None
     basis: str = ""
-    record: Record | None = None
+    record: str | None = None
     text: str = ""
 
 
@@ -125,7 +128,7 @@ class _Run:
             raise UserError(f"--{single[0].replace('_', '-')} belongs to one input. Give a single input.")
         steps = self._plan(subjects, read)
         self._work(steps, progress, report)
-        records = [step.record or {} for step in steps]
+        records = [json.loads(step.record) for step in steps if step.record]
         if table:
             table.write(records, subjects, batch.job, batch.columns)
         return records
@@ -159,7 +162,7 @@ class _Run:
             try:
                 self._decide(step, destination)
             except UserError as error:
-                step.record = failure_of(step.task, error)
+                step.record = json.dumps(failure_of(step.task, error))
         if self._ledger:  # Before any file is written, so that a kill leaves none that is not accounted for.
             starting = [(step.claim, step.task.target) for step in steps if step.claim and step.record is None]
             self._ledger.add((replace(c, job=self._asked, basis="", written="") for c, to in starting if to), sync=True)
@@ -197,14 +200,13 @@ class _Run:
         is_current = bool(is_ours and target and claim and step.basis and claim.basis == step.basis and target.exists())
         updates_itself = is_exam_file and not claim and destination and destination.is_folder
         if (is_current or updates_itself or not target) and (kept := self._recall(step)):
-            step.record, step.text = kept[0] | {"input": step.task.name}, kept[1]
+            named = {"input": step.task.name, "output": target and str(target)}
+            step.record, step.text = json.dumps(kept[0] | named), kept[1]
         elif is_current and target:
             step.task = replace(step.task, subject=Input(Row(step.task.name, target)) if is_exam_file else subject)
         elif destination and target:
             destination.check(naming.first_row(subject).path, target, is_ours)
             step.task = replace(step.task, target=target)
-        if step.record and target:
-            step.record["output"] = str(target)
         if is_current and claim and self._ledger:
             self._ledger.add([claim])  # Its input may have moved.
 
@@ -225,14 +227,14 @@ class _Run:
         return None if kept is None else tuple(json.loads(kept))
 
     def _finish(self, step: _Step, record: Record, text: str) -> None:
-        step.record, step.text = record, text
         subject, target = step.task.subject, step.task.target
+        if step.target and not (target or record["error"]):
+            record["output"] = str(step.target)
+        step.record, step.text = json.dumps(record), text
         if record["error"]:
             if step.claim and self._ledger and target:
                 self._ledger.add([step.claim])
             return
-        if step.target and not target:
-            record["output"] = str(step.target)
         if target and step.claim and self._ledger:
             done = {"basis": step.basis, "content": naming.content_of(subject), "written": _file_stamp(target)}
             self._ledger.add([replace(step.claim, job=self._asked, **done)])
@@ -256,7 +258,7 @@ class _Run:
         def report_ready() -> None:
             nonlocal reported
             while reported < len(steps) and (record := steps[reported].record):
-                report(record, steps[reported].text)
+                report(json.loads(record), steps[reported].text)
                 reported += 1
 
         report_ready()

@@ -108,7 +108,7 @@ class Study(Sequence[Exam]):
         flags: Facts for what neither a file nor its row says.
         settings: How its exams are measured.
         override: Whether the rows and the flags win over the files.
-        path_pattern: Gives each exam cells from its path, as `PathPattern` says. A row's own cells stand.
+        path_pattern: Gives each exam cells from its path. A row's own cells stand.
 
     Attributes:
         inputs: One for each exam.
@@ -121,7 +121,7 @@ class Study(Sequence[Exam]):
         flags: Facts | None = None,
         settings: Settings = DEFAULT_SETTINGS,
         override: bool = False,
-        path_pattern: str = "",
+        path_pattern: PathPattern | None = None,
     ) -> None:
         self.settings = settings
         self.skipped: dict[Path, str] = {}
@@ -129,7 +129,7 @@ class Study(Sequence[Exam]):
             Input(each, flags or Facts(), override) for row in rows for each in self._expand(row, flags or Facts())
         ]
         if path_pattern:
-            self.inputs = _with_path_cells(self.inputs, PathPattern(path_pattern))
+            self.inputs = _with_path_cells(self.inputs, path_pattern)
 
     @classmethod
     def of_exams(cls, exams: Sequence[Exam], settings: Settings = DEFAULT_SETTINGS) -> "Study":
@@ -192,17 +192,25 @@ class Study(Sequence[Exam]):
             yield one, outcome
 
     def eyes(self, progress: Progress = quiet) -> list[EyeSeries]:
-        """In the order in which they first appear. An unreadable input of no known patient is an eye of its own."""
-        eyes: dict[object, EyeSeries] = {}
+        """In the order in which they first appear.
+
+        If no input has a patient's code, all are taken to be one patient's. Among inputs that do have one, an input
+        without cannot be placed, and is an eye of its own with that problem. So is an unreadable one.
+        """
+        identified: list[tuple[Input, Details, str | None]] = []
         for number, one in enumerate(self.inputs):
             progress(number / len(self), f"Reading {number + 1} of {len(self)}")
-            details, problem = one.stated, None
             try:
-                details = index_of(one, self.settings).details if one.name else details
+                identified.append((one, index_of(one, self.settings).details if one.name else one.stated, None))
             except Cancelled:
                 raise
             except Exception as error:
-                problem = f"{one.name}: {error_log.explain(error)}"
+                identified.append((one, one.stated, f"{one.name}: {error_log.explain(error)}"))
+        has_codes = any(details.patient for _, details, _ in identified)
+        eyes: dict[object, EyeSeries] = {}
+        for number, (one, details, problem) in enumerate(identified):
+            if has_codes and not (details.patient or problem):
+                problem = f"{one.name or 'A row without a path'}: It has no patient's code, though other inputs do."
             key = number if problem and not details.patient else (patient_key(details.patient), details.eye)
             series = eyes.setdefault(key, EyeSeries(details.patient, details.eye, self.settings))
             series.rows.append(one.row)
@@ -214,8 +222,10 @@ class Study(Sequence[Exam]):
 
 
 def _with_path_cells(inputs: list[Input], pattern: PathPattern) -> list[Input]:
+    read = pattern.cells_of([one.path for one in inputs if one.name])
+
     def completed(one: Input) -> Input:
-        if (cells := pattern.cells_of(one.path)) is None:
+        if (cells := read.get(one.path)) is None:
             return replace(one, problem=f"Its path does not fit the pattern {pattern.text}.")
         own = {name: cell for name, cell in one.row.cells.items() if cell or name not in cells}
         return replace(one, row=replace(one.row, cells=cells | own))

@@ -16,7 +16,9 @@ def write_records(records: Iterable[dict[str, Any]], path: Path) -> None:
     parents = set()
 
     def flat(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-        if isinstance(value, dict | list):
+        if isinstance(value, list) and value and all(isinstance(part, str) and " " in part for part in value):
+            yield name, "; ".join(value)  # Notes in words, whose number varies.
+        elif isinstance(value, dict | list):
             parents.add(name)
             for key, part in value.items() if isinstance(value, dict) else enumerate(value, 1):
                 yield from flat(f"{name}_{key}".lstrip("_"), part)
