@@ -1,6 +1,6 @@
 """Retrain on 20 real B-scans with a systematic error put right, and score on other people and elsewhere.
 
-    python benchmarks/retrain.py DATA [--minutes 2] [CASE...]
+    python benchmarks/retrain.py DATA [--steps N] [CASE...]
 
 `convention` moves the RNFL's floor 3 pixels down in `macula_layers`; five of its people are trained on and five
 are scored. `linear` and `noisy` give `peripapillary` another device's look; they train on `train` and score on `val`.
@@ -17,10 +17,13 @@ import numpy as np
 import torch
 from scipy import ndimage
 
+from oct_studio import api
 from oct_studio.core.exam import WORKING_SET, Exam
 from oct_studio.core.labels import LabelSet, Source
 from oct_studio.core.progress import quiet
 from oct_studio.core.surfaces import fill_partial, trace, with_surroundings
+from oct_studio.core.tissues import Tissue
+from oct_studio.measure.structure.thickness import thickness
 from oct_studio.plugin.contract import Training
 from oct_studio.plugin.registry import find
 from oct_studio_plugins.segment.model import label_with, load_model
@@ -66,6 +69,16 @@ def mean_dice(model, folder, change=lambda scan: scan):
     return np.mean([dice(label_with(model, change(scan)).volume[0], truth, disc) for scan, truth, disc in scans])
 
 
+def other_exams_um(model, data):
+    """The mean RNFL of each unchanged exam, by device."""
+    topcon = [scan for scan, _, _ in peripapillary_scans(data / "peripapillary/val")]
+    scans = {"each Topcon scan": topcon, "the Spectralis circle": api.load(data / "vol/circle.vol").scans}
+    return {
+        name: np.array([np.nanmean(thickness(scan, label_with(model, scan), Tissue.RNFL)) for scan in some])
+        for name, some in scans.items()
+    }
+
+
 def device(unfamiliar, data):
     exams = []
     for scan, labels, disc in itertools.islice(peripapillary_scans(data / "peripapillary/train"), 0, 60, 3):
@@ -81,16 +94,20 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("cases", nargs="*", default=list(CASES))
-    parser.add_argument("--minutes", type=float, default=2)
+    parser.add_argument("--steps", type=int, default=1000, help="about what the default two minutes give")
     options = parser.parse_args()
     for name in options.cases:
-        exams, error = CASES[name](options.data)
+        (exams, error), means = CASES[name](options.data), {}
         with tempfile.TemporaryDirectory() as folder:
-            find("segment").train(Training(Path(folder), None, exams, "segment", minutes=options.minutes), quiet)
+            find("segment").train(Training(Path(folder), None, exams, "segment", options.steps), quiet)
             for title, chosen in {"before": "segment", "after": folder}.items():
                 model = load_model(chosen, torch.device("cpu"))[0]
                 elsewhere = mean_dice(model, options.data / "peripapillary/val")
                 print(f"{name}, {title}: {error(model)}; Dice on plain peripapillary/val {elsewhere:.3f}", flush=True)
+                means[title] = other_exams_um(model, options.data)
+            for other, before in means["before"].items():
+                moved = np.abs(means["after"][other] - before)
+                print(f"  The mean RNFL of {other} moves by {moved.mean():.1f} µm, at most {moved.max():.1f}")
 
 
 if __name__ == "__main__":

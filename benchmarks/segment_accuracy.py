@@ -58,11 +58,11 @@ def against_peer(network, data):
         columns = np.flatnonzero(membrane.any(axis=0))
         gap = np.diff(columns).argmax()
         their_ilm = np.where(rnfl[bscan].any(axis=0), rnfl[bscan].argmax(axis=0), np.nan)
-        for found, column in zip(ours.bmo[bscan], columns[gap : gap + 2], strict=True):
+        for predicted, column in zip(ours.bmo[bscan], columns[gap : gap + 2], strict=True):
             theirs = column + 0.5, np.flatnonzero(membrane[:, column]).mean() + 0.5
-            distances.append(np.hypot(*((found - theirs) * EXAM_UM[::-1])))
-            if np.isfinite(found).all():
-                widths.append((rim_width(found, ours.surfaces()[bscan, 0]), rim_width(theirs, their_ilm)))
+            distances.append(np.hypot(*((predicted - theirs) * EXAM_UM[::-1])))
+            if np.isfinite(predicted).all():
+                widths.append((rim_width(predicted, ours.surfaces()[bscan, 0]), rim_width(theirs, their_ilm)))
     return means, np.array(distances), np.array(widths)
 
 
@@ -84,10 +84,10 @@ def hard_eyes(network, pattern, flaws=None, **choices):
     for i in range(8):
         eye = make_eye(SEED + i, "glaucoma" if i < 4 else "healthy", **choices)
         scan = scan_eye(eye, pattern, LOOKS[i % 4], flaws=flaws, size=(1 if pattern == "circle" else 5, 512))
-        truth, found = scan.label_sets[TRUTH], label_scan(network, scan)
-        errors = np.abs(thickness(scan, found, Tissue.RNFL) - thickness(scan, truth, Tissue.RNFL))
-        kept = found.gradable & truth.gradable
-        dice = overlap(*(labels.volume.transpose(0, 2, 1)[kept] for labels in (found, truth)))[0].mean()
+        truth, predicted = scan.label_sets[TRUTH], label_scan(network, scan)
+        errors = np.abs(thickness(scan, predicted, Tissue.RNFL) - thickness(scan, truth, Tissue.RNFL))
+        kept = predicted.gradable & truth.gradable
+        dice = overlap(*(labels.volume.transpose(0, 2, 1)[kept] for labels in (predicted, truth)))[0].mean()
         rows.append([dice, np.nanmean(errors), kept.sum() / truth.gradable.sum()])
     return np.mean(rows, axis=0)
 
@@ -99,10 +99,10 @@ def doubt(network, data):
     """
     doubted, wrong = [], []
     for scan, truth, disc in peripapillary_scans(data / "peripapillary/val"):
-        found, scored = label_scan(network, scan), (truth == Tissue.RETINA).any(axis=0) & ~disc.any(axis=0)
+        predicted, scored = label_scan(network, scan), (truth == Tissue.RETINA).any(axis=0) & ~disc.any(axis=0)
         retina = (truth >= Tissue.RNFL) & (truth <= Tissue.RPE)
-        wrong += list((4 * (retina & (found.volume[0] != truth)).sum(axis=0) > retina.sum(axis=0))[scored])
-        doubted += list(((found.confidence[0] < LOW_CONFIDENCE) | ~found.gradable[0])[scored])
+        wrong += list((4 * (retina & (predicted.volume[0] != truth)).sum(axis=0) > retina.sum(axis=0))[scored])
+        doubted += list(((predicted.confidence[0] < LOW_CONFIDENCE) | ~predicted.gradable[0])[scored])
     doubted, wrong = np.array(doubted), np.array(wrong)
     return f"{doubted[wrong].mean():.0%} of the wrong {wrong.mean():.1%}, {doubted[~wrong].mean():.1%} of others"
 
@@ -130,7 +130,7 @@ def retest_sd(network, look, repeats=5):
 
 
 def thinned(network, data, keep=0.25):
-    """Real scans with the middle of the RNFL cut out: true and found RNFL in µm, and the GCC's Dice."""
+    """Real scans with the middle of the RNFL cut out: true and predicted RNFL in µm, and the GCC's Dice."""
     rows = []
     for scan, labels, disc in peripapillary_scans(data / "peripapillary/val"):
         scored = (labels == Tissue.RETINA).any(axis=0) & (labels == Tissue.RNFL).any(axis=0) & ~disc.any(axis=0)
@@ -140,9 +140,12 @@ def thinned(network, data, keep=0.25):
         y = np.arange(len(labels))[:, None]
         source = np.where(y < top + size - left / 2, y - np.rint(size - left), y).astype(int).clip(0)
         truth = labels[source, x][:, scored]
-        found = label_scan(network, replace(scan, pixels=scan.pixels[0][source, x][None])).volume[0][:, scored]
+        predicted = label_scan(network, replace(scan, pixels=scan.pixels[0][source, x][None])).volume[0][:, scored]
         rows.append(
-            [*(2.6 * (a == Tissue.RNFL).sum(axis=0).mean() for a in (truth, found)), overlap(found, truth)[0, 1]]
+            [
+                *(2.6 * (a == Tissue.RNFL).sum(axis=0).mean() for a in (truth, predicted)),
+                overlap(predicted, truth)[0, 1],
+            ]
         )
     return np.mean(rows, axis=0)
 
@@ -166,7 +169,7 @@ def main():
         widths.mean(axis=0).round(),
         f"MAE {np.abs(np.diff(widths)).mean():.1f}",
     )
-    print("Thinned real scans: true RNFL, found RNFL, GCC Dice:", thinned(network, options.data).round(3))
+    print("Thinned real scans: true RNFL, predicted RNFL, GCC Dice:", thinned(network, options.data).round(3))
     sets = ((scan, scan.label_sets[TRUTH], label_scan(network, scan)) for scan in glaucoma_circles())
     pairs = np.array([[mean_rnfl(scan, labels) for labels in both] for scan, *both in sets])
     print(f"Simulated glaucoma circles: ICC {icc(pairs):.4f}")

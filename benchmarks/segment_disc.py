@@ -16,6 +16,7 @@ from oct_studio.api import Facts, Tissue
 from oct_studio.core.exam import Exam, Scan
 from oct_studio.core.facts import complete
 from oct_studio.core.labels import LOW_CONFIDENCE
+from oct_studio_plugins.segment.train.evaluate import overlap
 
 #: Between B-scans, in depth, and between A-scans. Those of the cube are its publisher's guesses.
 CUBE_UM, EXAM_UM, TOPCON_UM = (6000 / 256, 6.0, 6000 / 384), (1, 3.87, 5.8), (1, 2.6, 10.0)
@@ -128,13 +129,27 @@ def cube(data, model):
         print(f"  Odd against even B-scans, {name}: SD per half {np.nanstd(apart[where[1:-1:2]]) / 2**0.5:.2f} µm")
 
 
-PARTS = {"radials": radials, "choroid": dark_choroid, "cube": cube}
+def onh_net(data, model):
+    """ONH-Net against the default model. `--model` chooses the ONH-Net."""
+    pixels = api.load(data / "disc_cube").scans[0].pixels
+    default, other = (segment(pixels, CUBE_UM, chosen) for chosen in ("", model or "onh-net"))
+    labelled = (default.volume > 0) & (other.volume > 0)
+    scores = overlap(other.volume[labelled], default.volume[labelled])[0]
+    print(f"disc_cube, ONH-Net against the default model: Dice {scores.mean():.3f}, by tissue {scores.round(3)}")
+    apart = (rnfl_um(other) - rnfl_um(default))[default.thickness_px(Tissue.GCC) > 0]
+    print(f"  RNFL: mean difference {np.nanmean(apart):+.1f} µm, mean absolute {np.nanmean(np.abs(apart)):.1f}")
+    print(
+        f"  Pointed out: {(other.confidence < LOW_CONFIDENCE).mean():.1%}; ungradable: {1 - other.gradable.mean():.1%}"
+    )
+
+
+PARTS = {"onh-net": onh_net, "radials": radials, "choroid": dark_choroid, "cube": cube}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
-    parser.add_argument("parts", nargs="*", default=list(PARTS))
+    parser.add_argument("parts", nargs="*", default=["radials", "choroid", "cube"], help=f"any of {list(PARTS)}")
     parser.add_argument("--model", default="")
     options = parser.parse_args()
     for name in options.parts:

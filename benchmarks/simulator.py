@@ -112,26 +112,26 @@ def real_maps(data, pattern):
     if pattern == "disc":
         maps = [np.load(path) for path in sorted((data / "maps" / "cirrus").glob("*.npy"))]
         return [(m, (6, 6), np.add(ndimage.center_of_mass(np.isnan(m))[::-1], 0.5)) for m in maps]
-    found = []
+    rows = []
     for path in sorted((data / "maps" / "topcon_wide").glob("*_rnfl.npy" if pattern == "wide" else "*_gcl.npy")):
         values = np.load(path)
         rows, columns = values.shape
         top, left = int(0.4 * rows), int((0.25 if pattern == "wide" else 0.4) * columns)
         middle = ndimage.gaussian_filter(values, 4)[top : top + rows // 4, left : left + columns // 5]
         y, x = np.unravel_index(middle.argmin(), middle.shape)
-        found.append((values, (12, 9) if pattern == "wide" else (6, 6), (left + x + 0.5, top + y + 0.5)))
-    return found
+        rows.append((values, (12, 9) if pattern == "wide" else (6, 6), (left + x + 0.5, top + y + 0.5)))
+    return rows
 
 
 def simulated_maps(pattern, count, first=FIRST_SEED):
     """One healthy eye to three with glaucoma, about as in the real sets. Topcon's maps stop at 200 µm."""
-    found = []
+    rows = []
     for i in range(count):
         eye = make_eye(first + i, "glaucoma" if i % 4 else "healthy", side="OD")
         made = map_eye(eye, pattern, "gcc" if pattern == "macula" else "rnfl")
         values = made.measured.values if pattern == "disc" else np.minimum(made.measured.values, 200)
-        found.append((values, made.measured.size_mm, made.disc_centre if pattern == "disc" else made.fovea))
-    return found
+        rows.append((values, made.measured.size_mm, made.disc_centre if pattern == "disc" else made.fovea))
+    return rows
 
 
 def map_statistics(maps, pattern):
@@ -191,9 +191,9 @@ def compare(real, simulated):
 def report_healthy(data, first):
     print("Healthy RNFL, 3.46 mm:", *QUADRANTS)
     quadrants = healthy_quadrants(200, first)
-    for column, (name, found) in enumerate((("mean", quadrants.mean(0)), ("SD", quadrants.std(0, ddof=1)))):
+    for column, (name, rows) in enumerate((("mean", quadrants.mean(0)), ("SD", quadrants.std(0, ddof=1)))):
         show(f"published {name}", [pair[column] for pair in PUBLISHED.values()])
-        show(f"simulated {name}", found)
+        show(f"simulated {name}", rows)
     gcc = [macular_gcc(make_eye(first + i, age=60)) for i in range(200)]
     show("GCL+IPL at 60: 81.1 (6.8)", [np.mean(gcc), np.std(gcc, ddof=1)])
 

@@ -46,8 +46,8 @@ def errors(data, bscans):
     start = time.perf_counter()
     api.run("spread", exam)
     seconds, rest = time.perf_counter() - start, [b for b in range(keys[0], keys[-1]) if b not in keys]
-    found = scan.label_sets[WORKING_SET].surfaces()[:, RPE], interpolated(truth, keys)
-    return [*(3.872 * np.abs(line - truth)[rest].mean() for line in found), seconds]
+    lines = scan.label_sets[WORKING_SET].surfaces()[:, RPE], interpolated(truth, keys)
+    return [*(3.872 * np.abs(line - truth)[rest].mean() for line in lines), seconds]
 
 
 if __name__ == "__main__":

@@ -72,10 +72,10 @@ def test_the_real_radials_have_every_tissue_in_order_and_an_opening(data):
 def test_a_scan_without_a_scale_is_segmented_at_its_own_size(data, size):
     (scan,) = api.load(data / "vol/line_0.vol").scans
     bare = Exam([Scan.bare(np.asarray(Image.fromarray(scan.grey(0)).resize(size))[None])])
-    found = np.nanmean(api.segment(bare).surfaces()[0, [0, 4]], axis=1) * 496 / size[1]
+    predicted = np.nanmean(api.segment(bare).surfaces()[0, [0, 4]], axis=1) * 496 / size[1]
     with_scale = api.segment(Exam([scan]))
-    assert found == pytest.approx(np.nanmean(with_scale.surfaces()[0, [0, 4]], axis=1), abs=1)
-    assert found[0] == pytest.approx(np.nanmean(scan.label_sets["Device"].surfaces()[0, 0]), abs=1)
+    assert predicted == pytest.approx(np.nanmean(with_scale.surfaces()[0, [0, 4]], axis=1), abs=1)
+    assert predicted[0] == pytest.approx(np.nanmean(scan.label_sets["Device"].surfaces()[0, 0]), abs=1)
     assert api.measure(bare).rnfl_map_um is None
 
 
@@ -87,11 +87,11 @@ def test_a_mirrored_scan_gets_mirrored_labels(data):
 
 def test_labels_do_not_rest_on_the_size_of_the_batch(data, monkeypatch):
     pixels = api.load(data / "cube_spectralis").scans[0].pixels[::3, :, :256]
-    found = []
+    predicted = []
     for batch in (100_000, 24_000_000):
         monkeypatch.setitem(devices._BATCH_PIXELS, "cpu", batch)
-        found.append(api.segment(complete(Exam([Scan.bare(pixels)]), Facts(3.87, 11.2, 90))).volume)
-    assert (found[0] == found[1]).mean() > 0.99999
+        predicted.append(api.segment(complete(Exam([Scan.bare(pixels)]), Facts(3.87, 11.2, 90))).volume)
+    assert (predicted[0] == predicted[1]).mean() > 0.99999
 
 
 def test_white_registration_wedges_change_little(data):
@@ -107,9 +107,11 @@ def test_white_registration_wedges_change_little(data):
 @pytest.mark.parametrize("look", ["spectralis", "cirrus", "rtvue", "topcon"])
 def test_a_very_thin_rnfl_and_its_gcc_keep_their_thickness(look):
     exam, truth = simulated("circle", look, make_eye(SEED, "glaucoma", severity=1, defect="diffuse"))
-    found, scan = api.segment(exam), exam.scans[0]
+    predicted, scan = api.segment(exam), exam.scans[0]
     for tissue in (Tissue.RNFL, Tissue.GCC):
-        assert np.nanmean(thickness(scan, found, tissue) - thickness(scan, truth, tissue)) == pytest.approx(0, abs=4)
+        assert np.nanmean(thickness(scan, predicted, tissue) - thickness(scan, truth, tissue)) == pytest.approx(
+            0, abs=4
+        )
 
 
 @pytest.mark.parametrize("kind", ["blank", "noise", "upside down", "fundus"])
@@ -121,28 +123,28 @@ def test_what_is_not_a_readable_scan_gets_no_number(data, kind):
         "upside down": grey[::-1],
         "fundus": api.load(data / "vol/circle.vol").localizer[:496],
     }[kind]
-    found = api.measure(complete(Exam([Scan.bare(pixels[None])]), Facts(3.87, 14.7, pattern="circle")))
-    assert not found.gradable and found.rnfl_global_um is None and np.isnan(found.rnfl_map_um).mean() > 0.8
+    predicted = api.measure(complete(Exam([Scan.bare(pixels[None])]), Facts(3.87, 14.7, pattern="circle")))
+    assert not predicted.gradable and predicted.rnfl_global_um is None and np.isnan(predicted.rnfl_map_um).mean() > 0.8
 
 
 def test_a_fold_is_ungradable_and_the_rest_is_not():
     exam, truth = simulated("radial", eye=make_eye(SEED, axial_length_mm=29), flaws=Flaws(fold_um=350), size=(4, 768))
-    found = api.segment(exam)
+    predicted = api.segment(exam)
     assert 0.05 < (~truth.gradable).mean() < 0.9
-    assert found.gradable[~truth.gradable].mean() < 0.15 and found.gradable[truth.gradable].mean() > 0.85
+    assert predicted.gradable[~truth.gradable].mean() < 0.15 and predicted.gradable[truth.gradable].mean() > 0.85
 
 
 def test_a_disc_cube_gives_its_true_quadrants():
     exam, truth = simulated("disc", "cirrus", size=(100, 200))
-    found = api.measure(exam)
+    predicted = api.measure(exam)
     exam.scans[0].label_sets[TRUTH] = truth
-    assert found.rnfl_quadrants_um == pytest.approx(api.measure(exam, TRUTH).rnfl_quadrants_um, abs=4)
+    assert predicted.rnfl_quadrants_um == pytest.approx(api.measure(exam, TRUTH).rnfl_quadrants_um, abs=4)
 
 
 def test_onh_net_segments_cubes_and_declines_other_scans():
     exam, truth = simulated("disc", "spectralis", size=(49, 128))
-    found = api.segment(exam, "onh-net")
-    assert "ONH-Net" in found.author and overlap(found.volume, truth.volume)[0].mean() > 0.8
+    predicted = api.segment(exam, "onh-net")
+    assert "ONH-Net" in predicted.author and overlap(predicted.volume, truth.volume)[0].mean() > 0.8
     with pytest.raises(UserError, match="needs a cube"):
         api.segment(simulated("circle")[0], "onh-net")
 
@@ -220,14 +222,18 @@ def test_a_partial_label_accepts_any_of_its_tissues():
 
 
 def test_dice_counts_a_thin_layer_as_a_thick_one_and_ignores_what_is_unsure():
-    def loss(true_rows, found_rows, unsure=slice(0)):
-        truth, found = (torch.tensor([0, 1, 7]).repeat_interleave(torch.tensor(r)) for r in (true_rows, found_rows))
+    def loss(true_rows, predicted_rows, unsure=slice(0)):
+        truth, predicted = (
+            torch.tensor([0, 1, 7]).repeat_interleave(torch.tensor(r)) for r in (true_rows, predicted_rows)
+        )
         allowed = (1 << truth).byte()[None, :, None].repeat(1, 1, 20)
         allowed[:, unsure] = bits(Tissue.RNFL, Tissue.NOISE)
-        return dice_loss(30.0 * torch.nn.functional.one_hot(found, 8).T[None, :, :, None].expand(1, 8, -1, 20), allowed)
+        return dice_loss(
+            30.0 * torch.nn.functional.one_hot(predicted, 8).T[None, :, :, None].expand(1, 8, -1, 20), allowed
+        )
 
     assert loss((10, 4, 86), (10, 4, 86)) == pytest.approx(0, abs=1e-4)
-    for thick in (4, 40):  # Half of one of five layers is found.
+    for thick in (4, 40):  # Half of one of five layers is predicted.
         assert loss((10, thick, 90 - thick), (10, thick // 2, 90 - thick // 2)) == pytest.approx(1 / 15, rel=0.05)
     assert loss((10, 4, 86), (10, 9, 81), unsure=slice(14, 20)) == pytest.approx(0, abs=1e-4)
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from oct_studio import api, cli
-from oct_studio.core.errors import Cancelled
+from oct_studio.core.errors import Cancelled, UserError
 from oct_studio.core.exam import Exam, Scan
 from oct_studio.core.progress import quiet
 from oct_studio.learn.cards import read_card
@@ -60,3 +60,10 @@ def test_adapting_the_enhancer_improves_it_on_an_unfamiliar_look(tmp_path):
     after, before = map(float, read_card(tmp_path / "mine").figures[0]["value"].split(", from "))
     assert after > before
     assert api.enhance(api.load(tmp_path / "odd.h5"), tmp_path / "mine").shape == pixels.shape
+
+
+def test_a_run_that_diverges_stops_and_saves_nothing(tmp_path):
+    network = torch.nn.Linear(1, 1)
+    with pytest.raises(UserError, match="diverged"):
+        fit(network, lambda step, done: network.weight.sum() * torch.nan, 1, quiet, tmp_path / "checkpoint")
+    assert not list(tmp_path.iterdir())

@@ -208,7 +208,7 @@ def test_retraining_cancels_resumes_and_is_adopted(app, tmp_path):
     page.minutes.setValue(0.06)
     with app.qtbot.waitSignal(app.window.jobs.ended, timeout=120_000):
         app.click(page.train_button)
-        app.wait(lambda: page.status.text().startswith("Step"))
+        app.wait(lambda: page.status.text().startswith("Learning"))
         app.click(page.cancel_button)
     assert page.train_button.text() == "Resume" and page.models.list.count() == 2
     with app.qtbot.waitSignal(app.window.jobs.ended, timeout=120_000):

@@ -1,6 +1,7 @@
 """The training loop: Muon and AdamW with a warm-up and a linear decay, and checkpoints to resume from."""
 
 import atexit
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -124,6 +125,8 @@ def fit(
         smoothed = loss.detach() if smoothed is None else smoothed.lerp(loss.detach(), max(0.02, 1 / step))
         if seconds >= logged_at:  # Reading the loss waits for the GPU, so not at every step.
             logged_at, shown = seconds + _LOG_EVERY_S, smoothed.item()
+            if not math.isfinite(shown):
+                raise UserError("Training diverged: its error is no longer a number. No model was written.")
             if checkpoint:
                 _log(checkpoint.with_name(LOSSES), f"{step},{shown:.5f}\n")
         if checkpoint and (seconds > saved_at + _CHECKPOINT_EVERY_S or done == 1):

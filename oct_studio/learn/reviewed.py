@@ -19,7 +19,7 @@ _ONE_IN, _FEWEST_PATIENTS = 5, 3
 
 
 @dataclass(frozen=True)
-class Case:
+class ReviewedBscan:
     """One B-scan, as a scan of its own, and its labels. `patient` is empty where the exam has no code."""
 
     scan: Scan
@@ -29,7 +29,7 @@ class Case:
 
 
 def is_held_out(patient: str) -> bool:
-    """One patient in five. It rests on the code alone, so it never changes as cases are added.
+    """One patient in five. It depends on the code alone, so it never changes as cases are added.
 
     The digits are summed, not hashed, so that patients who are numbered in a row are dealt out evenly.
     """
@@ -44,16 +44,18 @@ def reviewed_sets(scan: Scan) -> dict[int, LabelSet]:
     return dict(sorted({b: labels for labels in sets for b in np.flatnonzero(labels.reviewed).tolist()}.items()))
 
 
-def cases(exams: Sequence[Exam], progress: Progress = quiet) -> list[Case]:
+def cases(exams: Sequence[Exam], progress: Progress = quiet) -> list[ReviewedBscan]:
     """A B-scan that comes twice, as in a scan and the exam file made from it, counts once."""
-    by_pixels: dict[bytes, Case] = {}
+    by_pixels: dict[bytes, ReviewedBscan] = {}
     for number, exam in enumerate(exams):
         progress(0, f"Reading exam {number + 1} of {len(exams)}")
         for scan in exam.scans:
             for bscan, labels in reviewed_sets(scan).items():
                 only = np.s_[bscan : bscan + 1]
                 alone = Scan(scan.grey(only).copy(), replace(scan.geometry, paths=scan.geometry.paths[only]))
-                case = Case(alone, labels.part(only), patient_key(exam.details.patient), exam.details.simulated)
+                case = ReviewedBscan(
+                    alone, labels.part(only), patient_key(exam.details.patient), exam.details.simulated
+                )
                 by_pixels.setdefault(hashlib.sha256(alone.pixels.data).digest(), case)
         if len(by_pixels) > MAX_BSCANS:
             raise UserError(f"There are more than {MAX_BSCANS:,} reviewed B-scans, which is the limit.")

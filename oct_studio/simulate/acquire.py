@@ -1,4 +1,4 @@
-"""Taking a scan of a simulated eye along any paths, with the flaws of a real sitting and with true labels."""
+"""Taking a scan of a simulated eye along any paths, with artifacts of acquisition and with true labels."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ from oct_studio.simulate.eye import SimulatedEye
 from oct_studio.simulate.looks import Look
 from oct_studio.simulate.noise import bell, smooth_noise, smoothstep
 from oct_studio.simulate.retina import Retina
-from oct_studio.simulate.section import Band, Section, cut_section
+from oct_studio.simulate.section import Band, RetinaSection, cut_section
 
 #: The name of the label set that holds a simulated scan's true labels.
 TRUTH = "Truth"
@@ -28,7 +28,7 @@ _BLINK_DB = 45.0
 
 @dataclass(frozen=True)
 class Pose:
-    """How the eye sits: turned about its disc (anticlockwise on screen), then shifted on the fundus."""
+    """The eye's pose in the device: rotated about its disc (anticlockwise on screen), then shifted on the fundus."""
 
     shift_mm: Point = (0.0, 0.0)
     rotation_deg: float = 0.0
@@ -47,7 +47,7 @@ class Pose:
 
 @dataclass(frozen=True)
 class Flaws:
-    """What goes wrong in one sitting. The default is a flawless one."""
+    """The artifacts of one acquisition. By default there are none."""
 
     weak_db: float = 0.0
     floaters: int = 0
@@ -114,7 +114,7 @@ def acquire(
 
 
 def _place_in_depth(
-    section: Section, seen_mm: np.ndarray, look: Look, flaws: Flaws, rng: np.random.Generator, as_one: bool
+    section: RetinaSection, seen_mm: np.ndarray, look: Look, flaws: Flaws, rng: np.random.Generator, as_one: bool
 ) -> np.ndarray:
     """What to add to the eye's depths to get the picture's, `(bscan, ascan)`, as an operator frames it."""
     order = np.arange(len(seen_mm), dtype=np.float32)
@@ -129,7 +129,7 @@ def _place_in_depth(
 
 
 def _signal_loss_db(seen_mm: np.ndarray, flaws: Flaws, rng: np.random.Generator) -> np.ndarray:
-    """`(bscan, ascan)`: what the media, floaters and lids take."""
+    """`(bscan, ascan)`: the signal in dB that is lost to the media, floaters and lids."""
     bscans, ascans, _ = seen_mm.shape
     loss = flaws.weak_db + 0.6 * smooth_noise(int(rng.integers(2**32)), seen_mm[..., 0], seen_mm[..., 1], 0.8)
     for _ in range(flaws.floaters):
@@ -142,7 +142,7 @@ def _signal_loss_db(seen_mm: np.ndarray, flaws: Flaws, rng: np.random.Generator)
     return loss
 
 
-def _tissue_tops_um(section: Section, lighting: optics.Lighting) -> np.ndarray:
+def _tissue_tops_um(section: RetinaSection, lighting: optics.Lighting) -> np.ndarray:
     """The seven surfaces `(bscan, 7, ascan)`."""
     tops = section.tops_um[..., _TISSUE_TOPS]
     prelamina, lamina = optics.visible_floors_um(section, lighting)

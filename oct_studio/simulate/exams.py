@@ -68,7 +68,7 @@ class Sitting:
 
 
 def cohort_eye(health: Health, seed: int, index: int) -> SimulatedEye:
-    """The eye behind the exams that `simulate_exams` gives for `index`, counted from 0."""
+    """The eye in the exams that `simulate_exams` gives for `index`, counted from 0."""
     rng = np.random.default_rng([seed, index, health == "glaucoma"])
     eye = make_eye(int(rng.integers(2**40)), health)
     diseases = [name for name, odds in _DISEASE_ODDS.items() if rng.random() < odds * (eye.age / 60) ** 3]

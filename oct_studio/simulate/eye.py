@@ -147,9 +147,21 @@ def make_eye(
     hemisphere: Hemisphere | None = None,
     diseases: tuple[Disease, ...] = (),
 ) -> SimulatedEye:
-    """Draw an eye. What is not given comes from the seed, and giving one thing leaves the other draws alone.
+    """Draw a random eye.
 
-    So the glaucoma eye of a seed is its healthy eye, damaged. `hemisphere` is that of the retina.
+    What is not given comes from the seed, and giving one thing leaves the other draws alone. So the glaucoma eye of
+    a seed is that seed's healthy eye, damaged.
+
+    Args:
+        seed: Zero or more.
+        health: `healthy` or `glaucoma`.
+        side: `OD` or `OS`.
+        age: In years.
+        axial_length_mm: From 19 to 34.
+        severity: Of glaucoma, from 0 (earliest) to 1 (at the floor).
+        defect: `wedge`, `arcuate`, `macular` or `diffuse`.
+        hemisphere: The half of the retina that has the defect.
+        diseases: Any of `cysts`, `drusen`, `membrane` and `schisis`.
     """
     if seed < 0:
         raise UserError("The seed must not be negative.")

@@ -39,7 +39,16 @@ def true_deviation_db(eye: SimulatedEye, pattern: FieldPattern = "24-2") -> np.n
 
 
 def field_of(eye: SimulatedEye, pattern: FieldPattern = "24-2", *, seed: int = 0) -> VisualField:
-    """One test, in whole dB. `seed` draws the sitting. The blind spot's deviations are NaN."""
+    """One visual field test of an eye.
+
+    Args:
+        eye: From `make_eye` or `follow`.
+        pattern: `24-2` or `10-2`.
+        seed: Draws the test-retest noise.
+
+    Returns:
+        Thresholds in whole dB and total deviations, in right-eye order. The blind spot's deviations are NaN.
+    """
     loss = true_deviation_db(eye, pattern)
     normal, spread = normal_db(pattern, eye.age), normals(pattern).spread_db
     own, rng = eye.rng("field " + pattern), eye.rng("test " + pattern, seed)

@@ -65,7 +65,21 @@ def map_eye(
     pose: Pose | None = None,
     shape: tuple[int, int] | None = None,
 ) -> SimulatedMap:
-    """One visit's map, superior up, with NaN on the disc and 0 where there is no data."""
+    """One visit's thickness map, as a device's software would give it.
+
+    Args:
+        eye: From `make_eye` or `follow`.
+        pattern: `disc`, `macula` or `wide`.
+        layer: `rnfl` or `gcc`.
+        seed: Draws the noise and the places of the failures.
+        noise: The sizes of the measurement errors.
+        failures: Segmentation failures to add, from `FAILURES`.
+        pose: The eye's rotation and shift.
+        shape: (rows, columns), in place of the pattern's own.
+
+    Returns:
+        The measured and the true map in µm, superior up, with NaN on the disc and 0 where there is no data.
+    """
     check_choice("pattern of a map", pattern, _SHAPES)
     area, pose, shape = Area.of(eye, pattern), pose or Pose(), shape or _SHAPES[pattern]
     seen_mm = area.points(*shape)
@@ -79,7 +93,7 @@ def map_eye(
     values = clean.copy()
     rng = eye.rng("failures", seed)  # The layers of one visit fail in the same places.
     for failure in failures:
-        _spoil(values, failure, x, y, rng)
+        _add_failure(values, failure, x, y, rng)
     failed = (values != clean) & ~disc
     values[disc] = np.nan
     disc_centre, fovea = area.to_pixels(pose.from_eye(np.array([(0, 0), eye.fovea_mm])), *shape)
@@ -100,7 +114,7 @@ def _field(rng: np.random.Generator, x: np.ndarray, y: np.ndarray, sigma_mm: flo
 def _with_noise(
     true_um: np.ndarray, x: np.ndarray, y: np.ndarray, noise: MapNoise, rng: np.random.Generator
 ) -> np.ndarray:
-    """Thick tissue is measured less exactly than thin."""
+    """Add measurement noise, which grows with the thickness."""
     uneven = noise.regional_um * _field(rng, x, y, noise.regional_mm)
     uneven += noise.local_um * _field(rng, x, y, noise.local_mm)
     uneven += noise.bscan_um * _field(rng, x / 20, y, 0.03)
@@ -108,7 +122,7 @@ def _with_noise(
     return true_um * gain + shared + uneven * (0.6 + true_um / 200)
 
 
-def _spoil(values: np.ndarray, failure: Failure, x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
+def _add_failure(values: np.ndarray, failure: Failure, x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
     """Add one failure in place. `x` `(1, columns)` and `y` `(rows, 1)` are mm from the middle of the map."""
     check_choice("failure", failure, FAILURES)
     half_width, half_height = float(x.max()), float(y.max())

@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from oct_studio.simulate.looks import Look
 from oct_studio.simulate.noise import MAX_ROWS, smoothstep, solid_noise, speckle
-from oct_studio.simulate.section import Band, Section
+from oct_studio.simulate.section import Band, RetinaSection
 
 #: By band: the level at its top; its fall in dB per mm; the dB of its grain; the dB that its lumens lose.
 _BANDS = {
@@ -46,12 +46,12 @@ _LEVEL, _FALL, _GRAIN, _LUMENS = np.array([_BANDS[band] for band in Band], np.fl
 #: Fibres that dive into the nerve head reflect less, and the light fades on its way through them.
 _DIVING_DB = 3.0
 _DIVING_FALL = 13.0
-#: What a µm of blood takes from all that lies under it.
+#: The attenuation by each µm of blood, of all that lies under it.
 _SHADOW_DB_PER_UM = 0.065
 #: Tissue can be made out down to this level, and the lamina where its top is this bright.
 _FAINTEST_DB = 3.0
 _LAMINA_SHOWS_DB = 11.0
-#: Even in shadow, a reader carries the prelamina this far below the BMO plane.
+#: Even in shadow, a grader draws the prelamina this far below the BMO plane.
 _LEAST_PRELAMINA_UM = 150.0
 _DARKEST_DB = -12.0
 #: No light returns from further than this into the sclera.
@@ -73,7 +73,7 @@ class Lighting:
     lumens: np.ndarray
 
 
-def light(section: Section, look: Look, gain_db: np.ndarray, slope: np.ndarray) -> Lighting:
+def light(section: RetinaSection, look: Look, gain_db: np.ndarray, slope: np.ndarray) -> Lighting:
     """`gain_db` is the signal of each A-scan, and `slope` the tilt of the retina under it."""
     retina, eye = section.retina, section.retina.eye
     rng = eye.rng("reflectivity")
@@ -133,7 +133,7 @@ def light(section: Section, look: Look, gain_db: np.ndarray, slope: np.ndarray) 
     return Lighting(level, fall, lumens)
 
 
-def visible_floors_um(section: Section, lighting: Lighting) -> tuple[np.ndarray, np.ndarray]:
+def visible_floors_um(section: RetinaSection, lighting: Lighting) -> tuple[np.ndarray, np.ndarray]:
     """In the canal: where the prelamina ends and where the lamina does, as far as either can be seen."""
     tops = section.tops_um
 
@@ -149,12 +149,12 @@ def visible_floors_um(section: Section, lighting: Lighting) -> tuple[np.ndarray,
 
 
 def _along_bscan(values: np.ndarray) -> np.ndarray:
-    """A running mean over a sixtieth of each B-scan, as a reader's eye bridges narrow streaks."""
+    """A running mean over a sixtieth of each B-scan, since a grader bridges narrow streaks."""
     return ndimage.uniform_filter1d(values, 2 * (values.shape[-1] // 120) + 1, axis=-1, mode="nearest")
 
 
 def _blur(image: np.ndarray, variance_px: float) -> None:
-    """Down the first axis, in place, by as many three-point passes as the variance needs."""
+    """A Gaussian blur down the first axis, in place, by as many three-point passes as the variance needs."""
     passes = math.ceil(variance_px / 0.6)
     for _ in range(passes):
         flow = image[1:] - image[:-1]
@@ -164,7 +164,7 @@ def _blur(image: np.ndarray, variance_px: float) -> None:
 
 
 def reflect(
-    section: Section, lighting: Lighting, bscan: int, tops_px: np.ndarray, look: Look, lateral_um: float
+    section: RetinaSection, lighting: Lighting, bscan: int, tops_px: np.ndarray, look: Look, lateral_um: float
 ) -> np.ndarray:
     """One B-scan's mean intensity `(ascan, depth)` over the noise. `tops_px` is `(ascan, band)`.
 

@@ -86,9 +86,20 @@ def scan_eye(
     size: tuple[int, int] | None = None,
     speckle_seed: int = 0,
 ) -> Scan:
-    """A scan with its true labels. `size` is (B-scans, A-scans), in place of the device's own.
+    """Render an OCT scan of an eye.
 
-    `seed` draws the sitting. Two scans that differ only in `speckle_seed` differ only in speckle and noise.
+    Args:
+        eye: From `make_eye` or `follow`.
+        pattern: One of `PATTERNS`.
+        look: The device to imitate: a key of `LOOKS`, or a `Look`.
+        seed: Draws the framing and the places of the flaws.
+        flaws: Artifacts of acquisition. By default there are none.
+        pose: The eye's rotation and shift.
+        size: (B-scans, A-scans), in place of the device's own.
+        speckle_seed: Two scans that differ only in this differ only in speckle and noise.
+
+    Returns:
+        uint8 pixels `(bscan, depth, ascan)` with their geometry, and the true labels as the label set `TRUTH`.
     """
     look = look_named(look)
     frame, side = _frame(eye, pattern, look)

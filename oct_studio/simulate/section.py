@@ -45,7 +45,7 @@ _MEMBRANE_UM = 8.0
 
 
 @dataclass(frozen=True, eq=False)
-class Section:
+class RetinaSection:
     """`tops_um` is `(..., band)`, downwards and in order. The rest is `(...)`, like the retina's points."""
 
     retina: Retina
@@ -70,24 +70,24 @@ def bruch_depth_um(retina: Retina) -> np.ndarray:
 def _lesions(retina: Retina) -> dict[str, np.ndarray]:
     """How much of each disease there is at each point: drusen in µm, the others from 0 to 1."""
     eye = retina.eye
-    found = dict.fromkeys(("cysts", "drusen", "membrane", "schisis"), np.zeros_like(retina.along))
+    amounts = dict.fromkeys(("cysts", "drusen", "membrane", "schisis"), np.zeros_like(retina.along))
     size, strength = eye.rng("lesions").uniform((0.7, 0.4), (1.6, 1)).tolist()
     for disease in eye.diseases:
         if disease == "drusen":
             mounds = smoothstep((retina.pattern(disease, 0.09) - 0.6) / 2.2)
-            found[disease] = 130 * strength * mounds * bell(retina.from_fovea_mm / (1.8 * size))
+            amounts[disease] = 130 * strength * mounds * bell(retina.from_fovea_mm / (1.8 * size))
         elif disease == "cysts":
             swelling = bell(retina.from_fovea_mm / (0.8 * size)) * (1 + 0.25 * retina.pattern(disease, 0.35))
-            found[disease] = strength * swelling.clip(0, 1)
+            amounts[disease] = strength * swelling.clip(0, 1)
         elif disease == "membrane":
             reach = 2.2 * size + 0.7 * retina.pattern(disease, 0.5)
-            found[disease] = smoothstep(reach - retina.from_fovea_mm)
+            amounts[disease] = smoothstep(reach - retina.from_fovea_mm)
         else:
-            found[disease] = strength * smoothstep(retina.pattern(disease, 0.7) - 0.1) * retina.outside_pit
-    return found
+            amounts[disease] = strength * smoothstep(retina.pattern(disease, 0.7) - 0.1) * retina.outside_pit
+    return amounts
 
 
-def cut_section(retina: Retina) -> Section:
+def cut_section(retina: Retina) -> RetinaSection:
     eye, disc, past = retina.eye, retina.eye.disc, retina.past_bmo_mm
     lesions = _lesions(retina)
     thick = np.zeros((len(Band), *past.shape), np.float32)
@@ -147,7 +147,7 @@ def cut_section(retina: Retina) -> Section:
     tops = np.cumsum(thick, axis=0) - thick
     tops += ilm - tops[Band.MEMBRANE]
     cysts = np.maximum(lesions["cysts"], lesions["schisis"])
-    return Section(retina, np.moveaxis(tops, 0, -1), bruch, chord, 1 - pigmented, cysts, canal)
+    return RetinaSection(retina, np.moveaxis(tops, 0, -1), bruch, chord, 1 - pigmented, cysts, canal)
 
 
 def _nerve_head(

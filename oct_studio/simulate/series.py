@@ -1,4 +1,4 @@
-"""Follow-up: one eye at several visits, and how it sat at each."""
+"""Follow-up: one eye at several visits, and its pose at each."""
 
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
@@ -48,11 +48,23 @@ def follow(
     hemisphere: Hemisphere | None = None,
     misalignment: float = 1.0,
 ) -> list[Visit]:
-    """Evenly spaced visits. A `stable` eye's tissues do not change; the others age, and two also progress.
+    """An eye at evenly spaced visits.
 
-    Rates are on the 3.46 mm circle: ageing in the mean of healthy tissue, `diffuse` loss in the mean, and
-    `local` loss at the defect's centre. Those not given are drawn. Loss stops at the floor, so unless told
-    where, a local defect tends to strike the hemisphere that has more left to lose.
+    Rates are on the 3.46 mm circle, and those not given are drawn. Loss stops at the floor.
+
+    Args:
+        eye: As it is at the first visit.
+        course: `stable` tissues do not change. `ageing` ones age, and `local` and `diffuse` ones also progress.
+        visits: How many.
+        years: From the first to the last.
+        loss_um_per_year: In the mean for `diffuse` loss, and at the defect's centre for `local` loss.
+        ageing_um_per_year: In the mean of healthy tissue.
+        defect: The shape of `local` loss.
+        hemisphere: Where it strikes. By default it tends to the half that has more left to lose.
+        misalignment: Scales each visit's random rotation and shift.
+
+    Returns:
+        Each visit's true eye and pose, to pass to `scan_eye`, `map_eye` or `field_of`.
     """
     check_choice("course", course, COURSES)
     check_range("number of visits", visits, 2, 100)

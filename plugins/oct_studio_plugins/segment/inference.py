@@ -11,7 +11,7 @@ from oct_studio.learn.device import device_of, in_batches, inferring
 from oct_studio_plugins.segment.network import LayerNet
 from oct_studio_plugins.segment.opening import place_openings
 from oct_studio_plugins.segment.postprocess import smooth, store
-from oct_studio_plugins.segment.tracing import BRUCH, CONFIDENCE, ILM, READABLE, RPE_TOP, Grid, trace
+from oct_studio_plugins.segment.tracing import BRUCH, CONFIDENCE, ILM, READABLE, RPE_TOP, NetworkGrid, trace
 
 #: Up to this many B-scans are seen both ways round, which is a little steadier and takes twice as long. Of more,
 #: every other one is mirrored, so that smoothing across them averages the two views.
@@ -26,14 +26,14 @@ def label_scan(network: LayerNet, scan: Scan, progress: Progress = quiet) -> Lab
     mirrored = np.full(bscans, _is_mirrored(scan))
     mirrored[1::2] ^= not both_ways
     axial_um = scan.geometry.axial_um or guess_axial_um(network, scan)
-    groups: dict[Grid, list[int]] = {}
+    groups: dict[NetworkGrid, list[int]] = {}
     for bscan in range(bscans):
         groups.setdefault(_grid(network, scan, bscan, axial_um), []).append(bscan)
     labels = LabelSet.of(np.empty(scan.shape, np.uint8), Source.MODEL)
     done = 0
     for grid, members in groups.items():
 
-        def run(batch: Sequence[int], grid: Grid = grid) -> np.ndarray:
+        def run(batch: Sequence[int], grid: NetworkGrid = grid) -> np.ndarray:
             together = batch[-1] - batch[0] == len(batch) - 1
             greys = scan.grey(np.s_[batch[0] : batch[-1] + 1]) if together else np.stack([*map(scan.grey, batch)])
             return trace(network, greys, grid, mirrored[list(batch)], both_ways)
@@ -51,7 +51,7 @@ def label_scan(network: LayerNet, scan: Scan, progress: Progress = quiet) -> Lab
 
 
 def _is_mirrored(scan: Scan) -> bool:
-    """Whether the network sees a scan mirrored. It then sees the same as it would of the scan's mirror image."""
+    """A canonical orientation from the pixels, so that a scan and its mirror image get mirrored labels."""
     profile = scan.grey(np.s_[:: max(1, scan.shape[0] // 5)]).sum(axis=(0, 1), dtype=np.int64).tolist()
     return bool(profile < profile[::-1])
 
@@ -88,6 +88,8 @@ def width_um(scan: Scan, bscan: int) -> float:
     return _TYPICAL_CIRCLE_UM if bscan in scan.geometry.circles else _TYPICAL_WIDTH_UM
 
 
-def _grid(network: LayerNet, scan: Scan, bscan: int, axial_um: float) -> Grid:
+def _grid(network: LayerNet, scan: Scan, bscan: int, axial_um: float) -> NetworkGrid:
     _, depth, ascans = scan.shape
-    return Grid.of(network.design, depth * axial_um, width_um(scan, bscan), ascans, bscan in scan.geometry.circles)
+    return NetworkGrid.of(
+        network.design, depth * axial_um, width_um(scan, bscan), ascans, bscan in scan.geometry.circles
+    )

@@ -8,7 +8,7 @@ import torch
 from oct_studio.core.errors import UserError
 from oct_studio.core.tissues import SURFACES, top_of
 from oct_studio.learn.device import device_of
-from oct_studio_plugins.segment.band import BLOCK, cut_band, find_band
+from oct_studio_plugins.segment.band import BLOCK, Curve, cut_band, find_band
 from oct_studio_plugins.segment.decode import ordered_surfaces
 from oct_studio_plugins.segment.network import Design, LayerNet
 from oct_studio_plugins.segment.preprocess import normalise, resample, without_padding
@@ -25,7 +25,7 @@ _ABOUT_FLOOR = range(-12, 13, 3)
 
 
 @dataclass(frozen=True)
-class Grid:
+class NetworkGrid:
     """The size at which the network sees a B-scan. A `closed` one is a circle."""
 
     rows: int
@@ -33,7 +33,7 @@ class Grid:
     closed: bool
 
     @classmethod
-    def of(cls, design: Design, depth_um: float, width_um: float, ascans: int, closed: bool) -> "Grid":
+    def of(cls, design: Design, depth_um: float, width_um: float, ascans: int, closed: bool) -> "NetworkGrid":
         rows, columns = round(depth_um / design.axial_um), round(width_um / design.lateral_um)
         if rows * columns > _MAX_GRID_PIXELS:
             size = f"{width_um / 1000:.0f} x {depth_um / 1000:.0f} mm"
@@ -43,7 +43,7 @@ class Grid:
         return cls(max(rows, BLOCK), max(columns, BLOCK), closed)
 
 
-def trace(network: LayerNet, greys: np.ndarray, grid: Grid, mirrored: np.ndarray, both_ways: bool) -> np.ndarray:
+def trace(network: LayerNet, greys: np.ndarray, grid: NetworkGrid, mirrored: np.ndarray, both_ways: bool) -> np.ndarray:
     """Trace B-scans.
 
     Args:
@@ -60,7 +60,7 @@ def trace(network: LayerNet, greys: np.ndarray, grid: Grid, mirrored: np.ndarray
     with torch.inference_mode():
         pixels = without_padding(np.where(mirrored[:, None, None], greys[..., ::-1], greys), device)
         images = normalise(resample(pixels, grid.rows, grid.columns))
-        curve = "circle" if grid.closed else "line"
+        curve: Curve = "circle" if grid.closed else "line"
         first, heights = find_band(images, design.axial_um, design.stride, curve, design.knows_picture_edges)
         starts = torch.from_numpy(first).to(device)
         traces = images.new_empty(len(greys), FLOOR_SIGNAL + 1, grid.columns)
@@ -83,7 +83,7 @@ def _floor_signal(images: torch.Tensor, floor: torch.Tensor) -> torch.Tensor:
 
 
 def _read(
-    network: LayerNet, images: torch.Tensor, starts: torch.Tensor, height: int, grid: Grid, both_ways: bool
+    network: LayerNet, images: torch.Tensor, starts: torch.Tensor, height: int, grid: NetworkGrid, both_ways: bool
 ) -> torch.Tensor:
     """Surfaces in the grid's rows, the confidence, the doubt and the two flags."""
     design, stride = network.design, network.design.stride

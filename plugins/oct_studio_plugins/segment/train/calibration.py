@@ -9,7 +9,7 @@ from torch.nn import functional
 from oct_studio.core.tissues import Tissue
 from oct_studio.learn.device import device_of, inferring
 from oct_studio_plugins.segment.network import TISSUES, LayerNet
-from oct_studio_plugins.segment.train.examples import Example, bits
+from oct_studio_plugins.segment.train.examples import LabelledBscan, bits
 from oct_studio_plugins.segment.train.losses import members_of
 
 _SCALES = np.geomspace(1, 0.3, 30).tolist()
@@ -37,7 +37,7 @@ def scale_temperature(network: LayerNet, batch_at: Callable[[int], list[torch.Te
             weights.mul_(_SCALES[np.abs(sure - right).argmin()])
 
 
-def correct_rnfl_bias(network: LayerNet, examples: list[Example]) -> None:
+def correct_rnfl_bias(network: LayerNet, examples: list[LabelledBscan]) -> None:
     """Shift the RNFL's logit so that it has its labelled area in these examples, without augmentation.
 
     Augmentation and the loss's weights bias the RNFL's floor a little.

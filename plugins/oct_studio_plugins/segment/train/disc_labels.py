@@ -1,4 +1,4 @@
-"""What the rough masks of `peripapillary`, and the points in `disc_marks.json`, say of each pixel."""
+"""Partial labels at the disc, from the rough masks of `peripapillary` and the points in `disc_marks.json`."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from oct_studio.core.surfaces import trace, with_surroundings
 from oct_studio.core.tissues import Tissue
-from oct_studio_plugins.segment.train.examples import ANY, Example, allowed_tissues, bits, example
+from oct_studio_plugins.segment.train.examples import ANY, LabelledBscan, allowed_tissues, bits, example
 
 PERIPAPILLARY_UM = (2.6, 10.0)
 
@@ -26,7 +26,9 @@ _MARGIN_UM, _LAMINA_PAST_TRACE_UM, _LAMINA_PAST_CUP_UM = 250, 450, 850
 _INNER_LAYERS = bits(Tissue.RNFL, Tissue.GCC, Tissue.RETINA)
 
 
-def around_disc(grey: np.ndarray, labels: np.ndarray, disc: np.ndarray, lamina: list | None, ends: list) -> Example:
+def around_disc(
+    grey: np.ndarray, labels: np.ndarray, disc: np.ndarray, lamina: list | None, ends: list
+) -> LabelledBscan:
     """The masks leave out the vitreous and the sclera, and say little of the disc's sides and floor."""
     depth, ascans = labels.shape
     axial_um, lateral_um = PERIPAPILLARY_UM
@@ -135,7 +137,7 @@ def taper_layers(
     def tissues(power: float) -> np.ndarray:
         scale = room * (1 - along**power)
         floors = (base - scale * (rpe_top - floor)[anchor] for floor in (rnfl_floor, ipl_floor))
-        return Tissue.RNFL + sum(1 * (rows > floor) for floor in floors)
+        return np.asarray(Tissue.RNFL + sum(1 * (rows > floor) for floor in floors))
 
     early, late = tissues(2.8), tissues(5)
     drawn = np.where(labels[:, span] > 0, labels[:, span], early)

@@ -17,7 +17,7 @@ ANY = 0xFF
 
 
 @dataclass(frozen=True)
-class Example:
+class LabelledBscan:
     """`allowed` has bit `t - 1` set where a pixel may be tissue `t`. `flags`, `(2, ascan)`, say with 1, 0 or
     NaN whether an A-scan is readable, and whether it crosses Bruch's membrane.
 
@@ -37,7 +37,7 @@ class Pool:
     """Examples of one source, and how often it is drawn from, relative to the other pools."""
 
     weight: float
-    examples: list[Example]
+    examples: list[LabelledBscan]
 
 
 def bits(*tissues: int) -> int:
@@ -57,7 +57,7 @@ def example(
     axial_um: float,
     lateral_um: float,
     membrane: np.ndarray | None = None,
-) -> Example:
+) -> LabelledBscan:
     """Unreadable A-scans teach no tissue. Finely sampled B-scans are averaged down, as they are in use."""
     depth, ascans = grey.shape
     if membrane is None:
@@ -75,10 +75,12 @@ def example(
     if len(layered):
         middles = np.arange(rows) @ retina[:, layered] / retina[:, layered].sum(axis=0)
         centre = np.interp(np.arange(columns), layered, middles)
-    return Example(image, allowed, flags[:, picked], centre, axial_um * depth / rows, lateral_um * ascans / columns)
+    return LabelledBscan(
+        image, allowed, flags[:, picked], centre, axial_um * depth / rows, lateral_um * ascans / columns
+    )
 
 
-def labelled(grey: np.ndarray, labels: LabelSet, bscan: int, axial_um: float, lateral_um: float) -> Example:
+def labelled(grey: np.ndarray, labels: LabelSet, bscan: int, axial_um: float, lateral_um: float) -> LabelledBscan:
     """From one B-scan of a label set. An A-scan without any label says nothing of whether it is readable."""
     volume, ascans, (left, right) = labels.volume[bscan], np.arange(grey.shape[1]) + 0.5, labels.bmo[bscan, :, 0]
     membrane = None if np.isnan(left + right) else 1.0 * ((ascans < left) | (ascans > right))
@@ -86,7 +88,7 @@ def labelled(grey: np.ndarray, labels: LabelSet, bscan: int, axial_um: float, la
     return example(grey, allowed_tissues(volume), readable, axial_um, lateral_um, membrane)
 
 
-def simulated(scans: Iterable[Scan]) -> list[Example]:
+def simulated(scans: Iterable[Scan]) -> list[LabelledBscan]:
     examples = []
     for scan in scans:
         _, axial_um, lateral_um = scan.geometry.spacing_um

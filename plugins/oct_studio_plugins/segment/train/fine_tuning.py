@@ -1,4 +1,4 @@
-"""Fine-tune a network on a few reviewed B-scans, and keep what they say nothing of as it was."""
+"""Fine-tune a network on a few reviewed B-scans, with distillation from the old network elsewhere."""
 
 import copy
 from pathlib import Path
@@ -12,7 +12,7 @@ from oct_studio.learn.loop import fit
 from oct_studio_plugins.segment.network import LayerNet
 from oct_studio_plugins.segment.train.calibration import scale_temperature
 from oct_studio_plugins.segment.train.crops import Cropper
-from oct_studio_plugins.segment.train.examples import ANY, Example, Pool
+from oct_studio_plugins.segment.train.examples import ANY, LabelledBscan, Pool
 from oct_studio_plugins.segment.train.losses import members_of, pixel_weights, whole_loss
 
 _OWN, _REHEARSED = 5, 1
@@ -22,8 +22,8 @@ _UNLABELLED_WEIGHT = 0.7
 
 def fine_tune(
     start: LayerNet,
-    own: list[Example],
-    rehearsed: list[Example],
+    own: list[LabelledBscan],
+    rehearsed: list[LabelledBscan],
     steps: int,
     minutes: float | None,
     progress: Progress,

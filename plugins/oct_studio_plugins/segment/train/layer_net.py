@@ -29,15 +29,16 @@ def train_network(
     checkpoint: Path | None = None,
     minutes: float | None = None,
     start: LayerNet | None = None,
+    seed: int = 0,
 ) -> LayerNet:
     """A new network, or `start` trained on. `pools_at(network, fraction done)` may add pools as it goes."""
-    torch.manual_seed(0)
+    torch.manual_seed(seed)
     network = (start or LayerNet(Design())).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     count, size = _GPU_BATCH if device.type == "cuda" else _BATCH
     batch = BatchSize(count)
     cropper: Cropper | None = None
     # A further stage draws other crops than those before it.
-    first = zlib.crc32(start.tissue.weight.detach().cpu().numpy().tobytes()) // 2 if start else 0
+    first = zlib.crc32(start.tissue.weight.detach().cpu().numpy().tobytes()) // 2 if start else seed * 10**6
 
     def batch_at(step: int, done: float = 1) -> list[torch.Tensor]:
         nonlocal cropper

@@ -1,4 +1,4 @@
-"""How far the network's answer is from labels that may allow several tissues."""
+"""Losses for partial labels, in which a pixel may be any of several tissues."""
 
 from functools import cache
 
@@ -9,7 +9,7 @@ from oct_studio.core.tissues import Tissue
 from oct_studio_plugins.segment.network import TISSUES
 from oct_studio_plugins.segment.train.examples import ANY
 
-#: What the flags and the pixels count, beside Dice.
+#: The weights of the flags' and the pixels' cross-entropy, beside Dice.
 _FLAG_WEIGHT, _PIXEL_WEIGHT = 0.16, 0.4
 #: The channels from the RNFL to the choroid.
 _LAYERS = slice(Tissue.RNFL - 1, Tissue.CHOROID)

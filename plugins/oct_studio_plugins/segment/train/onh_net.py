@@ -11,7 +11,7 @@ from oct_studio.core.exam import Scan
 from oct_studio.core.labels import LabelSet
 from oct_studio.core.progress import Progress, quiet, share_of
 from oct_studio.core.tissues import Tissue
-from oct_studio.learn.device import device_of, mixed_precision
+from oct_studio.learn.device import device_of
 from oct_studio.learn.loop import BatchSize, fit
 from oct_studio.simulate import TRUTH, make_eye, scan_eye
 from oct_studio.simulate.looks import LookName
@@ -110,8 +110,7 @@ def train_stage(
         rng = np.random.default_rng([seed, step])
         patches = (_patch(cubes[i], side, rows, rng) for i in rng.integers(len(cubes), size=batch.count))
         images, labels = zip(*patches, strict=True)
-        with mixed_precision(device):
-            logits = network.train()(as_input(np.stack(images), device)).float()
+        logits = network.train()(as_input(np.stack(images), device))  # In bfloat16 on a CPU, this diverges.
         return jaccard_distance(logits, torch.from_numpy(np.stack(labels)).to(device))
 
     rates = (8e-3, 8e-3) if trained is network else (1e-3, 1e-3)

@@ -13,7 +13,7 @@ from oct_studio.core.tissues import SURFACES, Tissue, top_of
 from oct_studio.formats.scans import vol
 from oct_studio.learn.public_sets import pictures_in, read_grey
 from oct_studio_plugins.segment.train.disc_labels import PERIPAPILLARY_UM, around_disc
-from oct_studio_plugins.segment.train.examples import Example, allowed_tissues, bits, example
+from oct_studio_plugins.segment.train.examples import LabelledBscan, allowed_tissues, bits, example
 
 _MACULA_UM = (3.87, 11.2)
 _DISC = 255
@@ -53,7 +53,7 @@ def peripapillary_scans(folder: Path) -> Iterator[tuple[Scan, np.ndarray, np.nda
         yield _scan(read_grey(path), *PERIPAPILLARY_UM), _MASK_TISSUES[mask], mask == _DISC
 
 
-def peripapillary(folder: Path) -> list[Example]:
+def peripapillary(folder: Path) -> list[LabelledBscan]:
     marks = json.loads(Path(__file__).with_name("disc_marks.json").read_bytes())
     return [
         around_disc(scan.pixels[0], labels, disc, marks["lamina"].get(path.stem), marks["opening"].get(path.stem, []))
@@ -61,7 +61,7 @@ def peripapillary(folder: Path) -> list[Example]:
     ]
 
 
-def _from_lines(grey: np.ndarray, lines: np.ndarray, axial_um: float, lateral_um: float) -> Example:
+def _from_lines(grey: np.ndarray, lines: np.ndarray, axial_um: float, lateral_um: float) -> LabelledBscan:
     """From some of the surfaces, Bruch's membrane among them. The choroid's floor is left open."""
     allowed = allowed_tissues(fill_partial(lines, len(grey)))
     below_um = (np.arange(len(grey))[:, None] - lines[top_of(Tissue.CHOROID)]) * axial_um
@@ -87,11 +87,11 @@ def macula_scans(folder: Path) -> Iterator[tuple[Scan, np.ndarray]]:
         yield _scan(grey, *_MACULA_UM), lines
 
 
-def macula_layers(folder: Path) -> list[Example]:
+def macula_layers(folder: Path) -> list[LabelledBscan]:
     return [_from_lines(scan.pixels[0], lines, *_MACULA_UM) for scan, lines in macula_scans(folder)]
 
 
-def drusen_cube(folder: Path, lines_folder: Path) -> list[Example]:
+def drusen_cube(folder: Path, lines_folder: Path) -> list[LabelledBscan]:
     """The upper line runs inside the RPE, so the rows just above it may be RPE or retina."""
     examples = []
     for path in pictures_in(folder)[::2]:
@@ -110,7 +110,7 @@ def drusen_cube(folder: Path, lines_folder: Path) -> list[Example]:
     return examples
 
 
-def device_lines(folder: Path) -> list[Example]:
+def device_lines(folder: Path) -> list[LabelledBscan]:
     examples = []
     for number in range(1, 6):
         (scan,) = vol.read(folder / f"line_{number}.vol").scans

@@ -29,7 +29,7 @@ from oct_studio_plugins.segment.train import onh_net_recipe, public_data
 from oct_studio_plugins.segment.train.calibration import correct_rnfl_bias
 from oct_studio_plugins.segment.train.disc_labels import taper_layers
 from oct_studio_plugins.segment.train.evaluate import figures
-from oct_studio_plugins.segment.train.examples import Example, Pool, allowed_tissues, bits, example, simulated
+from oct_studio_plugins.segment.train.examples import LabelledBscan, Pool, allowed_tissues, bits, example, simulated
 from oct_studio_plugins.segment.train.layer_net import train_network
 from oct_studio_plugins.segment.train.retrain import retrain
 
@@ -47,18 +47,18 @@ _LIMITS = [
 ]
 
 
-def _any_eye(seed: int) -> list[Example]:
+def _any_eye(seed: int) -> list[LabelledBscan]:
     return simulated([training_scan(seed, bscans=2)])
 
 
-def _end_stage(seed: int) -> list[Example]:
+def _end_stage(seed: int) -> list[LabelledBscan]:
     rng = np.random.default_rng([seed, 2])
     eye = make_eye(seed, "glaucoma", severity=rng.uniform(0.7, 1))
     eye = replace(eye, floor_um=rng.uniform(14, 55))
     return simulated([scan_eye(eye, "circle", list(LOOKS)[seed % len(LOOKS)])])
 
 
-def self_labelled(network: LayerNet, scans: list[Scan]) -> list[Example]:
+def self_labelled(network: LayerNet, scans: list[Scan]) -> list[LabelledBscan]:
     """Pseudo-labels: the network's own labels of unlabelled scans, where it is confident of them."""
     examples = []
     for scan in scans:
@@ -86,7 +86,7 @@ def _sure(labels: LabelSet) -> np.ndarray:
     return ndimage.minimum_filter1d(layered & (labels.confidence[0] > _MIN_CONFIDENCE), 9)
 
 
-def labelled_pools(data: Path, peripapillary: list[Example], steps: int) -> list[Pool]:
+def labelled_pools(data: Path, peripapillary: list[LabelledBscan], steps: int) -> list[Pool]:
     eyes = range(min(1 + steps // _STEPS_PER_SIMULATED_EYE, _MOST_SIMULATED_EYES))
     return [
         Pool(0.42, peripapillary),

@@ -1,4 +1,4 @@
-"""Train on a user's reviewed B-scans, and set the new model against the old on patients that were held out."""
+"""Train on a user's reviewed B-scans, and compare the new model with the old on patients that were held out."""
 
 import hashlib
 from dataclasses import asdict, replace
@@ -18,7 +18,7 @@ from oct_studio.learn import reviewed
 from oct_studio.learn.cards import LOSSES, Card, own_data
 from oct_studio.learn.device import choose_device, is_main_process
 from oct_studio.learn.public_sets import credits
-from oct_studio.learn.reviewed import Case
+from oct_studio.learn.reviewed import ReviewedBscan
 from oct_studio.learn.weights import load_network, save_model
 from oct_studio.measure.structure import comparison
 from oct_studio.plugin.contract import Training
@@ -32,7 +32,7 @@ from oct_studio_plugins.segment.onh_net.volumes import SPACING_UM
 from oct_studio_plugins.segment.parameters import TrainingOptions
 from oct_studio_plugins.segment.specialists import Specialists, network_for
 from oct_studio_plugins.segment.train import onh_net
-from oct_studio_plugins.segment.train.examples import Example, Pool, labelled, simulated
+from oct_studio_plugins.segment.train.examples import LabelledBscan, Pool, labelled, simulated
 from oct_studio_plugins.segment.train.fine_tuning import fine_tune
 from oct_studio_plugins.segment.train.layer_net import train_network
 
@@ -70,8 +70,8 @@ def retrain(training: Training, options: TrainingOptions, progress: Progress) ->
     return card
 
 
-def _checkpoint(training: Training, start: Card, own: list[Case]) -> Path:
-    """It is named after all that the run rests on."""
+def _checkpoint(training: Training, start: Card, own: list[ReviewedBscan]) -> Path:
+    """Its name is a hash of the settings and the data, so that only the same run resumes from it."""
     settings = replace(training, output=Path(), exams=[], rows=[], device="")
     digest = hashlib.sha256(repr((settings, start)).encode())
     for case in own:
@@ -82,7 +82,7 @@ def _checkpoint(training: Training, start: Card, own: list[Case]) -> Path:
     return path
 
 
-def _example(case: Case, reader: LayerNet) -> Example:
+def _example(case: ReviewedBscan, reader: LayerNet) -> LabelledBscan:
     axial_um = case.scan.geometry.axial_um or guess_axial_um(reader, case.scan)
     return labelled(case.scan.pixels[0], case.labels, 0, axial_um, width_um(case.scan, 0) / case.scan.shape[2])
 
@@ -91,7 +91,7 @@ def _layer_net(
     training: Training,
     options: TrainingOptions,
     old: Any,
-    own: list[Case],
+    own: list[ReviewedBscan],
     device: torch.device,
     progress: Progress,
     checkpoint: Path,
@@ -141,7 +141,9 @@ def _onh_net(
     return network, network.design, checks
 
 
-def _card(training: Training, old: Card, design: dict[str, Any], own: list[Case], model: torch.nn.Module) -> Card:
+def _card(
+    training: Training, old: Card, design: dict[str, Any], own: list[ReviewedBscan], model: torch.nn.Module
+) -> Card:
     patients, uncoded = len({case.patient for case in own} - {""}), sum(not case.patient for case in own)
     unknown = f" and, for {uncoded}, of unknown ones" if uncoded else ""
     yours = own_data("your scans", f"{len(own)} reviewed B-scans, of {patients} patients{unknown}")

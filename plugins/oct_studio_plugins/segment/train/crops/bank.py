@@ -1,4 +1,4 @@
-"""Examples of every size, laid end to end on the device that trains."""
+"""Training examples of every size, packed into flat tensors on the training device for batched sampling."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Random values for a batch of crops. All broadcast against `(crop, depth, ascan)`, and none waits for the device."""
+"""Random augmentation parameters. All broadcast against `(crop, depth, ascan)`, and none synchronises the GPU."""
 
 import math
 from dataclasses import dataclass, replace
