@@ -22,7 +22,7 @@ from oct_studio.formats.store import patient_record
 from oct_studio.measure.anatomy.rigid import Rigid
 from oct_studio.measure.progression.events import find_events
 from oct_studio.measure.rates import Followed, compare_rates
-from oct_studio.measure.statistics.trends import Trend, rotation_p, slopes
+from oct_studio.measure.statistics.trends import Trend, any_one, rotation_p, slopes
 from oct_studio.simulate import Sitting, follow, make_eye, scan_eye
 from oct_studio.simulate.maps import MapNoise
 from oct_studio_plugins.change import report
@@ -66,7 +66,7 @@ def test_the_rotation_test_holds_its_level_under_any_correlation_and_gaps(visits
         seen[rng.integers(visits), :10] = 0
         rest = seen * (noise - (seen * noise).sum(axis=0) / seen.sum(axis=0))
         scores = 5 * rest / np.linalg.norm(rest, axis=0)
-        p_values.append(rotation_p(-np.arange(visits), scores, seen.clip(0.05), np.ones(30)))
+        p_values.append(rotation_p(-np.arange(visits), scores, seen.clip(0.05), any_one(np.ones(30))))
     assert stats.kstest(p_values, "uniform").pvalue > 0.01
     assert np.mean(np.less(p_values, 0.05)) < 0.075
 

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from oct_studio.core.geometry import directions, from_temporal
 from oct_studio.measure.progression.series import CELL_MM, RING, Series
-from oct_studio.measure.statistics.trends import along, rotation_p
+from oct_studio.measure.statistics.trends import along, any_one, rotation_p
 from oct_studio.measure.structure.profile import DIAMETER_MM
 
 #: Bundles cross the 3.46 mm circle at each of these angles, with each of these SDs.
@@ -59,7 +59,7 @@ def search(series: Series, rest: np.ndarray) -> tuple[float, np.ndarray]:
         if best < len(family.odds):
             break
         best -= len(family.odds)
-    return rotation_p(fall, scores, coverage, weights), family.mask_of(best)
+    return rotation_p(fall, scores, coverage, any_one(weights)), family.mask_of(best)
 
 
 def _bundles(series: Series, fields: np.ndarray) -> Iterator[_Family]:

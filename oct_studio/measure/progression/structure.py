@@ -19,7 +19,7 @@ from oct_studio.measure.progression.scan_summary import Measure, ScanSummary
 from oct_studio.measure.progression.series import OTHER_KIND, UNUSABLE, Series
 from oct_studio.measure.progression.stable_eye import StableEye
 from oct_studio.measure.progression.verdict import POSSIBLE_BELOW
-from oct_studio.measure.statistics.trends import ALPHA, MIN_VISITS, Trend, mean_known
+from oct_studio.measure.statistics.trends import ALPHA, MIN_VISITS, Trend, mean_known, with_share
 from oct_studio.measure.structure.profile import SCHEMES, in_sector
 
 #: The share of the false alarms that each measure gets, among those that the eye has.
@@ -34,7 +34,7 @@ _STEP_CELLS, _STEP_DEG = 1.5, 6
 
 @dataclass(frozen=True)
 class Evidence:
-    """One test's result. Its `p_value` has been divided by the test's share of the false alarms.
+    """One test's result. Its `p_value` is corrected for the test's share of the false alarms.
 
     Its course is `steady` loss, a confirmed `step`, or an `event` at the last visit alone, whose p-value is 1.
     """
@@ -95,8 +95,8 @@ class Structure:
 
     @property
     def p_value(self) -> float | None:
-        """A weighted Bonferroni correction over all tests."""
-        return min(self.evidence[0].p_value, 1.0) if self.evidence else None
+        """Of all the tests together."""
+        return self.evidence[0].p_value if self.evidence else None
 
     @property
     def event(self) -> Evidence | None:
@@ -135,11 +135,11 @@ def assess_structure(scans: Sequence[ScanSummary], record: EyeRecord, stable: St
     for series in (layer.series for layer in tested):
         rim_um = np.array([scan.means_um.get("mrw", np.nan) for scan in series.used])
         if (known := np.isfinite(rim_um)).sum() >= MIN_VISITS:
-            steady = stable.p_beyond_ageing("mrw", series.years, rim_um) / (1 - 3 * _SHARES["step"])
+            steady = with_share(stable.p_beyond_ageing("mrw", series.years, rim_um), 1 - _SHARES["step"])
             step = _mean_events("mrw", series.years[known], rim_um[known], stable)
             evidence += [Evidence(steady, "mrw", "diffuse", "steady"), *_step_evidence(step, "mrw", "diffuse")]
     total = sum(_MEASURE_SHARES[measure] for measure in {one.measure for one in evidence})
-    evidence = [replace(one, p_value=one.p_value * total / _MEASURE_SHARES[one.measure]) for one in evidence]
+    evidence = [replace(one, p_value=with_share(one.p_value, _MEASURE_SHARES[one.measure] / total)) for one in evidence]
     evidence.sort(key=lambda one: one.p_value)
     return Structure(layers, evidence)
 
@@ -160,7 +160,7 @@ def assess_layer(series: Series, stable: StableEye) -> LayerChange:
     measure, years = series.baseline.layer, series.years
     level = float(np.nansum(parts.usual**2) / np.nansum(parts.usual))
     views = {"mean": parts.offsets + level * parts.gains, "gain": level * parts.gains, "offset": parts.offsets}
-    p_diffuse = min(stable.p_beyond_ageing(measure, years, values) / _SHARES[name] for name, values in views.items())
+    p_diffuse = min(with_share(stable.p_beyond_ageing(measure, years, values), _SHARES[name]) for name, values in views.items())
     p_local, where = search(series, parts.rest)
     fall = Trend.through(years, mean_known(parts.rest[:, where], 1))
     p_local = max(p_local, float(ndtr(fall.slope / _UNEVEN_SD_UM))) if fall else 1.0
@@ -168,7 +168,7 @@ def assess_layer(series: Series, stable: StableEye) -> LayerChange:
     mean = _mean_events(measure, years, layer.mean_um(series.annulus), stable)
     cells = _cell_events(layer, stable)
     evidence = [
-        Evidence(p_local / _SHARES["local"], measure, "local", "steady"),
+        Evidence(with_share(p_local, _SHARES["local"]), measure, "local", "steady"),
         Evidence(p_diffuse, measure, "diffuse", "steady"),
         *_step_evidence(cells, measure, "diffuse" if (cells.codes[-1] > 0)[series.annulus].mean() > 0.5 else "local"),
         *_step_evidence(mean, measure, "diffuse"),
@@ -181,7 +181,7 @@ def assess_layer(series: Series, stable: StableEye) -> LayerChange:
 
 
 def _step_evidence(events: Events, measure: Measure, extent: Literal["local", "diffuse"]) -> list[Evidence]:
-    step = Evidence(events.p_value / _SHARES["step"], measure, extent, "step")
+    step = Evidence(with_share(events.p_value, _SHARES["step"]), measure, extent, "step")
     return [step, Evidence(1.0, measure, extent, "event")] if events.codes[-1].any() else [step]
 
 

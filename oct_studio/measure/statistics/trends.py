@@ -1,5 +1,6 @@
 """Straight lines through follow-up, and a test of many at once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -87,23 +88,51 @@ def along(courses: np.ndarray, scores: np.ndarray, coverage: np.ndarray) -> np.n
     return np.divide(courses @ scores, np.sqrt(spread, out=spread), out=spread)
 
 
-def rotation_p(course: np.ndarray, scores: np.ndarray, coverage: np.ndarray, weights: np.ndarray) -> float:
+def rotation_p(
+    course: np.ndarray,
+    scores: np.ndarray,
+    coverage: np.ndarray,
+    pool: Callable[[np.ndarray], np.ndarray],
+    shuffle: bool = False,
+) -> float:
     """How often a course that is drawn at random is followed as well as this one is, by any of many candidates.
 
-    The evidence is the weighted sum of the exponentials of `along`. If visits are independent draws of any
-    Gaussian noise, however large or correlated across the candidates, then a steady fall is just one more random
-    course. So the p-value allows for the search and needs no model of the noise. Unlike shuffling the visits, it
-    can be small with only four.
+    If visits are independent draws of any Gaussian noise, however large or correlated across the candidates, then a
+    steady fall is just one more random course. So the p-value allows for the search and needs no model of the noise.
+
+    Args:
+        course: `(visits,)`: what is looked for, such as a steady fall.
+        scores: As for `along`.
+        coverage: As for `along`.
+        pool: From `(courses, candidates)` of `along`, which it may overwrite, to each course's evidence.
+        shuffle: Make it a permutation test, which holds for any noise, but is coarse: four visits have 24 orders.
     """
-    scores, coverage, weights = (array.astype(np.float32) for array in (scores, coverage, weights))
+    scores, coverage = scores.astype(np.float32), coverage.astype(np.float32)
 
     def evidence(courses: np.ndarray) -> np.ndarray:
-        followed = along((courses - courses.mean(axis=1, keepdims=True)).astype(np.float32), scores, coverage)
-        return np.asarray(np.exp(followed, out=followed) @ weights)
+        return pool(along((courses - courses.mean(axis=1, keepdims=True)).astype(np.float32), scores, coverage))
 
-    observed, reached, drawn = 0.9999 * evidence(course[None]), 0, 0
-    for courses in _courses(len(course)).reshape(-1, 50, len(course)):
-        reached, drawn = reached + int((evidence(courses) >= observed).sum()), drawn + len(courses)
+    observed, reached, drawn = evidence(course[None]), 0, 0
+    for draws in _courses(len(course)).reshape(-1, 50, len(course)):
+        courses = course[draws.argsort(axis=1)] if shuffle else draws
+        reached, drawn = reached + int((evidence(courses) >= observed - 1e-4 * abs(observed)).sum()), drawn + len(draws)
         if reached >= 150:  # The p-value is then known to 8% of itself.
             break
     return (reached + 1) / (drawn + 1)
+
+
+def any_one(odds: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """A `pool` for one candidate's falling, with these prior odds: the mean of their likelihood ratios."""
+    weights = odds.astype(np.float32)
+    return lambda followed: np.asarray(np.exp(followed, out=followed) @ weights)
+
+
+def some_of(share: float, effect: float) -> Callable[[np.ndarray], np.ndarray]:
+    """A `pool` for about this share of the candidates falling by `effect` SDs: the log of the likelihood ratio."""
+    log_odds = np.log(share / (1 - share)) - effect**2 / 2
+    return lambda followed: np.asarray(np.logaddexp(0, effect * followed + log_odds).sum(axis=1))
+
+
+def with_share(p_value: float, share: float) -> float:
+    """A weighted Šidák correction, for a test that has this share of the false alarms. The least of them is joint."""
+    return float(1 - (1 - p_value) ** (1 / share))
