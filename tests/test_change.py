@@ -41,6 +41,12 @@ def reasons(change):
     return [change.series.left_out.get(visit) for visit in change.series.visits]
 
 
+def wedge():
+    """What an inferotemporal defect leaves of a right eye's map."""
+    y, x = np.indices(SHAPE) - np.divide(SHAPE, 2)[:, None, None]
+    return 1 - 0.25 * np.exp(-(((np.degrees(np.arctan2(-y, -x)) + 65) / 15) ** 2))
+
+
 @given(rigids, rigids)
 def test_moves_compose_and_invert(first, second):
     points = np.array([(1.0, -2.0), (0.3, 0.7)])
@@ -123,9 +129,9 @@ def test_a_growing_gap_is_not_loss_even_when_filled(code):
     assert np.isnan(change.map_um[85, 10])
 
 
-def test_a_failed_patch_in_the_last_visit_is_possible_loss_but_no_trend():
+def test_a_fall_in_the_last_visit_alone_is_possible_loss():
     exams = maps_of()[1]
-    exams[-1].maps[0].values[10:30, 20:50] *= 0.4
+    exams[-1].maps[0].values *= wedge()
     change = find_change(exams)
     assert (change.progressing, change.event, change.headline) == (False, "possible", "Possible progression")
 
@@ -133,10 +139,8 @@ def test_a_failed_patch_in_the_last_visit_is_possible_loss_but_no_trend():
 @pytest.mark.parametrize("visits", [4, 8])
 def test_a_step_that_the_next_visit_confirms_is_progression(visits):
     exams = maps_of(visits=visits)[1]
-    y, x = np.indices(SHAPE) - np.divide(SHAPE, 2)[:, None, None]
-    wedge = 1 - 0.25 * np.exp(-(((np.degrees(np.arctan2(-y, -x)) + 65) / 15) ** 2))
     for exam in exams[-2:]:
-        exam.maps[0].values *= wedge
+        exam.maps[0].values *= wedge()
     change = find_change(exams)
     assert (change.progressing, change.event) == (True, "likely")
     assert "inferotemporal" in change.evidence
@@ -212,7 +216,7 @@ def test_visits_are_left_out_with_their_reasons():
     exams[5].details = exams[4].details
     choices = {"leave_out": (exams[6].details.date,), "baseline": exams[1].details.date}
     why = reasons(find_change(exams, **choices))
-    assert why[:4] == ["Before the baseline", None, "Another device", "Ungradable"]
+    assert why[:4] == ["Before the baseline", None, "Another device", "Cannot be followed"]
     assert set(why[4:6]) == {None, "Repeat of that day"} and why[6:] == ["Left out", None]
     assert "pooled" in find_change(exams, **choices, pool_devices=True).record["note"]
     nothing = find_change(exams[3:4])

@@ -115,7 +115,7 @@ def assess(history: History, model: str = "") -> Assessment:
     stable = stable_eye(model)
     structure = assess_structure(history.scans, history.record, stable)
     function = assess_function(history.tests, history.record)
-    verdict = judge(structure.p_value, function.p_value, structure.event is not None, function.event > 0)
+    verdict = judge(structure, function)
     return Assessment(structure, function, verdict, stable)
 
 

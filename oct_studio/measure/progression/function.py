@@ -1,9 +1,10 @@
 """Is this eye's visual field getting worse? A permutation test over its points, and a test for a confirmed step."""
 
+import dataclasses
 import zlib
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,15 +13,28 @@ from oct_studio.core.field import VisualField
 from oct_studio.core.patient import EyeRecord
 from oct_studio.measure import perimetry
 from oct_studio.measure.perimetry import Analysis
-from oct_studio.measure.progression.series import BEFORE_BASELINE, BY_USER, OTHER_EYE, OTHER_KIND, REPEATED, SAME_DAY
+from oct_studio.measure.perimetry.events import Events, events_of
+from oct_studio.measure.progression.series import (
+    BEFORE_BASELINE,
+    BY_USER,
+    OTHER_KIND,
+    REPEATED,
+    SAME_DAY,
+    years_between,
+)
 from oct_studio.measure.statistics.trends import MIN_VISITS, Trend, along, mean_known, rotation_p, some_of, with_share
 
 UNRELIABLE, UNSCORED, UNDATED = "Unreliable", "No age or too few points", "No date"
 MAX_TESTS = 300
-#: The share of the false alarms that the step's test gets. It overlaps the other, so the sum may pass 1.
-_SHARES = {"steady": 0.98, "step": 0.04}
-#: The evidence is tuned to a tenth of the points falling by two SDs.
-_POOL = some_of(0.1, 2.0)
+#: Each test's share of the false alarms. They overlap, so the sum may pass 1.
+_SHARES = {"steady": 1.0, "drift": 0.05, "step": 0.04}
+#: Single points drift in real retests. So a fall may be drift, and takes more evidence, unless the MD falls too at
+#: this one-sided p-value, and the tests span so many years.
+_MD_FALLS, _DRIFT_YEARS = 0.2, 0.5
+#: The evidence is tuned to this share of healthy points falling by so many SDs. Damaged points fall oftener and faster.
+_FALLING_SHARE, _EFFECT = 0.1, 1.3
+#: A last test with this many points worse than the retest limit is an event, before any other has confirmed it.
+_MANY_POINTS = 12
 #: A point's noise is judged by its own scatter, and by that of the eye's other points with the weight of so many tests.
 _BORROWED = 16
 #: Scatter rises by this share for each dB of loss, up to a limit, as in real retests.
@@ -64,6 +78,8 @@ class Function:
         analyses: Of each test that can be scored, used or not.
         p_values: Of `steady` loss and of a `step`, each corrected for its share. Empty with too few tests.
         falls: By point, how clearly it follows the likelier of those courses, in SDs.
+        events: Of each used 24-2 after the two baselines.
+        typed_trend: Of the MDs that were typed, if they stand in for the tests. `typed_dates` are theirs.
     """
 
     tests: list[FieldTest]
@@ -71,7 +87,9 @@ class Function:
     analyses: dict[FieldTest, Analysis]
     p_values: dict[str, float]
     falls: np.ndarray | None = None
-    event: int = 0
+    events: list[Events] = dataclasses.field(default_factory=list)
+    typed_trend: Trend | None = None
+    typed_dates: list[str] = dataclasses.field(default_factory=list)
 
     @property
     def used(self) -> list[FieldTest]:
@@ -87,8 +105,13 @@ class Function:
         return min(self.p_values.values(), default=None)
 
     @property
+    def has_event(self) -> bool:
+        """Whether the last test is flagged against the baselines."""
+        return any(last.level != "none" or (last.flags > 0).sum() >= _MANY_POINTS for last in self.events[-1:])
+
+    @property
     def md_trend(self) -> Trend | None:
-        return Trend.through(self.years, np.array([self.analyses[test].md_db for test in self.used]))
+        return self.typed_trend or Trend.through(self.years, np.array([self.analyses[t].md_db for t in self.used]))
 
 
 def years_of(tests: Sequence[FieldTest]) -> np.ndarray:
@@ -102,26 +125,36 @@ def assess_function(tests: Sequence[FieldTest], record: EyeRecord) -> Function:
     analyses = {test: analysis for test in tests if (analysis := perimetry.analyse(test.field))}
     function = Function(tests, _select(tests, analyses, record), analyses, {})
     if len(function.used) < MIN_VISITS:
-        return function
-    years, total_db = function.years, np.array([analyses[test].total_db for test in function.used])
-    scores, coverage = _scores(total_db)
+        return _with_typed_mds(function, record)
+    years, used = function.years, [analyses[test] for test in function.used]
+    scores, coverage, pool = _scores(np.array([analysis.total_db for analysis in used]))
     courses = {"steady": -years, "step": -1.0 * (years >= years[-2])}
+    steady = rotation_p(courses["steady"], scores, coverage, pool, shuffle=len(years) >= _FEWEST_TO_SHUFFLE)
+    md = function.md_trend
+    may_be_drift = md is None or md.p_below(0) > _MD_FALLS or years[-1] < _DRIFT_YEARS
     p_values = {
-        "steady": with_share(steady_loss_p(years, total_db), _SHARES["steady"]),
-        "step": with_share(rotation_p(courses["step"], scores, coverage, _POOL), _SHARES["step"]),
+        "steady": with_share(steady, _SHARES["drift" if may_be_drift else "steady"]),
+        "step": with_share(rotation_p(courses["step"], scores, coverage, pool), _SHARES["step"]),
     }
     course = courses[min(p_values, key=lambda name: p_values[name])]
     falls = along((course - course.mean())[None], scores, coverage)[0]
-    return Function(tests, function.left_out, analyses, p_values, falls)
+    events = events_of(used) if used[0].field.pattern == "24-2" else []
+    return replace(function, p_values=p_values, falls=falls, events=events)
 
 
-def steady_loss_p(years: np.ndarray, total_db: np.ndarray) -> float:
-    """The p-value of steady loss at any points of `(tests, points)` total deviations, in which NaN is unknown."""
-    return rotation_p(-years, *_scores(total_db), _POOL, shuffle=len(years) >= _FEWEST_TO_SHUFFLE)
+def _with_typed_mds(function: Function, record: EyeRecord) -> Function:
+    """Without enough tests, the MDs that were typed or listed are followed, if those are enough."""
+    start = max(record.start, record.field_baseline)
+    typed = {note.date: note.md_db for note in record.notes if note.md_db is not None and note.date >= start}
+    dates = sorted(typed.keys() - record.fields_left_out.keys())
+    years = np.array([years_between(dates[0], date) for date in dates])
+    if trend := Trend.through(years, np.array([typed[date] for date in dates], float)):
+        return replace(function, p_values={"steady": trend.p_below(0)}, typed_trend=trend, typed_dates=dates)
+    return function
 
 
-def _scores(total_db: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each point about its mean, in its own SDs; and where it is known. Nothing here looks at the tests' order.
+def _scores(total_db: np.ndarray) -> tuple[np.ndarray, np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+    """Each point about its mean in its own SDs, where it is known, and their pool. None looks at the tests' order.
 
     The test that stands furthest from the others is drawn in to where the next is, so that one bad day is no trend.
     """
@@ -134,7 +167,8 @@ def _scores(total_db: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     apart = np.nan_to_num(apart - mean_known(apart))
     squares, freedom = np.sum(apart**2, axis=0), np.maximum(known.sum(axis=0) - 1, 1)
     pooled = max(float(np.median((squares / freedom)[known.any(axis=0)])), 0.25)
-    return apart / np.sqrt((squares + _BORROWED * pooled) / (freedom + _BORROWED)), known.clip(0.05)
+    scores = apart / np.sqrt((squares + _BORROWED * pooled) / (freedom + _BORROWED))
+    return scores, known.clip(0.05), some_of(_FALLING_SHARE * expected, _EFFECT * np.sqrt(expected))
 
 
 def _select(tests: list[FieldTest], analyses: dict[FieldTest, Analysis], record: EyeRecord) -> dict[FieldTest, str]:

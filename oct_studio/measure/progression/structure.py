@@ -160,7 +160,9 @@ def assess_layer(series: Series, stable: StableEye) -> LayerChange:
     measure, years = series.baseline.layer, series.years
     level = float(np.nansum(parts.usual**2) / np.nansum(parts.usual))
     views = {"mean": parts.offsets + level * parts.gains, "gain": level * parts.gains, "offset": parts.offsets}
-    p_diffuse = min(with_share(stable.p_beyond_ageing(measure, years, values), _SHARES[name]) for name, values in views.items())
+    p_diffuse = min(
+        with_share(stable.p_beyond_ageing(measure, years, values), _SHARES[name]) for name, values in views.items()
+    )
     p_local, where = search(series, parts.rest)
     fall = Trend.through(years, mean_known(parts.rest[:, where], 1))
     p_local = max(p_local, float(ndtr(fall.slope / _UNEVEN_SD_UM))) if fall else 1.0

@@ -9,7 +9,6 @@ from oct_studio.core.exam import Layer, Scan
 from oct_studio.core.geometry import as_point, from_temporal
 from oct_studio.core.labels import LabelSet
 from oct_studio.core.tissues import Tissue, top_of
-from oct_studio.measure.anatomy import disc
 from oct_studio.measure.anatomy.landmarks import smooth
 from oct_studio.measure.anatomy.registration import smooth_ring, to_cells
 from oct_studio.measure.fundus_map import FundusMap
@@ -36,7 +35,7 @@ def summarize(workup: Workup, layer: Layer | None = None) -> list[ScanSummary]:
     Returns:
         At least one. For an exam that cannot be followed, its `problem` says why.
     """
-    if problem := getattr(workup, "problem", None):
+    if problem := workup.problem:
         return [ScanSummary.unusable(workup.details, problem, "refused")]
     rnfl, gcc = (_followed_map(workup, name) if layer in (None, name) else None for name in ("rnfl", "gcc"))
     disc_means = {"rnfl": workup.rnfl_global_um, "mrw": workup.mrw_global_um}
@@ -54,7 +53,7 @@ def summarize(workup: Workup, layer: Layer | None = None) -> list[ScanSummary]:
     scans = workup.exam.scans
     hint = " A flat array is a map only with --size-mm." if scans and scans[0].shape[0] == 1 else ""
     lack = f"It gives no thickness map and no circle. {workup.note or ''}".strip() + hint
-    assumptions = tuple(getattr(workup, "assumptions", ()))
+    assumptions = tuple(workup.assumptions)
     return [replace(one, assumptions=assumptions) for one in summaries] or [ScanSummary.unusable(workup.details, lack)]
 
 
@@ -66,12 +65,6 @@ def _followed_map(workup: Workup, layer: str) -> FundusMap | None:
 
 def _known(means_um: dict[str, float | None]) -> dict[str, float]:
     return {name: um for name, um in means_um.items() if um is not None}
-
-
-def _quality(workup: Workup, fundus_map: FundusMap) -> float:
-    known = np.isfinite(fundus_map.thickness_um)
-    on_disc = disc.outline(~known, *fundus_map.pixel_um) if fundus_map.shows(fundus_map.disc) else ~known & known
-    return float(known[~on_disc].mean())
 
 
 def _of_map(workup: Workup, fundus_map: FundusMap, means_um: dict[str, float | None]) -> ScanSummary:
@@ -89,7 +82,7 @@ def _of_map(workup: Workup, fundus_map: FundusMap, means_um: dict[str, float | N
         "gcc" if fundus_map.layer == "gcc" else "rnfl",
         exam.details,
         to_cells(np.where(missing | fringe, np.nan, values), size_mm),
-        _quality(workup, fundus_map),
+        1 - artifacts.ratio if (artifacts := workup.artifacts(fundus_map.layer)) else 1.0,
         values.shape,
         size_mm,
         exam.details.eye is not None and fundus_map.knows_superior,

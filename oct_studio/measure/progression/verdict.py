@@ -2,9 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from oct_studio.measure.statistics.trends import ALPHA
+
+if TYPE_CHECKING:
+    from oct_studio.measure.progression.function import Function
+    from oct_studio.measure.progression.structure import Structure
 
 Level = Literal["progressing", "possible", "none-found", "cannot-tell"]
 HEADLINES: dict[Level, str] = {
@@ -15,6 +19,8 @@ HEADLINES: dict[Level, str] = {
 }
 #: Below this p-value, progression is possible.
 POSSIBLE_BELOW = 0.1
+#: Six sectors' means show less than a map or a profile does, so they count for this much beside the fields.
+_TABLE_WEIGHT = 0.5
 
 
 @dataclass(frozen=True)
@@ -32,19 +38,20 @@ class Verdict:
     function: Call
 
 
-def judge(p_structure: float | None, p_function: float | None, structure_event: bool, function_event: bool) -> Verdict:
-    """Join the two p-values by Fisher's method, as a closed test: a part progresses only if the whole eye does.
+def judge(structure: "Structure | None", function: "Function | None") -> Verdict:
+    """Join the two p-values by a weighted Fisher's method, as a closed test: a part progresses only if the whole does.
 
-    Args:
-        p_structure: None if there are too few scans.
-        p_function: None if there are too few fields.
-        structure_event: Whether the last scan shows a fall that no visit has confirmed yet.
-        function_event: Likewise, the last field.
+    An event at the last visit makes progression possible, whatever the p-value.
     """
+    p_structure, p_function = structure.p_value if structure else None, function.p_value if function else None
     p_whole = p_function if p_structure is None else p_structure
-    if p_structure is not None and p_function is not None:
-        product = max(p_structure * p_function, 1e-300)
-        p_whole = product * (1 - math.log(product))
+    if structure and p_structure is not None and p_function is not None:
+        weight = _TABLE_WEIGHT if structure.layers[0].series.baseline.kind == "sectors" else 1
+        product = max(p_structure**weight * p_function, 1e-100)
+        if weight == 1:
+            p_whole = product * (1 - math.log(product))
+        else:
+            p_whole = (product - weight * product ** (1 / weight)) / (1 - weight)
 
     def part(p_value: float | None, has_event: bool) -> Call:
         if p_value is None or p_whole is None:
@@ -54,6 +61,6 @@ def judge(p_structure: float | None, p_function: float | None, structure_event: 
             return Call("progressing", joined)
         return Call("possible" if has_event or p_value < POSSIBLE_BELOW else "none-found", joined)
 
-    structure, function = part(p_structure, structure_event), part(p_function, function_event)
-    whole = part(p_whole, "possible" in (structure.level, function.level))
-    return Verdict(whole, structure, function)
+    scans = part(p_structure, bool(structure and structure.event))
+    fields = part(p_function, bool(function and function.has_event))
+    return Verdict(part(p_whole, "possible" in (scans.level, fields.level)), scans, fields)

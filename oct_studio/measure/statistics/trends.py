@@ -127,8 +127,8 @@ def any_one(odds: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     return lambda followed: np.asarray(np.exp(followed, out=followed) @ weights)
 
 
-def some_of(share: float, effect: float) -> Callable[[np.ndarray], np.ndarray]:
-    """A `pool` for about this share of the candidates falling by `effect` SDs: the log of the likelihood ratio."""
+def some_of(share: np.ndarray, effect: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """A `pool` for each candidate falling by its `effect` in SDs with the chance `share`: the log likelihood ratio."""
     log_odds = np.log(share / (1 - share)) - effect**2 / 2
     return lambda followed: np.asarray(np.logaddexp(0, effect * followed + log_odds).sum(axis=1))
 

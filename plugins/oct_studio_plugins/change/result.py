@@ -11,7 +11,7 @@ from oct_studio.core.records import to_plain
 from oct_studio.measure.progression.events import EVENT_NAMES, LIKELY, POSSIBLE
 from oct_studio.measure.progression.lines import MeanLine, mean_lines
 from oct_studio.measure.progression.scan_summary import MEASURE_NAMES
-from oct_studio.measure.progression.series import CELL_MM, Series
+from oct_studio.measure.progression.series import BEFORE_BASELINE, CELL_MM, OTHER_KIND, Series
 from oct_studio.measure.progression.structure import LayerChange
 from oct_studio.measure.progression.verdict import HEADLINES, Level
 from oct_studio.measure.progression.wording import p_text, structure_text
@@ -133,8 +133,10 @@ class Change:
 
     @cached_property
     def notes(self) -> list[ClinicNote]:
-        """Those of the record and the manifest, and the MD of each dated field."""
-        analyses = self.assessment.function.analyses.items()
+        """Those of the record and the manifest, and the MD of each dated, reliable field."""
+        function = self.assessment.function
+        shown = (t for t in function.tests if function.left_out.get(t) in (None, BEFORE_BASELINE, OTHER_KIND))
+        analyses = [(test, function.analyses[test]) for test in shown if test.field.pattern == "24-2"]
         fields = [
             ClinicNote(test.field.date, float(np.clip(a.md_db, -40, 10))) for test, a in analyses if test.field.date
         ]
