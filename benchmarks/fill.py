@@ -58,7 +58,8 @@ def finding(data, network):
         for device, clean, own in maps * 3:
             bad, wrong = spoilt(clean, kind, rng)
             wrong &= ~(own.spared | own.frame | own.mask)
-            filled, by_rule = fill_map(bad, network=network), find_artifacts(bad).mask
+            filled = fill_map(bad, network=network)
+            by_rule = filled.artifacts.mask & ~filled.artifacts.blurred
             found, sound = filled.artifacts.mask, (bad.values == clean.values) & ~own.mask
             counts = [
                 wrong.sum(),

@@ -15,6 +15,8 @@ from oct_studio.core.exam import Details, Exam, ThicknessMap
 from oct_studio.core.facts import facts_of, revise
 from oct_studio.core.progress import quiet
 from oct_studio.learn.cards import read_card
+from oct_studio.measure.artifacts.features import MapInput
+from oct_studio.measure.artifacts.finder import artifact_odds
 from oct_studio.measure.artifacts.marks import as_findings, marks_on
 from oct_studio.measure.settings import Settings
 from oct_studio.plugin import registry
@@ -271,3 +273,9 @@ def test_cuda_fills_as_the_cpu_does():
     gapped = spoilt(eye_map(), patch(eye_map()))
     cpu, cuda = (fill_map(gapped, network=load_model(device=device)[0]).values for device in ("cpu", "cuda"))
     assert np.allclose(cpu, cuda, atol=0.05, equal_nan=True)
+
+
+def test_the_finder_that_every_workup_runs_is_the_one_that_was_trained():
+    map_input = MapInput(spoilt(eye_map(), patch(eye_map()), 0.4).measured_um[:190], (6.0, 5.7), (3.1, 2.9))
+    with torch.no_grad():
+        assert np.allclose(artifact_odds(map_input), load_model(device="cpu")[0].finder([map_input])[0], atol=1e-3)

@@ -97,7 +97,7 @@ class FundusMap:
         """A copy with these landmarks and this eye, in which whatever is None is inferred from the rest."""
         origin: Origin = "typed"
         if eye is None:
-            positions = disc and disc.pixel, fovea and fovea.pixel
+            positions = disc.pixel if disc else None, fovea.pixel if fovea else None
             eye, origin = laterality.by_landmarks(*positions, self.shape, self.pixel_um), "found"
         if eye is None:
             as_right = replace(self, disc=disc, eye="OD")

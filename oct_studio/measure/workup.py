@@ -7,16 +7,14 @@ from typing import get_args
 
 import numpy as np
 
-from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam, Layer, ThicknessMap
 from oct_studio.core.field import FieldPattern, VisualField
-from oct_studio.core.patient import patient_key
-from oct_studio.measure import reference
+from oct_studio.measure import reference, visit
 from oct_studio.measure.anatomy.axis import Anatomy
 from oct_studio.measure.artifacts import Artifacts
 from oct_studio.measure.fundus_map import FundusMap
 from oct_studio.measure.perimetry import field_for
-from oct_studio.measure.quality import assumptions
+from oct_studio.measure.quality import assumptions, notes
 from oct_studio.measure.quality.checks import checked_scans
 from oct_studio.measure.quality.scan_quality import ScanQuality
 from oct_studio.measure.reference import Limits, Reference, Source
@@ -66,12 +64,12 @@ class Workup:
     """
 
     def __init__(self, exam: Exam, settings: Settings = DEFAULT_SETTINGS, bscan: int | None = None) -> None:
-        self.settings, self.circle_mm, self._bscan = settings, settings.circle_mm, bscan
         self.magnification = magnification_of(exam) if settings.magnify else None
-        self._assemble(exam, checked_scans(exam, settings.label_set, self.magnification or 1.0))
+        self._assemble(exam, checked_scans(exam, settings.label_set, self.magnification or 1.0), settings, bscan)
 
-    def _assemble(self, exam: Exam, measured_scans: list[MeasuredScan]) -> None:
+    def _assemble(self, exam: Exam, measured_scans: list[MeasuredScan], settings: Settings, bscan: int | None) -> None:
         self.exam, self.details, self.measured_scans = exam, exam.details, measured_scans
+        self.settings, self.circle_mm, self._bscan = settings, settings.circle_mm, bscan
         self.main = min(measured_scans, key=lambda one: (not one.goes_round_disc, bool(one.problem)))
         scan = self.main.scan or measured_scans[0].scan
         self.label_set = (self.settings.label_set or scan.default_set) if scan else None
@@ -98,35 +96,14 @@ class Workup:
         Raises:
             UserError: If they are of different eyes or patients.
         """
-        for kind in ({w.details.eye for w in workups}, {patient_key(w.details.patient) for w in workups}):
-            if len(kind - {None, ""}) > 1:
-                raise UserError("The exams of one visit must be of one patient and one eye.")
-        ordered = sorted(
-            workups,
-            key=lambda w: (
-                w.rnfl_global_um is None,
-                not w.main.geometry.circles,
-                -(w.quality.score if w.quality else 0),
-            ),
-        )
-        exams = [workup.exam for workup in ordered]
-        known = {
-            name: next((getattr(e.details, name) for e in exams if getattr(e.details, name) is not None), None)
-            for name in ("eye", "patient", "age", "date")
-        }
-        exam = replace(
-            exams[0],
-            details=replace(exams[0].details, **known, simulated=any(e.details.simulated for e in exams)),
-            scans=[scan for e in exams for scan in e.scans],
-            maps=[one for e in exams for one in e.maps],
-            fields=[*(test for e in exams for test in e.fields), *fields],
-        )
-        visit = cls.__new__(cls)
-        vars(visit).update(
-            {name: vars(ordered[0])[name] for name in ("settings", "circle_mm", "_bscan", "magnification")}
-        )
-        visit._assemble(exam, [replace(one, exam_index=i) for i, w in enumerate(ordered) for one in w.measured_scans])
-        return visit
+        first, *_ = ordered = sorted(workups, key=_preference)
+        scans = [
+            replace(one, exam_index=index) for index, workup in enumerate(ordered) for one in workup.measured_scans
+        ]
+        whole = cls.__new__(cls)
+        whole.magnification = first.magnification
+        whole._assemble(visit.joined([workup.exam for workup in ordered], fields), scans, first.settings, None)
+        return whole
 
     @property
     def surveys(self) -> list[MeasuredScan]:
@@ -154,37 +131,16 @@ class Workup:
     @property
     def note(self) -> str | None:
         """Why numbers are missing."""
-        reasons = [self._why_no_circle(), *(one.problem for one in self.measured_scans)]
-        return " ".join(dict.fromkeys(filter(None, reasons))) or None
-
-    def _why_no_circle(self) -> str | None:
-        profile = self._profile_or_lack
-        if isinstance(profile, str):
+        if self.profile:
+            lack = notes.of_circle(self.profile)
+        else:
             is_unread = self.main.scan and not self.gradable and not self.main.problem
-            return "Most of its A-scans cannot be graded." if is_unread else profile
-        if self.rnfl_global_um is None or (
-            profile.knows_superior and None in profile.quadrants_um.values() and profile.knows_temporal
-        ):
-            return f"{1 - profile.measured_share:.0%} of the circle is an artifact, ungradable or outside the scan."
-        if profile.knows_superior:
-            return None if profile.knows_temporal else "The eye is unknown."
-        return (
-            "Which way is superior is unknown."
-            if profile.knows_temporal
-            else "The eye or the scan's direction is unknown."
-        )
+            lack = "Most of its A-scans cannot be graded." if is_unread else str(self._profile_or_lack)
+        return " ".join(dict.fromkeys(filter(None, [lack, *(one.problem for one in self.measured_scans)]))) or None
 
     @cached_property
     def _assumed(self) -> list[assumptions.Assumption]:
-        usable = [one for one in self.measured_scans if one.thickness_um]
-        assumed = [each for one in usable for each in assumptions.of_scan(one, self.details)]
-        if self.axis and self.axis[1] == "assumed" and self.rnfl and _TURNED[self.settings.axis]:
-            text = f"The fovea was not scanned, so it is assumed to lie {-self.axis[0]:g}° below the disc."
-            assumed.append(assumptions.Assumption(text, self.main, "axis"))
-        if self.central and self.central.is_assumed:
-            text = "No foveal pit was found, so the fovea is assumed to be in the middle of the scan."
-            assumed.append(assumptions.Assumption(text, self.central.measured))
-        return assumed
+        return assumptions.of_scans(self.measured_scans, self.details, self.rnfl, self.central)
 
     @property
     def assumptions(self) -> list[str]:
@@ -193,11 +149,7 @@ class Workup:
 
     def assumptions_for(self, part: Table | MeasuredScan) -> list[str]:
         """Those that one of `tables` rests on, or the maps of one of `measured_scans`."""
-        measured, key = (part.measured, part.key) if isinstance(part, Table) else (part, "")
-        applies = {"all": True, "sectors": not key.endswith("/global"), "axis": key.endswith("/fovea")}
-        return [
-            a.text for a in self._assumed if applies[a.bears_on] and (a.measured is measured or a.bears_on == "axis")
-        ]
+        return [each.text for each in self._assumed if each.underlies(part)]
 
     # Round the disc.
 
@@ -332,7 +284,7 @@ class Workup:
         return self._maps[layer]
 
     def fundus_map(self, layer: str = "rnfl") -> FundusMap | None:
-        """One of `settings.LAYERS` over the fundus, with its landmarks; None if nothing of known scale maps it."""
+        """A layer over the fundus, with its landmarks; None if nothing of known scale maps it."""
         layer_map = self.layer_map(layer)
         return layer_map.fundus_map if layer_map else None
 
@@ -353,7 +305,10 @@ class Workup:
         return layer_map.measured.thickness_map(layer) if layer_map and layer_map.measured.is_raster else None
 
     def map_um(self, layer: str = "rnfl") -> np.ndarray | None:
-        """One of `settings.LAYERS` for export, before the artifact mask; all NaN if its scan has a problem.
+        """A layer for export, before the artifact mask; all NaN if its scan has a problem.
+
+        Args:
+            layer: `rnfl`, `gcc`, `retina` (ILM to Bruch's membrane), `rpe` or `choroid`.
 
         Returns:
             An imported map with its own codes, a raster's A-scans seen as the fundus is, or else `(bscan, ascan)`.
@@ -400,25 +355,20 @@ class Workup:
         for layer_map in filter(None, map(self.layer_map, ("rnfl", "gcc"))):
             yield from layer_map.samples()
 
-    def _is_own(self, source: Source) -> bool:
-        return source.device in (None, device_of(self.details))
-
     def cite(self, source: Source) -> str:
         """The name of some limits, and whether they are those of another device."""
-        return source.name if self._is_own(source) or not self.details.device else f"{source.name} (not this device)"
+        is_own = notes.is_of_device(source, self.details) or not self.details.device
+        return source.name if is_own else f"{source.name} (not this device)"
 
     @property
     def reference_note(self) -> str | None:
         """Why there are no colours, or why they should be read with care."""
-        age, source = self.details.age, self.reference.source
-        if age is None:
-            return "The age is unknown, so nothing is compared with a reference."
-        youngest, oldest = source.ages
-        if not youngest <= int(age) <= oldest:
-            return f"The reference covers ages {youngest:g} to {oldest:g}, and gives no colours outside them."
-        if self.rnfl and self.rnfl.standard_mm is None:
-            return "There are no limits for a circle of unknown or unusual size."
-        if not self._is_own(source):
-            whose = "may not be" if self.details.device is None else "are not"
-            return f"These limits {whose} this device's. Devices differ by several µm."
-        return None
+        return notes.of_reference(self.reference.source, self.details, self.rnfl)
+
+
+def _preference(workup: Workup) -> tuple[bool, bool, int]:
+    return (
+        workup.rnfl_global_um is None,
+        not workup.main.geometry.circles,
+        -workup.quality.score if workup.quality else 0,
+    )

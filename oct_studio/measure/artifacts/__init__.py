@@ -102,7 +102,7 @@ def find_artifacts(thickness_map: ThicknessMap, eye: Eye | None = None) -> Artif
     turn = fundus.as_right_eye
     blurred = turn(blurred_artifacts(MapInput.of(fundus), turn(by_rule.mask), turn(exempt)))
     if blurred.any():
-        blurred &= without_defects(blurred | steps, thickness_map, centre)
+        blurred &= without_defects(blurred | steps, thickness_map, centre, is_sharp=False)
     blurred |= _dropouts(um, (blurred | steps) & ~exempt, exempt)
     return replace(by_rule, blurred=blurred).with_mask(by_rule.mask | blurred)
 

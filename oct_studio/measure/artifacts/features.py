@@ -60,7 +60,7 @@ class MapInput:
     @property
     def axes_mm(self) -> tuple[np.ndarray, np.ndarray]:
         """x `(1, columns)` and y `(rows, 1)` of the pixels' centres."""
-        y, x = np.indices(self.um.shape, sparse=True)
+        y, x = np.arange(len(self.um))[:, None], np.arange(self.um.shape[1])[None]
         return ((x + 0.5) * self.pitch_mm[1]).astype(np.float32), ((y + 0.5) * self.pitch_mm[0]).astype(np.float32)
 
     def anatomy(self, points_mm: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """What a work-up took for granted, in a clinic's words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,7 +8,9 @@ import numpy as np
 
 from oct_studio.core.exam import Details
 from oct_studio.measure.anatomy import disc
+from oct_studio.measure.structure.central import CentralThickness
 from oct_studio.measure.structure.measured_scan import MeasuredScan
+from oct_studio.measure.structure.sectors import Ring, Table
 
 _SIDES = {"t": "temporal", "s": "superior", "n": "nasal", "i": "inferior"}
 _PATTERNS = {"raster": "parallel lines", "radial": "radial lines", "circle": "circles round the disc"}
@@ -16,15 +18,41 @@ _PATTERNS = {"raster": "parallel lines", "radial": "radial lines", "circle": "ci
 
 @dataclass(frozen=True, eq=False)
 class Assumption:
-    """`bears_on` says which of that scan's numbers rest on it: all, those of named sectors, or those that count
-    their angles from the fovea."""
+    """`bears_on` says which of that scan's numbers rest on it: all, those of named sectors, those that count
+    their angles from the fovea, or the mean on the circle."""
 
     text: str
     measured: MeasuredScan
-    bears_on: Literal["all", "sectors", "axis"] = "all"
+    bears_on: Literal["all", "sectors", "axis", "mean"] = "all"
+
+    def underlies(self, part: Table | MeasuredScan) -> bool:
+        """Whether a table, or the maps of a scan, rest on it."""
+        measured, key = (part.measured, part.key) if isinstance(part, Table) else (part, "")
+        if self.bears_on == "axis":
+            return key.endswith("/fovea")
+        if self.bears_on == "mean":
+            return key.startswith("rnfl/") and key.endswith("/global")
+        return measured is self.measured and (self.bears_on == "all" or not key.endswith("/global"))
 
 
-def of_scan(measured: MeasuredScan, details: Details) -> Iterator[Assumption]:
+def of_scans(
+    scans: Sequence[MeasuredScan], details: Details, rnfl: Ring | None, central: CentralThickness | None
+) -> list[Assumption]:
+    """All that a work-up assumes, given its RNFL's circle and its central thickness."""
+    assumed = [each for one in scans if one.thickness_um for each in _of_scan(one, details)]
+    if rnfl and rnfl.turned and (axis := rnfl.anatomy.axis) and axis[1] == "assumed":
+        text = f"The fovea was not scanned, so it is assumed to lie {-axis[0]:g}° below the disc."
+        assumed.append(Assumption(text, rnfl.measured, "axis"))
+    if rnfl and rnfl.level.global_um is not None and rnfl.level.sector_um(180, 90) is None:
+        text = "Part of the nasal quadrant is missing. The mean assumes that it is as thick as the rest of it."
+        assumed.append(Assumption(text, rnfl.measured, "mean"))
+    if central and central.is_assumed:
+        text = "No foveal pit was found, so the fovea is assumed to be in the middle of the scan."
+        assumed.append(Assumption(text, central.measured))
+    return assumed
+
+
+def _of_scan(measured: MeasuredScan, details: Details) -> Iterator[Assumption]:
     """Those of its scale, its pattern, its directions and its disc."""
     geometry = measured.geometry
     assumed = {name for name, origin in (geometry.origins | details.origins).items() if origin == "assumed"}
@@ -41,8 +69,8 @@ def of_scan(measured: MeasuredScan, details: Details) -> Iterator[Assumption]:
         yield Assumption(text, measured, "sectors")
     if "age" in assumed and details.age is not None:
         yield Assumption(f"The colours rest on an assumed age of {details.age:.0f}.", measured)
-    if measured.disc and not geometry.disc_centre and (text := _disc_centre(measured)):
-        yield Assumption(text, measured)
+    if measured.disc and not geometry.disc_centre and (of_disc := _disc_centre(measured)):
+        yield Assumption(of_disc, measured)
 
 
 def _direction(measured: MeasuredScan) -> str:

@@ -178,7 +178,7 @@ class MeasuredScan:
         """A copy without its artifacts, given what the user has marked on each layer. An imported map gets its disc."""
         if not self.is_raster:
             return self
-        layers, artifacts, centre = dict(self.thickness_um), {}, self.disc
+        layers, artifacts, centre = dict(self.thickness_um), dict[str, Artifacts](), self.disc
         for layer in (name for name in MASKED_LAYERS if name in layers):
             source = self.thickness_map(layer)
             own = find_artifacts(replace(source, disc_centre=centre) if self.maps else source, self.eye)

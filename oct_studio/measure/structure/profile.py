@@ -17,9 +17,8 @@ Order = Literal["tsnit", "nstin"]
 DIAMETER_MM = CIRCLE_MM
 #: A mean is given only where at least this share of its arc was measured.
 MIN_MEASURED = 0.85
-#: The temporal and nasal quadrants vary little, so the global mean needs only the first share of each,
-#: and the second of the whole circle.
-_MIN_MEASURED_FLAT, _MIN_MEASURED_WHOLE = 0.25, 0.78
+#: The nasal quadrant is flat, and the last that glaucoma takes, so this share of it does for the global RNFL.
+_MIN_MEASURED_NASAL = 0.2
 QUADRANTS_DEG = {"T": 0, "S": 90, "N": 180, "I": 270}
 #: Each sector's middle and width in degrees. Hours are keyed as for a right eye: 9 is temporal and 12 is superior.
 SCHEMES: dict[str, dict[str, tuple[float, float]]] = {
@@ -82,10 +81,11 @@ class Profile:
     @property
     def global_um(self) -> float | None:
         """The mean of the four quadrants; None unless each is well enough measured to stand for itself."""
-        least = dict.fromkeys("SI", self.least_measured) | dict.fromkeys("TN", _MIN_MEASURED_FLAT)
+        least = dict.fromkeys(QUADRANTS_DEG, self.least_measured)
+        if self.knows_temporal and self.least_measured == MIN_MEASURED:
+            least["N"] = _MIN_MEASURED_NASAL
         quarters = [mean_um(self.thickness_um[self.arc(at, 90)], least[name]) for name, at in QUADRANTS_DEG.items()]
-        is_enough = None not in quarters and self.measured_share >= min(_MIN_MEASURED_WHOLE, self.least_measured)
-        return float(np.mean(np.array(quarters))) if is_enough else None
+        return None if None in quarters else float(np.mean(np.array(quarters)))
 
     @property
     def quadrants_um(self) -> dict[str, float | None]:

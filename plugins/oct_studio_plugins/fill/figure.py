@@ -60,8 +60,8 @@ def _draw_table(axes: "Axes", sectors: dict[str, dict[str, Sector]], style: Styl
             colour, middle = sector.colour, left + 0.5
             axes.add_patch(Rectangle((left + 0.04, 0.56), 0.92, 0.88, facecolor=fills[colour]))
             write(middle, 0, name, style.muted)
-            words = "–" if measured is None else f"{measured:.0f}{limits.MARKS.get(colour, '')}"
-            write(middle, 1, words, limits.INKS.get(colour, style.text))
+            words = "–" if measured is None else f"{measured:.0f}{limits.MARKS.get(colour or '', '')}"
+            write(middle, 1, words, limits.INKS.get(colour or "", style.text))
             if share:
                 hatched = Rectangle(
                     (left + 0.04, 1.56), 0.92, 0.88, fill=False, hatch=_HATCH, lw=0, ec=style.accent, alpha=0.3

@@ -44,7 +44,7 @@ class MapView(Canvas):
         super().__init__()
         self.picture: Picture | None = None
         self.notice = ""
-        self.sides = ("",) * 4
+        self.sides: tuple[str, ...] = ("",) * 4
         #: The brush's centre, and its radii.
         self.brush: tuple[Point, Point] | None = None
         self._last: Point | None = None

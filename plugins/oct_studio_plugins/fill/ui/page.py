@@ -34,7 +34,7 @@ class ArtifactsPage(Page):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self.maps: Maps | None = None
-        self._marks = np.zeros((0, 0), np.int8)
+        self._marks: np.ndarray = np.zeros((0, 0), np.int8)
         self._painting = False
         self._work = Latest(self)
         self.views = self.before, self.mask_view, self.after = [MapView() for _ in range(3)]
