@@ -230,6 +230,11 @@ def test_other_names_of_the_sectors_give_the_same_answers(cases, tmp_path):
     assert [(row["patient"], row["eye"]) for row in given] == [("P1", "OD"), ("P2", "OS"), ("P3", "OD")]
 
 
+def test_dates_that_are_not_needed_may_be_ambiguous(tmp_path):
+    (tmp_path / "t.csv").write_text("patient,date,rnfl_g\na,01/02/2020,55")
+    assert classify_table(tmp_path / "t.csv")[0]["flagged"]
+
+
 def test_codes_for_missing_sectors_give_no_probability(cases, command, tmp_path):
     code, records, _ = command("classify-table", cases / "tables/sectors_codes.csv", "--csv", tmp_path / "out.csv")
     healthy, zeros, nines, diseased = records

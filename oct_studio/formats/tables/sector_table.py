@@ -17,10 +17,11 @@ _WIDTHS_DEG = {"t": 90, "ts": 40, "ns": 40, "n": 110, "ni": 40, "ti": 40}
 _MEAN_TOLERANCE = 0.25
 
 
-def read_rows(path: Path) -> list[dict[str, str]]:
+def read_rows(path: Path, with_dates: bool = True) -> list[dict[str, str]]:
     """Each row's cells by column: `patient`, `eye`, `age`, `date`, `bmo_area`, `rnfl_g`, `mrw_ts` and so on."""
+    about = [name for name in _ABOUT if with_dates or name != "date"]
     try:
-        table = tables.read_table(path, "(rnfl|mrw)_(g|ts)", (*_ABOUT, *_MEASURES))
+        table = tables.read_table(path, "(rnfl|mrw)_(g|ts)", (*about, *_MEASURES))
     except tables.NoColumn:
         raise UserError(f"{path.name} is not a table of sectors: it has no column such as rnfl_g or rnfl_ts.") from None
     for measure in ("rnfl", "mrw"):

@@ -44,7 +44,7 @@ class TableRow:
 
 
 def read_table(path: Path) -> list[TableRow]:
-    rows = sector_table.read_rows(path)
+    rows = sector_table.read_rows(path, with_dates=False)
     spellings = filter(None, (sector_table.spelling_of(rows[0], measure) for measure in _NORMS))
     if not any(spelling.format("g") in rows[0] for spelling in spellings):
         raise UserError(f"{path.name} needs the mean too, in a column such as rnfl_g or mrw_g.")
