@@ -26,6 +26,7 @@ _OWN_COMMANDS = {
     ),
     "measure": ("Measure the RNFL, rim and macula, segmenting first where needed.", "commands.each:configure_measure"),
     "compare": ("Compare two label sets of each input, tissue by tissue.", "commands.each:configure_compare"),
+    "study": ("Set up a grading study, follow it, and report how well its graders agree.", "commands.study:configure"),
     "simulate": ("Write exam files of simulated eyes with known truth.", "commands.simulate:configure"),
     "train": ("Train a model on your own exams, or remake a shipped one.", "commands.models:configure_train"),
     "models": ("List, import, export and adopt models.", "commands.models:configure_models"),

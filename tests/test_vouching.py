@@ -151,7 +151,7 @@ def test_two_choroid_floors_are_as_far_apart_as_they_lie_and_partial_sets_are_sc
     lines[5:] += 10
     lines[1:4] = np.nan
     sets = layered(), LabelSet.of(np.stack([surfaces.fill_partial(lines, 96)] * 5), Source.DEVICE)
-    assert (comparison.apart_um(scan, sets) == 40).all()
+    assert comparison.in_words(scan, sets, 2, 9) == "40 µm apart"
     assert comparison.disputes(scan, sets) == pytest.approx(40 / 36)
     shared = comparison.compare_boundaries(scan, *sets)
     assert {name: one.mean_difference for name, one in shared.items()} == {

@@ -164,4 +164,9 @@ def _seconds_of_work(changes: list[Change]) -> float:
 def reopen(exam: Exam, label_set: str, who: str, reason: str) -> Edit:
     if not (reason := " ".join(reason.split())[:200]):
         raise UserError("Reopening a grading takes a reason.")
-    return _logged(exam, label_set, replace(form_of(exam, label_set), signed_off=""), who, REOPENED, reason)
+    return edits.put(REOPENED, exam, {}, as_finding(withdrawn(form_of(exam, label_set), who, reason), label_set))
+
+
+def withdrawn(form: Form, who: str, reason: str) -> Form:
+    change = Change.now(who, REOPENED, slice(0, 0), reason=reason)
+    return replace(form, signed_off="", log=(*form.log, change)) if form.signed_off else form

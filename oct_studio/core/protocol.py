@@ -9,6 +9,7 @@ from oct_studio.core.extras import Key
 
 Answer = str | float
 MAX_LABELS, MAX_QUESTIONS, MAX_TEXT = 32, 100, 2000
+_MENU_KEYS = "C E F H I R S V"
 #: How far graders may differ before a label is disputed, unless the protocol says. See `Label`.
 _USUAL_LIMITS = {"boundary": 12.0, "region": 0.5, "outline": 0.5, "point": 0.0}
 
@@ -44,8 +45,8 @@ class Label:
     Attributes:
         id: What its marks are stored under, and its columns named after. It stays when `name` changes.
         kind: A line across B-scans, a region or points in them, or outlines on a picture of the fundus.
-        limit: Graders disagree if a B-scan's boundaries lie more µm apart on average, if their regions or outlines
-            have a lower Dice, or if their counts of points differ by more.
+        limit: Graders disagree if their boundaries lie more µm apart in a B-scan's worst tenth, if their regions or
+            outlines have a lower Dice, or if their counts of points differ by more.
     """
 
     id: str
@@ -103,6 +104,7 @@ class Question:
             _require(not self.choices, "choices", f"A {self.kind} has no choices.")
         _require(len(self.keys) in (0, len(self.choices)), "keys", "Give a key for each choice, or none.")
         _require(all(re.fullmatch("[A-Z0-9]", key) for key in self.keys), "keys", "A key is one capital or digit.")
+        _require(not set(self.keys) & set(_MENU_KEYS), "keys", f"These keys open the window's menus: {_MENU_KEYS}.")
         _require(self.range[0] <= self.range[1], "maximum", "The maximum is below the minimum.")
         _require(self.limit >= 0, "limit", "A limit cannot be negative.")
 
@@ -141,7 +143,7 @@ class Team:
         per_exam: How many graders each exam gets.
         regraded_share: The share of exams that get one more.
         masked: Whether graders are kept from seeing anyone else's work before they sign off.
-        tissue_limit_um: Graders disagree if a tissue's boundary lies further apart on average in a B-scan.
+        tissue_limit_um: Graders disagree if a tissue's boundary lies further apart in a B-scan's worst tenth.
     """
 
     graders: tuple[str, ...] = ()

@@ -90,11 +90,7 @@ def describe(session: Session, bscan: int, ascan: int, score: float) -> str:
     scan, labels = session.scan, session.labels
     if not (scan and labels and session.compared):
         return f"confidence {1 - score:.0%}" if score > 0 else ""
-    sets = [labels, *session.compared.values()]
-    if len({bool(one.vouched(bscan)[:2, ascan].all()) for one in sets}) > 1:
-        return "ungradable in one set"
-    apart_um = comparison.apart_um(scan, sets, np.s_[bscan : bscan + 1])[0, ascan]
-    return f"{apart_um:.0f} µm apart" if scan.geometry.axial_um else ""
+    return comparison.in_words(scan, [labels, *session.compared.values()], bscan, ascan)
 
 
 def go_on(session: Session, accept: bool) -> None:

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oct_studio.core import boundaries, surfaces
+from oct_studio.core import boundaries, extras, surfaces
 from oct_studio.core.exam import Scan
+from oct_studio.core.extras import Mark, Marks
 from oct_studio.core.labels import LabelSet, Source
 from oct_studio.core.tissues import BOUNDARIES, LAMINA_FLOOR, LAYERS, Tissue, top_of
 
 #: Boundaries further apart than this disagree. A scan without a scale counts 4 µm to the pixel here.
 TOLERANCE_UM = 12.0
-_NOMINAL_UM = 4.0
+NOMINAL_UM = 4.0
 #: The floors of the choroid and the lamina are faint, and may lie this many times further apart.
 _SLACK = np.array([1, 1, 1, 1, 1, 3, 6], np.float32)[:, None]
 
@@ -70,17 +71,22 @@ def _spans_um(scan: Scan, sets: Sequence[LabelSet], bscans: slice) -> tuple[np.n
     """How far the sets lie apart at each surface `(bscan, 7, ascan)`, and where only some withhold the RNFL."""
     numbers = range(scan.shape[0])[bscans]
     lines = np.array([[labels.lines(bscan) for bscan in numbers] for labels in sets])
-    spans = np.nan_to_num(np.fmax.reduce(lines) - np.fmin.reduce(lines)) * (scan.geometry.axial_um or _NOMINAL_UM)
+    spans = np.nan_to_num(np.fmax.reduce(lines) - np.fmin.reduce(lines)) * (scan.geometry.axial_um or NOMINAL_UM)
     graded = np.array([[labels.vouched(bscan)[:2].all(axis=0) for bscan in numbers] for labels in sets])
     return spans, graded.any(axis=0) & ~graded.all(axis=0)
 
 
-def apart_um(scan: Scan, sets: Sequence[LabelSet], bscans: slice = np.s_[:]) -> np.ndarray:
-    """`(bscan, ascan)`: how far the sets' boundaries lie apart at most."""
-    return np.asarray(_spans_um(scan, sets, bscans)[0].max(axis=1))
+def in_words(scan: Scan, sets: Sequence[LabelSet], bscan: int, ascan: int) -> str:
+    """How far the sets' boundaries lie apart at most in one A-scan. Empty for a scan without a scale."""
+    spans, is_contested = _spans_um(scan, sets, np.s_[bscan : bscan + 1])
+    if is_contested[0, ascan]:
+        return "ungradable in one set"
+    return f"{spans[0, :, ascan].max():.0f} µm apart" if scan.geometry.axial_um else ""
 
 
-def disputes(scan: Scan, sets: Sequence[LabelSet], bscans: slice = np.s_[:]) -> np.ndarray:
+def disputes(
+    scan: Scan, sets: Sequence[LabelSet], bscans: slice = np.s_[:], limit_um: float = TOLERANCE_UM
+) -> np.ndarray:
     """`(bscan, ascan)`: the sets' disagreement as a multiple of what is tolerated, so that over 1 is a dispute.
 
     An A-scan that only some of them can grade counts as 3.
@@ -88,7 +94,7 @@ def disputes(scan: Scan, sets: Sequence[LabelSet], bscans: slice = np.s_[:]) -> 
     if len(sets) < 2:
         return np.zeros((len(range(scan.shape[0])[bscans]), scan.shape[2]))
     spans, is_contested = _spans_um(scan, sets, bscans)
-    return np.where(is_contested, 3, (spans / (_SLACK * TOLERANCE_UM)).max(axis=1))
+    return np.where(is_contested, 3, (spans / (_SLACK * limit_um)).max(axis=1))
 
 
 def adjudicate(scan: Scan, first: str, second: str) -> LabelSet:
@@ -110,8 +116,22 @@ def adjudicate(scan: Scan, first: str, second: str) -> LabelSet:
     settled.gradable[:], settled.reviewed[:], settled.bmo[:] = a.gradable & b.gradable, False, _middle(a.bmo, b.bmo)
     for bscan, changes in b.log.items():
         settled.log[bscan] = tuple(sorted({*a.log.get(bscan, ()), *changes}, key=lambda change: change.when))
+    for bscan in {*a.extras, *b.extras}:
+        settled.extras[bscan] = _settled_marks(a.extras.get(bscan, {}), b.extras.get(bscan, {}))
     settled.author, settled.note = f"adjudication of {first} and {second}", a.note or b.note
     return settled
+
+
+def _settled_marks(first: Marks, second: Marks) -> Marks:
+    """Boundaries midway, and only equal answers. Regions and points are the first's, or else the second's."""
+    marks = {**second, **first}
+    for key in marks:
+        one, other = first.get(key), second.get(key)
+        if key.kind == "answer" and extras.answer(first, key) != extras.answer(second, key):
+            marks[key] = Mark()
+        elif key.kind == "boundary" and one and other:
+            marks[key] = Mark(_middle(one.values, other.values))
+    return marks
 
 
 def _middle(one: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Measuring and comparing what graders marked by a study's protocol."""
