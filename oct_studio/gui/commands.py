@@ -11,7 +11,7 @@ from oct_studio.exports import What
 from oct_studio.gui import demo, reviewing, side
 from oct_studio.gui.actions import Command, Menu, Place
 from oct_studio.gui.doctor_dialog import DoctorDialog
-from oct_studio.gui.exporting import export_part, export_picture
+from oct_studio.gui.exporting import export_map, export_part, export_picture
 from oct_studio.gui.files import Files
 from oct_studio.gui.help import Manual, show_about, show_keys
 from oct_studio.gui.jobs import Jobs
@@ -85,7 +85,7 @@ class CommandTable:
             Command("Open the simulated demo eye", lambda: files.open(demo.paths()[:1])),
         ]
         saving: list[Command | Menu] = [
-            on_exam("Save", files.save, "Ctrl+S", "mdi6.content-save-outline", "toolbar"),
+            on_exam("Save", partial(files.save, wait=False), "Ctrl+S", "mdi6.content-save-outline", "toolbar"),
             on_exam("Save as…", files.save_as, "Ctrl+Shift+S"),
             self._export(),
         ]
@@ -103,7 +103,11 @@ class CommandTable:
 
         parts = (
             part("Labels or tissue meshes…", "labels", lambda: session.labels),
-            part("RNFL map…", "map", lambda: session.labels or session.stored_map),
+            Command(
+                "Thickness map…",
+                partial(export_map, session, self.files),
+                enabled=lambda: session.labels or session.stored_map,
+            ),
             part("Scan…", "pixels", lambda: session.scan),
             part("Enhanced scan…", "enhanced", lambda: session.scan and session.scan.enhanced),
         )

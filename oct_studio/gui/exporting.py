@@ -1,5 +1,6 @@
 """The Export menu: parts of the open exam, and pictures of the views."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -7,10 +8,13 @@ from PySide6.QtCore import QBuffer
 from PySide6.QtWidgets import QWidget
 
 from oct_studio import exports
+from oct_studio.core.errors import UserError
+from oct_studio.core.tissues import Tissue
 from oct_studio.formats.store.atomic import replacing
 from oct_studio.gui.background import wait_for
 from oct_studio.gui.files import Files
 from oct_studio.gui.session import Session
+from oct_studio.pipeline.prepare import prepare, scans_to_segment
 
 _KINDS = {
     "npy": "NumPy array",
@@ -23,14 +27,32 @@ _KINDS = {
 }
 
 
+def _kinds(what: exports.What) -> dict[str, str]:
+    return {form: kind for form, kind in _KINDS.items() if form in exports.FORMATS[what]}
+
+
 def export_part(session: Session, files: Files, what: exports.What) -> None:
-    document = session.document
-    if document is None:
-        return
+    """Of the scan and the label set on screen."""
     session.finish_stroke()
-    kinds = {form: kind for form, kind in _KINDS.items() if form in exports.FORMATS[what]}
-    write = partial(exports.export, document.exam, what, label_set=session.label_set, scan_index=session.scan_index)
-    files.ask_where(f"Export the {what}", what, kinds, lambda path: wait_for(partial(write, path)))
+    if session.exam and session.scan:
+        write = partial(exports.export, replace(session.exam, scans=[session.scan]), what, label_set=session.label_set)
+        files.ask_where(f"Export the {what}", what, _kinds(what), lambda path: wait_for(partial(write, path)))
+
+
+def export_map(session: Session, files: Files) -> None:
+    """Of the scan and the label set on screen: the GCL+IPL if its map is shown, and otherwise the RNFL."""
+    session.finish_stroke()
+    if exam := session.exam:
+        stored, settings = session.stored_map, replace(session.settings, label_set=session.label_set or "")
+        layer = stored.layer if stored else "gcc" if session.display.map_tissue == Tissue.GCC else "rnfl"
+        shown = replace(exam, scans=[session.scan], maps=[]) if session.scan else exam
+
+        def write(path: Path) -> None:
+            if scans_to_segment(shown, settings):
+                raise UserError("Segment the scan first.")
+            exports.write_layer_map(prepare(shown, settings), layer, path)
+
+        files.ask_where("Export the map", layer, _kinds("map"), lambda path: wait_for(partial(write, path)))
 
 
 def export_picture(files: Files, view: QWidget, name: str) -> None:

@@ -1,6 +1,8 @@
 """Ask for what a file does not say, or correct what it does."""
 
+import re
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import Qt
@@ -12,6 +14,7 @@ from oct_studio.core.facts import Facts, facts_of, origins_of, revise
 from oct_studio.core.geometry import Origin
 from oct_studio.core.parsing import parse_fact
 from oct_studio.core.presets import PRESETS
+from oct_studio.formats.scans import arrays
 from oct_studio.gui.widgets import column, label, row
 
 TITLES = {
@@ -111,15 +114,10 @@ class FactsDialog(QDialog):
     def _input(self, name: str, value: object) -> QComboBox | QLineEdit:
         if name not in _CHOICES:
             return QLineEdit(fact_text(name, value), placeholderText=_HINTS.get(name, ""))
-        box = QComboBox()
-        for choice, title in _CHOICES[name].items():
-            if (
-                name != "pattern"
-                or choice in ("circle", "line")
-                or (self._exam.scans and self._exam.scans[0].shape[0] > 1)
-            ):
-                box.addItem(title, choice)
-        box.setCurrentIndex(max(box.findData(value), 0))
+        titles = _CHOICES[name]
+        if name == "pattern" and not (self._exam.scans and self._exam.scans[0].shape[0] > 1):
+            titles = {choice: titles[choice] for choice in ("circle", "line")}
+        box = _choice_box(titles, value)
         box.currentIndexChanged.connect(self._show_relevant)
         return box
 
@@ -165,39 +163,67 @@ class FactsDialog(QDialog):
 
 
 class KindDialog(QDialog):
-    """Asks whether a bare 2D array is a B-scan or a thickness map. On acceptance, `facts` say which."""
+    """Asks whether a bare 2D array is a B-scan or a thickness map, and of a map all that measuring needs.
 
-    def __init__(self, name: str, parent: QWidget) -> None:
+    It starts at what was `given` on the command line, and then at the `last` array's kind and size, but never at its
+    eye. On acceptance, `facts` hold the answers.
+    """
+
+    def __init__(self, path: Path, given: Facts, last: Facts | None, parent: QWidget) -> None:
         super().__init__(parent)
         self.setWindowTitle("Open an array")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.facts = Facts()
-        self.kind = QComboBox()
-        for layer, title in {None: "A B-scan", "rnfl": "An RNFL map in µm", "gcc": "A GCL+IPL map in µm"}.items():
-            self.kind.addItem(title, layer)
-        self.size_mm = QLineEdit(placeholderText="width x height, such as 6 x 6")
-        self.size_mm.setEnabled(False)
-        self.kind.currentIndexChanged.connect(lambda index: self.size_mm.setEnabled(index > 0))
-        form = QFormLayout()
-        form.addRow("It is", self.kind)
-        form.addRow(TITLES["size_mm"], self.size_mm)
+        self.kind = _choice_box({None: "A B-scan", "rnfl": "An RNFL map in µm", "gcc": "A GCL+IPL map in µm"})
+        self.eye = _choice_box(_CHOICES["eye"], given.eye)
+        self.size_mm = QLineEdit(fact_text("size_mm", last and last.size_mm), placeholderText="such as 6 x 6")
+        self.age = QLineEdit(fact_text("age", given.age), placeholderText="for the reference limits")
+        self._form = QFormLayout()
+        self._form.addRow("It is", self.kind)
+        for name in ("size_mm", "eye", "age"):
+            self._form.addRow(TITLES[name], getattr(self, name))
+        self.kind.currentIndexChanged.connect(self._show_relevant)
+        self.kind.setCurrentIndex(max(self.kind.findData(given.layer or _likely_layer(path, last)), 0))
         self.problem = label(style="warning", wrap=True)
-        buttons = _buttons(self)
-        self.setLayout(
-            column(label(f"{name} does not say what it holds."), form, self.problem, buttons, margin=16, spacing=12)
-        )
+        heading = label(f"{path.name} does not say what it holds.")
+        self.setLayout(column(heading, self._form, self.problem, _buttons(self), margin=16, spacing=12))
         self.setMinimumWidth(380)
+        self._show_relevant()
+
+    def _show_relevant(self) -> None:
+        for entry in (self.size_mm, self.eye, self.age):
+            entry.setEnabled(self.kind.currentData() is not None)
 
     def accept(self) -> None:
         try:
             if layer := self.kind.currentData():
-                self.facts = Facts(size_mm=parse_fact("size_mm", self.size_mm.text()), layer=layer)
-                if self.facts.size_mm is None:
+                size_mm, age = parse_fact("size_mm", self.size_mm.text()), parse_fact("age", self.age.text())
+                self.facts = Facts(size_mm=size_mm, layer=layer, eye=self.eye.currentData(), age=age)
+                if size_mm is None:
                     raise UserError("A map needs its size.")
         except UserError as error:
             self.problem.setText(str(error))
         else:
             super().accept()
+
+
+def _likely_layer(path: Path, last: Facts | None) -> str | None:
+    """Where the dialog starts: at the layer in the file's name, else as last time. None is a B-scan."""
+    if re.search(r"gcc|gcl|gcipl|rnfl", name := path.stem.lower()):
+        return "rnfl" if "rnfl" in name else "gcc"
+    if last is not None:
+        return last.layer
+    if path.suffix.lower() == ".npy":  # B-scans nearly always hold whole numbers, and maps do not.
+        return "rnfl" if arrays.read_npy(path, Facts()).dtype.kind == "f" else None
+    return "rnfl"
+
+
+def _choice_box(titles: dict[Any, str], chosen: object = None) -> QComboBox:
+    box = QComboBox()
+    for choice, title in titles.items():
+        box.addItem(title, choice)
+    box.setCurrentIndex(max(box.findData(chosen), 0))
+    return box
 
 
 def _buttons(dialog: QDialog) -> QDialogButtonBox:

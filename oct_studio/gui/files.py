@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,7 @@ from oct_studio.gui import demo
 from oct_studio.gui.background import Background, wait_for
 from oct_studio.gui.facts_dialog import FactsDialog, KindDialog, lacking
 from oct_studio.gui.session import Session
+from oct_studio.gui.sheets import show_text
 from oct_studio.gui.widgets import Banner
 
 _RECENT = 30
@@ -48,10 +50,13 @@ class Files(QObject):
         self._folder: Path | None = None
         self._searching = 0
         self._offers_to_save = True
+        self._saving: Future | None = None
+        self._last_array: Facts | None = None
+        session.await_save = self._await_save
 
     @property
     def busy(self) -> bool:
-        return self._loading is not None or self._searching > 0
+        return self._loading is not None or self._searching > 0 or self._saving is not None
 
     @property
     def recent(self) -> list[Path]:
@@ -94,26 +99,37 @@ class Files(QObject):
             self.listed.emit(path.parent, paths)
         elif path.is_dir() and not listed:
             self._searching += 1
-            self._background.run(lambda: discovery.list_folder(path).exams, partial(self._found, path))
+            self._background.run(partial(discovery.list_folder, path), partial(self._searched, path))
             return
         if self._session.document and self._session.document.path == path:
             self._wanted = None
         elif reading.could_be_map(path) and not self._given.get(path, Facts()).size_mm:
-            dialog = KindDialog(path.name, self._window)
-            dialog.accepted.connect(lambda: self._load(path, dialog.facts))
+            dialog = KindDialog(path, self._given.get(path, Facts()), self._last_array, self._window)
+            dialog.accepted.connect(lambda: self._load_array(path, dialog.facts))
             dialog.open()
         else:
             self._load(path, Facts())
 
-    def _found(self, folder: Path, paths: list[Path] | Exception) -> None:
+    def _load_array(self, path: Path, facts: Facts) -> None:
+        self._last_array = facts
+        self._load(path, facts)
+
+    def _searched(self, folder: Path, listing: discovery.Listing | Exception) -> None:
         self._searching -= 1
-        if isinstance(paths, Exception) or paths in ([], [folder]):
+        if isinstance(listing, Exception) or listing.exams in ([], [folder]):
             self.open([folder], listed=True)
-        else:
-            self._given |= dict.fromkeys(paths if folder in self._given else [], self._given.get(folder, Facts()))
-            self._folder = folder
-            self._remember([folder])
-            self.listed.emit(folder, paths)
+            return
+        document, paths = self._session.document, listing.exams
+        if document and document.path not in paths and not self.close():  # It may be another patient's.
+            return
+        self._given |= dict.fromkeys(paths if folder in self._given else [], self._given.get(folder, Facts()))
+        self._folder = folder
+        self._remember([folder])
+        self.listed.emit(folder, paths)
+        self._banner.hide()
+        if lines := [f"{path.relative_to(folder)}: {reason}" for path, reason in listing.skipped.items()]:
+            show = partial(show_text, self._window, "Files that are not listed", "\n".join(lines))
+            self._banner.tell(f"Not listed as exams: {len(lines):,} of this folder's files.", "Show which", show)
 
     def _load(self, path: Path, facts: Facts) -> None:
         """One file loads at a time, and of those asked for meanwhile, only the last."""
@@ -161,7 +177,8 @@ class Files(QObject):
             self._session.hinted.emit("Your unsaved edits were restored.")
         with self._session.reporting():
             self._session.revise("Details", complete(document.exam, facts))
-        if lacking(document.exam) and not (document.is_exam_file or document.restored):
+        was_asked = facts.layer and self._last_array and not document.exam.scans
+        if lacking(document.exam) and not (document.is_exam_file or document.restored or was_asked):
             self.edit_details()
 
     def edit_details(self) -> None:
@@ -204,15 +221,34 @@ class Files(QObject):
                 return True
         return False
 
-    def save(self) -> bool:
+    def save(self, wait: bool = True) -> bool:
+        """Returns whether it was saved. Unless it is to `wait`, an exam file is written while the user goes on."""
         document = self._session.document
         if document is None or not document.is_exam_file or document.read_only:
             return self.save_as()
+        self._session.finish_stroke()
+        self._await_save()
+        self._session.hinted.emit(f"Saving {document.path.name}…")
+        scans = None if wait else wait_for(document.copy_scans)
+        writer = ThreadPoolExecutor(1)
+        saving = self._saving = writer.submit(document.save, None, scans)
+        writer.shutdown(wait=False)
+        self._background.run(saving.exception, lambda _: saving is self._saving and self._await_save())
+        return wait and self._await_save()
+
+    def _await_save(self) -> bool:
+        """Wait for the save that is under way, if any, and say how it went. Returns whether all is well."""
+        saving, self._saving, document = self._saving, None, self._session.document
+        if saving is None or document is None:
+            return True
         try:
-            self._write(document, document.path)
+            saving.result() if saving.done() else wait_for(saving.result)
         except UserError as error:
+            self._session.hinted.emit("")
             self._banner.tell(f"{error} Your edits are kept.", "Save as…", self.save_as)
             return False
+        self._banner.hide()
+        self._remember([document.path])
         self._session.hinted.emit(f"Saved {document.path}")
         return True
 
@@ -224,6 +260,7 @@ class Files(QObject):
 
     def _write(self, document: Document, path: Path) -> None:
         self._session.finish_stroke()
+        self._await_save()
         self._session.hinted.emit(f"Saving {path.name}…")
         before = document.path
         try:
@@ -237,6 +274,7 @@ class Files(QObject):
     def _recover(self, document: Document) -> None:
         name = f"{document.path.stem} (recovered)"
         orphan = document.orphans[0]
+        self._await_save()
         self.ask_where(
             "Save the recovered edits", name, _EXAM, lambda path: wait_for(partial(document.recover, orphan, path))
         )
@@ -247,6 +285,7 @@ class Files(QObject):
         if document is None:
             return True
         self._session.finish_stroke()
+        self._await_save()
         if document.modified and not document.read_only and not self._save_before_closing(document):
             return False
         self.closing.emit()

@@ -89,6 +89,8 @@ class Session:
         self.proposal: Proposal | None = None
         #: This rises whenever what is shown changes, so that a late result can tell.
         self.revision = 0
+        #: Returns once no save is under way. An edit is finished only after that.
+        self.await_save: Callable[[], object] = lambda: None
         self.replaced.connect(self._outdate)
         self.edited.connect(self._outdate)
         self.display.events.grader.connect(self._regrade)
@@ -247,6 +249,8 @@ class Session:
         return self.stroke
 
     def finish_stroke(self, keep: bool = True) -> None:
+        if self.stroke and keep:
+            self.await_save()
         stroke, self.stroke = self.stroke, None
         if stroke:
             committed = False
@@ -303,6 +307,7 @@ class Session:
 
     def _change(self, step: Callable[[Document], Edit | None]) -> Edit | None:
         self.finish_stroke()
+        self.await_save()
         with self.reporting():
             return step(self.document) if self.document else None
         return None

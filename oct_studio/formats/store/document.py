@@ -10,7 +10,7 @@ from oct_studio.core import edits, hand_work, header
 from oct_studio.core.edits import Edit, History
 from oct_studio.core.enhanced import Enhanced
 from oct_studio.core.errors import UserError, plain
-from oct_studio.core.exam import Exam
+from oct_studio.core.exam import Exam, Scan
 from oct_studio.core.facts import Facts
 from oct_studio.formats import reading
 from oct_studio.formats.store import unsaved
@@ -201,19 +201,29 @@ class Document:
             for one in filter(None, (picture, self.exam.scans[index].enhanced)):
                 self._journal.store_picture(one)
 
-    def save(self, path: Path | None = None) -> None:
-        """Write the exam file, or go on in a new one at `path`. On failure nothing has changed."""
+    def copy_scans(self) -> list[Scan]:
+        """The scans with copies of their labels, which a stroke cannot change while another thread saves them."""
+        return [
+            replace(s, label_sets={name: one.part() for name, one in s.label_sets.items()}) for s in self.exam.scans
+        ]
+
+    def save(self, path: Path | None = None, scans: list[Scan] | None = None) -> None:
+        """Write the exam file, or go on in a new one at `path`. On failure nothing has changed.
+
+        With `scans` from `copy_scans`, a stroke may be under way meanwhile. No edit may be finished until this returns.
+        """
         from oct_studio.formats.store import exam_file
 
         target = (path or self.path).absolute()
         revision = exam_file.new_revision()
         self.exam.edited_facts |= _edited_since(self._saved_facts, self.exam)
+        written = self.exam if scans is None else replace(self.exam, scans=scans)
         if target.resolve() != self.path.resolve():
             held = _claim(target)
             try:
                 if holds_own_work(target) and not load(target, Facts()).revisions <= self.exam.revisions:
                     raise UserError(f"{target.name} holds hand work, so it is not replaced. Choose another name.")
-                exam_file.write(self.exam, target, revision)
+                exam_file.write(written, target, revision)
             except BaseException:
                 held.release()
                 raise
@@ -225,7 +235,7 @@ class Document:
             if target.exists() and exam_file.read_revision(target) != self._revision:
                 raise UserError(f"{target.name} was changed by someone else. Save your work under another name.")
             self._journal.expect(revision)
-            exam_file.write(self.exam, target, revision)
+            exam_file.write(written, target, revision)
             held = None
         if not self.read_only:
             self._journal.delete()
