@@ -86,6 +86,7 @@ def _measure(
         at_cursor = prepare(exam, settings, bscan=cursor.bscan)
     for ring in filter(None, (at_cursor.rnfl, at_cursor.mrw)):  # These are lazy, and the window must not wait.
         _ = ring.mean, ring.quadrants, ring.sectors, ring.limits
+    _ = at_cursor.assumptions, at_cursor.note, at_cursor.tables, workup.note
     return Measured(plane, layer, workup, at_cursor)
 
 

@@ -14,6 +14,7 @@ from oct_studio.commands import cohort
 from oct_studio.commands.cohort import Entry
 from oct_studio.gui import theme
 from oct_studio.gui.background import Background
+from oct_studio.measure.settings import DEFAULT_SETTINGS, Settings
 from oct_studio.pipeline.worker import Worker
 
 COLUMNS = {
@@ -33,7 +34,7 @@ def _text(entry: Entry, name: str) -> str:
     value = getattr(entry, name)
     if name == "patient":
         return value or Path(entry.path).name
-    return "" if value is None else {"quality": "{:.0%}", "rnfl_um": "{:.0f}"}.get(name, "{}").format(value)
+    return "" if value is None else {"quality": "{:.0f}", "rnfl_um": "{:.0f}"}.get(name, "{}").format(value)
 
 
 class Cohort(QAbstractTableModel):
@@ -51,7 +52,7 @@ class Cohort(QAbstractTableModel):
         self._waiting: deque[Path] = deque()
         self._words: list[str] = []
         self._order = "patient", False
-        self._reading = False
+        self._reading, self._settings = False, DEFAULT_SETTINGS
         self._background, self._worker = Background(self), Worker()
 
     @property
@@ -62,6 +63,12 @@ class Cohort(QAbstractTableModel):
         self.folder, self.entries, self._search, self._waiting = folder, {}, {}, deque(paths)
         self.put([Entry(str(path)) for path in paths])
         self._read_on()
+
+    def measure_with(self, settings: Settings) -> None:
+        """Read the exams again, if these settings would change their numbers."""
+        if (settings := Settings(circle_mm=settings.circle_mm, magnify=settings.magnify)) != self._settings:
+            self._settings = settings
+            self.show(self.folder, [Path(path) for path in self.entries])
 
     def put(self, entries: list[Entry]) -> None:
         for entry in entries:
@@ -82,15 +89,17 @@ class Cohort(QAbstractTableModel):
         if self._waiting and not self._reading:
             chunk = [self._waiting.popleft() for _ in range(min(_CHUNK, len(self._waiting)))]
             self._reading = True
-            work = partial(self._worker.call, "Reading the worklist", cohort.summarise, chunk)
-            self._background.run(work, partial(self._read, chunk))
+            work = partial(self._worker.call, "Reading the worklist", cohort.summarise, chunk, self._settings)
+            self._background.run(work, partial(self._read, chunk, self._settings))
 
-    def _read(self, chunk: list[Path], outcome: dict[str, list[Entry]] | Exception) -> None:
+    def _read(self, chunk: list[Path], settings: Settings, outcome: dict[str, list[Entry]] | Exception) -> None:
         self._reading = False
         if isinstance(outcome, Exception):
             outcome = {str(path): [Entry(str(path), status="Unread", note=str(outcome))] for path in chunk}
         # An entry that is gone, or was filled in meanwhile from the open exam, stays as it is.
         fresh = [path for path in outcome if path in self.entries and not self.entries[path].status]
+        if settings != self._settings:
+            fresh = []
         for path in fresh:
             del self.entries[path]
         self._read_on()

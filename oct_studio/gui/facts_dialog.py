@@ -21,16 +21,16 @@ TITLES = {
     "eye": "Eye",
     "pattern": "Pattern",
     "first_bscan": "First B-scan",
-    "circle_order": "Circle order",
-    "axial_um": "Axial µm",
-    "lateral_um": "Lateral µm",
-    "bscan_um": "B-scan µm",
-    "size_mm": "Size mm",
+    "circle_order": "Circle runs",
+    "axial_um": "Row spacing, µm",
+    "lateral_um": "A-scan spacing, µm",
+    "bscan_um": "B-scan spacing, µm",
+    "size_mm": "Size, mm",
     "layer": "Layer",
     "patient": "Patient code",
     "age": "Age",
     "date": "Date",
-    "axial_length_mm": "Axial length mm",
+    "axial_length_mm": "Axial length, mm",
 }
 _CHOICES: dict[str, dict[Any, str]] = {
     "eye": {None: "Unknown", "OD": "Right (OD)", "OS": "Left (OS)"},
@@ -46,6 +46,14 @@ _HINTS = {
     "size_mm": "width x height",
     "patient": "a code, never a name",
     "date": "YYYY-MM-DD",
+}
+TIPS = {
+    "first_bscan": "Which end of the raster was scanned first. Without it, superior and inferior are not named",
+    "circle_order": "The order in which the B-scan passes temporal, superior, nasal and inferior",
+    "axial_um": "The axial scale: the depth of one pixel. Without it, nothing is given in µm",
+    "lateral_um": "The lateral scale: the distance from one A-scan to the next",
+    "age": "In years, at this exam. Without it, nothing is compared with healthy eyes",
+    "axial_length_mm": "The eye's length, which corrects the size of the circle and of areas",
 }
 _OPTIONAL = ("patient", "age", "date", "axial_length_mm")
 
@@ -95,6 +103,7 @@ class FactsDialog(QDialog):
         origins = origins_of(exam)
         for name, title in TITLES.items():
             self.inputs[name] = self._input(name, getattr(self._facts, name))
+            self.inputs[name].setToolTip(TIPS.get(name, ""))
             origin = label(origins.get(name, ""), "muted")
             origin.setFixedWidth(56)
             self._rows[name] = row(self.inputs[name], origin)

@@ -4,6 +4,7 @@ from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QGridLayout, QScrollArea, QSizePolicy, QToolButton, QWidget
 
+from oct_studio.gui.panels.exam import ExamPanel
 from oct_studio.gui.panels.plugin import PluginPanel
 from oct_studio.gui.panels.review import ReviewPanel
 from oct_studio.gui.widgets import Tabs, column, holding
@@ -11,21 +12,28 @@ from oct_studio.pipeline.prepare import SEGMENTER
 from oct_studio.plugin.registry import SCAN_PAGE
 
 EXAM, CORRECT, REVIEW, GRADERS = "Exam", "Correct", "Review", "Graders"
-WIDTH_PX = 272
+WIDTH_PX = 276
 _TOOLS_IN_A_ROW = 4
 
 
 class SideColumn(QScrollArea):
     """Segment and the label sets stand above the tabs. Any other panel beside the scan is at the foot of a tab."""
 
-    def __init__(self, sets: QWidget, exam: QWidget, tissues: QWidget, review: ReviewPanel, graders: QWidget) -> None:
+    def __init__(self, sets: QWidget, exam: ExamPanel, tissues: QWidget, review: ReviewPanel, graders: QWidget) -> None:
         super().__init__(widgetResizable=True)
         self._palette = QGridLayout()
         self._palette.setSpacing(1)
         self._on_top, self._beside_page = column(sets), column()
         self._under = {SCAN_PAGE: column(exam, spacing=10), REVIEW: review.body}
         correct = holding(column(self._palette, tissues))
-        self._tabs = Tabs({EXAM: holding(self._under[SCAN_PAGE]), CORRECT: correct, REVIEW: review, GRADERS: graders})
+        self._tabs = Tabs(
+            {
+                EXAM: holding(column(self._under[SCAN_PAGE], exam.remarks)),
+                CORRECT: correct,
+                REVIEW: review,
+                GRADERS: graders,
+            }
+        )
         self._beside_scan = holding(column(self._on_top, self._tabs))
         self._panels: list[PluginPanel] = []
         self.turn_to = self._tabs.turn_to

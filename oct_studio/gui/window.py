@@ -52,7 +52,10 @@ class Window(QMainWindow):
         session.hinted.connect(self._show_hint)
         self.files, self.jobs = Files(session, self.banner, self), Jobs(session, self)
         self.workspace = Workspace(session, lambda view: export_picture(self.files, view, "3D view"))
-        self.identity, self.exam_panel = IdentityBar(session), ExamPanel(session, self.files.edit_details)
+        self.identity, self.exam_panel = (
+            IdentityBar(session),
+            ExamPanel(session, self.workspace.analysis, self.files.edit_details),
+        )
         self.recent, self._welcome = RecentList(session, self.files), Welcome(self.files)
         self.cohort = CohortPanel(session, self.files, self.jobs, self.workspace.analysis, self._options_of)
         self.sets, self.tissues = LabelSetChoice(session), TissuePanel(session)

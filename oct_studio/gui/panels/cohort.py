@@ -83,6 +83,7 @@ class CohortPanel(QWidget):
         files.changed.connect(self._mark_open)
         self.model.modelReset.connect(self._mark_open)
         self.model.updated.connect(self._count)
+        session.settings_changed.connect(lambda: self.model.measure_with(session.settings))
         analysis.updated.connect(self._update_open)
         jobs.progressed.connect(self._progressed)
         jobs.ended.connect(self._ended)
@@ -121,12 +122,11 @@ class CohortPanel(QWidget):
             self.table.selectRow(number)
 
     def _update_open(self) -> None:
-        if (
-            (document := self._session.document)
-            and self._analysis.is_current
-            and str(document.path) in self.model.entries
-        ):
-            entry = cohort.entry_of(document.path, document.exam)
+        """The list shows what the commands would measure, which another label set on screen does not change."""
+        session, document = self._session, self._session.document
+        is_usual = not (session.display.masked or session.exam_settings.label_set)
+        if document and is_usual and self._analysis.is_current and str(document.path) in self.model.entries:
+            entry = cohort.entry_of(document.path, document.exam, self._analysis.result.workup)
             if entry != self.model.entries[entry.path]:
                 self.model.put([entry])
 

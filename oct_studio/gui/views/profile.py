@@ -1,7 +1,9 @@
 """The RNFL or the rim width round the disc against the reference limits, with its means and what they rest on."""
 
+from collections.abc import Mapping
+
 import numpy as np
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtWidgets import QGridLayout, QTabBar, QWidget
 
 from oct_studio.figures.limits import BANDS, INKS, MARKS, SCREEN_FILLS
@@ -10,9 +12,9 @@ from oct_studio.gui.analysis import Analysis
 from oct_studio.gui.session import Session
 from oct_studio.gui.views.plot import Plot
 from oct_studio.gui.widgets import column, label
-from oct_studio.measure.structure.profile import QUADRANTS_DEG
+from oct_studio.measure.structure.profile import QUADRANTS_DEG, SCHEMES, in_sector
 from oct_studio.measure.structure.sampling import nearest_ascan
-from oct_studio.measure.structure.sectors import LIMITS_DEG, Reading, Ring
+from oct_studio.measure.structure.sectors import LIMITS_DEG, Reading, Ring, Table
 from oct_studio.measure.workup import Workup
 
 _SECTORS = {
@@ -29,7 +31,9 @@ _SECTORS = {
 _MEASURES = {
     "RNFL": "The thickness of the retinal nerve fibre layer on a circle round the disc",
     "Rim width": "BMO-MRW: the shortest distance from the end of Bruch's membrane to the ILM",
+    "GCL+IPL": "The thickness of the ganglion cell and inner plexiform layers round the fovea",
 }
+_RNFL, _RIM, _MACULA = range(3)
 _BAND_FILLS = {"green": SCREEN_FILLS["green"], "yellow": "#a8902a", "red": "#5e1c1a"}
 _BAND_NAMES = {"red": "below the 1st percentile", "yellow": "below the 5th percentile"}
 
@@ -46,15 +50,17 @@ class ProfilePlot(Plot):
         self.show_ring(None)
 
     def show_ring(self, ring: Ring | None) -> None:
-        self.ring, limits = ring, ring.limits if ring else None
+        self.ring = ring
         least = 500 if ring and ring.name == "mrw" else 260
         top = max(least, 1.05 * float(np.nan_to_num(ring.profile.thickness_um).max()) if ring else 0)
         ticks = {0: "T", 90: "S", 180: "N", 270: "I", 360: "T"}
+        for side in ("left", "bottom"):
+            self.showAxis(side, ring is not None)
         self.start(
             (0, 360), (0, top), {deg: name if not ring or ring.is_named else f"{deg}°" for deg, name in ticks.items()}
         )
         self.getAxis("left").setTickSpacing(levels=[(100 * (1 + top // 400), 0)])
-        self._edges = {colour: limits.um_at(BANDS[colour][1]) for colour in reversed(BANDS)} if limits else {}
+        self._edges = _band_edges(ring) if ring else {}
         for colour, um in self._edges.items():  # Each band reaches down to zero, over the higher ones.
             self.band(LIMITS_DEG, 0, np.nan_to_num(um).clip(0, top), _BAND_FILLS[colour])
         if ring:
@@ -95,20 +101,34 @@ class ProfilePlot(Plot):
 
     def _go_to(self, angle_deg: float) -> None:
         session, ring = self._session, self.ring
-        if session.exam and ring and (scan := ring.survey.scan):
+        if session.exam and ring and (scan := ring.measured.scan):
             if not _is_of(ring, session):
                 session.show_scan([one.geometry for one in session.exam.scans].index(scan.geometry))
             x, y = ring.profile.points[ring.profile.nearest(angle_deg)]
             session.go_to(*nearest_ascan(scan.geometry, (x, y), ring.profile.bscan or 0))
 
 
+def _band_edges(ring: Ring) -> dict[str, np.ndarray]:
+    """The top of each band at `LIMITS_DEG`, highest first. Without limits for the profile, its sectors' make steps."""
+    tops = {colour: BANDS[colour][1] for colour in reversed(BANDS)}
+    if ring.limits:
+        return {colour: ring.limits.um_at(percentile) for colour, percentile in tops.items()}
+    if ring.name != "mrw" or not (ring.is_named and (limits := ring.sectors.limits)):
+        return {}
+    turn_deg = (
+        ring.anatomy.axis[0] if ring.anatomy.axis and "sectors" in ring.turned and "profile" not in ring.turned else 0
+    )
+    sector = np.argmax([in_sector(LIMITS_DEG - turn_deg, *arc) for arc in SCHEMES["sectors"].values()], axis=0)
+    return {colour: limits.um_at(percentile)[sector] for colour, percentile in tops.items()}
+
+
 def _is_of(ring: Ring, session: Session) -> bool:
     """Whether it was measured on the scan that is shown."""
-    return bool(ring.survey.scan and session.scan and ring.survey.scan.pixels is session.scan.pixels)
+    return bool(ring.measured.scan and session.scan and ring.measured.scan.pixels is session.scan.pixels)
 
 
 class ProfileView(QWidget):
-    """`measures` chooses between the RNFL and the rim. It and the `caption` go in the strip above this."""
+    """`measures` chooses between the RNFL, the rim and the macula. It and the `caption` go in the strip above this."""
 
     def __init__(self, session: Session, analysis: Analysis) -> None:
         super().__init__()
@@ -121,6 +141,7 @@ class ProfileView(QWidget):
         self.measures.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         for title, tip in _MEASURES.items():
             self.measures.setTabToolTip(self.measures.addTab(title), tip)
+        self._wanted = _RNFL
         self.plot = ProfilePlot(session)
         self.numbers = {name: label("–", "number") for name in _SECTORS}
         self._titles = {name: label(style="muted") for name in _SECTORS}
@@ -138,41 +159,57 @@ class ProfileView(QWidget):
         layout.setStretch(0, 1)
         self.setLayout(layout)
         analysis.updated.connect(self._refresh)
-        self.measures.currentChanged.connect(self._refresh)
+        self.measures.currentChanged.connect(self._choose)
         session.display.events.tool.connect(self._tool_chosen)
         self._refresh()
 
+    def _choose(self, measure: int) -> None:
+        self._wanted = measure
+        self._refresh()
+
     def _tool_chosen(self, tool: str) -> None:
-        if tool == "bmo" and self.measures.isTabEnabled(1):
-            self.measures.setCurrentIndex(1)
+        if tool == "bmo":
+            self._choose(_RIM)
 
     def _refresh(self) -> None:
         result, exam = self._analysis.result, self._session.exam
         workup = result.at_cursor
-        rim = workup.mrw if workup else None
-        self.measures.setTabEnabled(1, rim is not None)
-        ring = rim if rim and self.measures.currentIndex() == 1 else workup.rnfl if workup else None
-        readings: dict[str, Reading | None] = dict.fromkeys(["mean", *QUADRANTS_DEG])
-        if ring:
-            readings = {"mean": ring.mean.readings["G"], **(ring.sectors if ring is rim else ring.quadrants).readings}
+        parts = [workup.rnfl, workup.mrw, workup.macula] if workup else [None] * len(_MEASURES)
+        measure = next((index for index in (self._wanted, _RNFL, _MACULA) if parts[index]), _RNFL)
+        with QSignalBlocker(self.measures):
+            for index, part in enumerate(parts):
+                self.measures.setTabEnabled(index, part is not None or index == measure)
+            self.measures.setCurrentIndex(measure)
+        part = parts[measure]
+        ring = part if isinstance(part, Ring) else None
+        sectors = ring.quadrants if ring and measure == _RNFL else part.sectors if part else None
+        tables = [table for table in (part.mean if part else None, sectors) if table]
+        readings = {"mean" if name == "G" else name: one for table in tables for name, one in table.readings.items()}
+        shown = readings or dict.fromkeys(["mean", *QUADRANTS_DEG])
         for place, name in enumerate(_SECTORS):
-            self._table.setColumnStretch(place, name in readings)
-            self._show_number(name, readings)
+            self._table.setColumnStretch(place, name in shown)
+            self._show_number(name, shown)
         notes = ["Simulated eye." if exam and exam.details.simulated else None]
-        notes += [workup.note, *getattr(workup, "assumptions", ())] if workup else []
-        for words, text in ((self.note, " ".join(filter(None, notes))), (self.source, _limits(workup, ring))):
+        if workup:
+            notes += [workup.note if tables and measure == _RNFL else None]
+            notes += [assumed for table in tables for assumed in workup.assumptions_for(table)]
+        cautions = " ".join(dict.fromkeys(filter(None, notes)))
+        for words, text in ((self.note, cautions), (self.source, _limits(workup, ring, tables))):
             words.setText(text)
             words.setVisible(bool(text))
         diameter_mm = ring.profile.diameter_mm if ring else None
-        self.caption.setText(f"µm, {diameter_mm:.2f} mm circle" if diameter_mm else "µm")
-        self.plot.notice = result.problem
+        self.caption.setText(f"{diameter_mm:.2f} mm circle" if diameter_mm else "")
+        self.plot.notice = "" if ring else _central(workup) or (workup.note if workup else result.problem) or ""
         self.plot.show_ring(ring)
 
-    def _show_number(self, name: str, readings: dict[str, Reading | None]) -> None:
+    def _show_number(self, name: str, readings: Mapping[str, Reading | None]) -> None:
         reading, number, title = readings.get(name), self.numbers[name], self._titles[name]
         colour = reading.colour if reading else None
         number.setText("–" if reading is None or reading.um is None else f"{reading.um:.0f}")
-        title.setText((_SECTORS[name] if name == "mean" or "S" in readings else name) + MARKS.get(colour or "", ""))
+        title.setText(
+            ("Mean, µm" if name == "mean" else name if "TS" in readings else _SECTORS[name])
+            + MARKS.get(colour or "", "")
+        )
         for part in (title, number):
             part.setVisible(name in readings)
             part.setToolTip(f"{_SECTORS[name]}: {reading.as_text()}" if reading else "")
@@ -181,11 +218,18 @@ class ProfileView(QWidget):
             number.setStyleSheet(look)
 
 
-def _limits(workup: Workup | None, ring: Ring | None) -> str:
+def _central(workup: Workup | None) -> str:
+    """What stands in for a profile beside a scan of the macula."""
+    um = workup.central.mean_um.get("retina") if workup and workup.central else None
+    return "" if um is None else f"The retina is {um:.0f} µm thick in the central 1 mm."
+
+
+def _limits(workup: Workup | None, ring: Ring | None, tables: list[Table]) -> str:
     """Whose limits the colours and marks show, or why there are none."""
-    if workup is None or ring is None:
+    if workup is None or not tables:
         return ""
-    limits = ring.mean.limits, (ring.sectors if ring.name == "mrw" else ring.quadrants).limits, ring.limits
-    if sources := dict.fromkeys(workup.cite(one.source) for one in limits if one):
-        return f"* below 5%, ** below 1% of healthy eyes. Limits: {'; '.join(sources)}"
-    return workup.reference_note or ""
+    limits = *(table.limits for table in tables), ring.limits if ring else None
+    sources = "; ".join(dict.fromkeys(workup.cite(one.source) for one in limits if one))
+    is_marked = any(reading.colour in MARKS for table in tables for reading in table.readings.values())
+    key = "* below the 5th percentile, ** below the 1st. " if is_marked else ""
+    return f"{key}Limits: {sources}" if sources else workup.reference_note or ""
