@@ -1,15 +1,15 @@
 """The open exam's work-up and the shown scan's map, computed once after each change and shared by all views."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from PySide6.QtCore import QObject, QRectF, QTimer, Signal
 
 from oct_studio.core.errors import UserError
-from oct_studio.core.exam import Exam
+from oct_studio.core.exam import Exam, ThicknessMap
 from oct_studio.core.geometry import Geometry
-from oct_studio.core.labels import LabelSet
+from oct_studio.core.labels import LOW_CONFIDENCE, LabelSet
 from oct_studio.core.tissues import Tissue
 from oct_studio.gui.background import Latest
 from oct_studio.gui.session import Session
@@ -30,6 +30,7 @@ class Plane:
 
     geometry: Geometry
     bounds: QRectF
+    points: np.ndarray
     sampler: sampling.Sampler
 
     @classmethod
@@ -41,8 +42,10 @@ class Plane:
             margin = np.full(2, 0.04 * (high - low).max())
         low, high = low - margin, high + margin
         x, y = (low[axis] + (np.arange(_GRID) + 0.5) * (high - low)[axis] / _GRID for axis in (0, 1))
-        sampler = sampling.for_display(geometry, np.stack(np.meshgrid(x, y), axis=-1), 0.75 * margin.min())
-        return cls(geometry, QRectF(*low, *(high - low)), sampler)
+        points = np.stack(np.meshgrid(x, y), axis=-1)
+        return cls(
+            geometry, QRectF(*low, *(high - low)), points, sampling.for_display(geometry, points, 0.75 * margin.min())
+        )
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,9 @@ class Measured:
     Attributes:
         plane: The grid that the shown scan's maps are drawn on.
         thickness: Of the chosen tissue in the shown labels, `(bscan, ascan)`.
+        map_um: That on the plane, or an imported map; NaN where it is missing or an artifact. Without a scale, in px.
+        artifacts: Where `map_um` was masked.
+        unsure: Where the model was unsure of it.
         workup: `prepare`'s, of the whole exam.
         at_cursor: The same, but on the circle scan that the cursor is on, where the scan has several.
         problem: Why there is no work-up.
@@ -59,35 +65,61 @@ class Measured:
 
     plane: Plane | None = None
     thickness: np.ndarray | None = None
+    map_um: np.ndarray | None = None
+    artifacts: np.ndarray | None = None
+    unsure: np.ndarray | None = None
     workup: Workup | None = None
     at_cursor: Workup | None = None
     problem: str = ""
     needs_segmenting: bool = False
 
 
-def _measure(
-    exam: Exam, settings: Settings, cursor: Cursor, label_set: str | None, tissue: Tissue, plane: Plane | None
-) -> Measured:
-    """`plane` is reused if it still fits."""
-    scan, layer = exam.scans[cursor.scan] if exam.scans else None, None
-    if scan is None or plane is None or plane.geometry != scan.geometry:
-        plane = scan and Plane.over(scan.geometry)
-    if scan and label_set:
-        layer = thickness(scan, scan.label_sets[label_set], tissue)
+def _work_up(exam: Exam, settings: Settings, cursor: Cursor) -> Measured:
     if unlabelled := scans_to_segment(exam, settings):
-        which = "the scan" if unlabelled == [cursor.scan] else "the exam's other scans"
-        return Measured(plane, layer, problem=f"Segment {which} to get the numbers.", needs_segmenting=True)
+        which = "the scan" if unlabelled == [cursor.scan] else "every scan of this exam"
+        return Measured(problem=f"Segment {which} to get the numbers.", needs_segmenting=True)
     try:
         workup = at_cursor = prepare(exam, settings)
     except UserError as error:
-        return Measured(plane, layer, problem=str(error))
+        return Measured(problem=str(error))
+    scan = exam.scans[cursor.scan] if exam.scans else None
     is_on_circle = scan and workup.main.scan is scan and cursor.bscan in scan.geometry.circles
     if is_on_circle and workup.profile and workup.profile.bscan != cursor.bscan:
         at_cursor = prepare(exam, settings, bscan=cursor.bscan)
-    for ring in filter(None, (at_cursor.rnfl, at_cursor.mrw)):  # These are lazy, and the window must not wait.
-        _ = ring.mean, ring.quadrants, ring.sectors, ring.limits
-    _ = at_cursor.assumptions, at_cursor.note, at_cursor.tables, workup.note
-    return Measured(plane, layer, workup, at_cursor)
+    # These are lazy, and the window's thread must not wait for them.
+    _ = workup.assumptions, workup.note, at_cursor.assumptions, at_cursor.note, at_cursor.tables
+    _ = [ring.limits for ring in (at_cursor.rnfl, at_cursor.mrw) if ring]
+    return Measured(workup=workup, at_cursor=at_cursor)
+
+
+def _measure(
+    exam: Exam,
+    settings: Settings,
+    cursor: Cursor,
+    shown: str | ThicknessMap | None,
+    tissue: Tissue,
+    plane: Plane | None,
+) -> Measured:
+    """`shown` is the name of a label set, or an imported map. `plane` is reused if it still fits."""
+    result, scan = _work_up(exam, settings, cursor), exam.scans[cursor.scan] if exam.scans else None
+    sources = result.workup.measured_scans if result.workup else []
+    if isinstance(shown, ThicknessMap):
+        masked = next((one.thickness_um.get(shown.layer) for one in sources if shown in one.maps), None)
+        values = shown.measured_um if masked is None else masked
+        return replace(result, map_um=values, artifacts=np.isnan(values) & np.isfinite(shown.measured_um))
+    assert scan
+    plane = plane if plane and plane.geometry == scan.geometry else Plane.over(scan.geometry)
+    if shown is None:
+        return replace(result, plane=plane)
+    labels = scan.label_sets[shown]
+    values = thickness(scan, labels, tissue)
+    masked = next((one.thickness_um.get(tissue.name.lower()) for one in sources if one.scan is scan), None)
+    artifacts = None
+    if masked is not None and tissue in (Tissue.RNFL, Tissue.GCC):
+        values, artifacts = masked, plane.sampler((np.isnan(masked) & np.isfinite(values)).astype(np.float32)) > 0.5
+    map_um = plane.sampler(values)
+    unsure = (plane.sampler(labels.confidence) < LOW_CONFIDENCE) & np.isfinite(map_um)
+    return replace(result, plane=plane, thickness=values, map_um=map_um, artifacts=artifacts, unsure=unsure)
 
 
 def _settle(sets: list[LabelSet]) -> None:
@@ -157,7 +189,7 @@ class Analysis(QObject):
         session = self._session
         if exam := session.snapshot():
             cursor = Cursor(session.scan_index, session.bscan, session.ascan)
-            shown = cursor, session.label_set, session.display.map_tissue, self.plane
+            shown = cursor, session.stored_map or session.label_set, session.display.map_tissue, self.plane
             self._work.ask(partial(_measure, exam, session.exam_settings, *shown), self._finish)
 
     def _finish(self, result: Measured | Exception) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from psygnal import Signal
 
 from oct_studio.core.edits import Edit, Where
@@ -13,7 +14,7 @@ from oct_studio.gui.analysis import Analysis
 from oct_studio.gui.cohort import Cohort
 from oct_studio.gui.files import Files
 from oct_studio.gui.jobs import Jobs
-from oct_studio.gui.session import Proposal, Session
+from oct_studio.gui.session import ChangeMap, Proposal, Session
 from oct_studio.measure.settings import Settings
 from oct_studio.measure.workup import Workup
 from oct_studio.plugin.host import Cursor, Editing, ListedExam
@@ -107,6 +108,9 @@ class WindowHost:
     def propose(self, title: str, corrections: Mapping[Where, LabelSet]) -> None:
         edit = Edit(title, bscans={at: labels.pack(0) for at, labels in corrections.items()})
         self._session.propose(Proposal(edit, {at.bscan: labels.traced(0)[0] for at, labels in corrections.items()}))
+
+    def offer_change_map(self, layer: str, change_um: np.ndarray) -> None:
+        self._session.change_map = ChangeMap(layer, change_um)
 
     def check_writable(self) -> None:
         if self._session.document:

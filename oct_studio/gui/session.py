@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from psygnal import Signal, SignalGroupDescriptor
@@ -62,6 +62,13 @@ class Proposal:
     lines: dict[int, np.ndarray]
 
 
+class ChangeMap(NamedTuple):
+    """As `Host.offer_change_map` takes it."""
+
+    layer: str
+    change_um: np.ndarray
+
+
 class Session:
     #: Another exam, scan or label set is shown, or the exam's details changed.
     replaced = Signal()
@@ -87,6 +94,8 @@ class Session:
         self._chosen_set: str | None = None
         self._masked_sets: set[str] = set()
         self.proposal: Proposal | None = None
+        #: It is dropped at any change to the exam or the settings.
+        self.change_map: ChangeMap | None = None
         #: This rises whenever what is shown changes, so that a late result can tell.
         self.revision = 0
         #: Returns once no save is under way. An edit is finished only after that.
@@ -98,6 +107,7 @@ class Session:
 
     def _outdate(self) -> None:
         self.revision += 1
+        self.change_map = None
         self._masked_sets = self.scan.label_sets.keys() - self._visible_sets(self.scan) if self.scan else set()
         if self.proposal:
             self.propose(None)
@@ -131,12 +141,16 @@ class Session:
 
     def choose_settings(self, settings: Settings) -> None:
         if (settings := replace(settings, label_set="")) != self.settings:
-            self.settings = settings
+            self.settings, self.change_map = settings, None
             self.settings_changed.emit()
 
     @property
     def scan(self) -> Scan | None:
         return self.exam.scans[self.scan_index] if self.exam and self.exam.scans else None
+
+    def is_shown(self, scan: Scan | None) -> bool:
+        """Whether this scan, perhaps of a `snapshot`, is the one on screen."""
+        return scan is not None and self.scan is not None and scan.pixels is self.scan.pixels
 
     @property
     def stored_map(self) -> ThicknessMap | None:

@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QSplitter, QToolButton, QWid
 from oct_studio.core.tissues import LAYERS, NAMES
 from oct_studio.gui.analysis import Analysis
 from oct_studio.gui.session import Session
+from oct_studio.gui.three_d.colouring import CHOICES, TISSUES
 from oct_studio.gui.three_d.view import ThreeDView
 from oct_studio.gui.tools.editor import BScanEditor
 from oct_studio.gui.views.fundus import FundusView, MapView
@@ -43,7 +44,7 @@ class Workspace(QSplitter):
         self.bscan, self.cross_section, self.three_d = (
             BScanEditor(session),
             CrossSection(session),
-            ThreeDView(session),
+            ThreeDView(session, self.analysis),
         )
         self.fundus, self.map = FundusView(session, self.analysis), MapView(session, self.analysis)
         self.profile = ProfileView(session, self.analysis)
@@ -56,26 +57,44 @@ class Workspace(QSplitter):
         self.map_tissue.activated.connect(
             lambda: setattr(session.display, "map_tissue", LAYERS[self.map_tissue.currentIndex()])
         )
-        self.cut, self.volume = QCheckBox("Cut away"), QCheckBox("Scan volume")
+        self.cut, self.volume = QCheckBox("Cut"), QCheckBox("Volume")
+        self.cut.setToolTip("Cut the tissues open at the B-scan on screen")
+        self.volume.setToolTip("Show the scan's own pixels as a volume")
         self.cut.setChecked(self.three_d.cut)
         for box in (self.cut, self.volume):
             box.toggled.connect(lambda: self.three_d.set_options(self.cut.isChecked(), self.volume.isChecked()))
+        self.colours = QComboBox()
+        self.colours.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.colours.setToolTip(
+            "Colour the retina's surface by the thickness of the map's layer, its percentile, or its change"
+        )
+        self.colours.addItems(CHOICES)
+        self.colours.currentTextChanged.connect(self._colour_by)
+        self.enlarge = icon_button("mdi6.arrow-expand", "Fill the page with the 3D view", self._arrange)
+        self.enlarge.setCheckable(True)
         camera = icon_button("mdi6.camera-outline", "Save this picture", lambda: export_picture(self.three_d))
         self._fundus_title = label(style="heading")
 
         self.wipe = slider("Wipe between raw and enhanced", 0, 100, 50, self._wiped)
-        self.wipe.setFixedWidth(80)
-        self._wipe_row = holding(row(label("Raw", "muted"), self.wipe, label("Enhanced", "muted")))
+        self.wipe.setFixedWidth(64)
+        self.wipe.setToolTip("Move the line between the raw and the enhanced picture")
+        self._wipe_row = holding(row(label("Wipe", "muted"), self.wipe))
         self._switches = row(self._wipe_row, spacing=0)
-        bscan_pane = _pane(self.bscan, label("B-SCAN", "heading"), self.position, self.slider, holding(self._switches))
+        self._bscan_pane = _pane(
+            self.bscan, label("B-SCAN", "heading"), self.position, self.slider, holding(self._switches)
+        )
         self._cross_pane = _pane(self.cross_section, label("ACROSS B-SCANS", "heading"), None)
-        self._three_d_pane = _pane(self.three_d, label("3D", "heading"), None, self.cut, self.volume, camera)
+        self._three_d_pane = _pane(
+            self.three_d, label("3D", "heading"), self.colours, None, self.cut, self.volume, camera, self.enlarge
+        )
         self._fundus_pane = _pane(self.fundus, self._fundus_title, None)
         map_pane = _pane(self.map, label("THICKNESS", "heading"), None, self.map_tissue)
         profile_pane = _pane(self.profile, self.profile.measures, None, self.profile.caption)
-        self._slices = _split(Qt.Orientation.Horizontal, {bscan_pane: 70, self._cross_pane: 28, self._three_d_pane: 66})
-        below = _split(Qt.Orientation.Horizontal, {self._fundus_pane: 25, map_pane: 31, profile_pane: 44})
-        _split(Qt.Orientation.Vertical, {self._slices: 61, below: 39}, self)
+        self._slices = _split(
+            Qt.Orientation.Horizontal, {self._bscan_pane: 70, self._cross_pane: 28, self._three_d_pane: 66}
+        )
+        self._below = _split(Qt.Orientation.Horizontal, {self._fundus_pane: 25, map_pane: 31, profile_pane: 44})
+        _split(Qt.Orientation.Vertical, {self._slices: 61, self._below: 39}, self)
 
         session.replaced.connect(self._arrange)
         session.display.events.three_d.connect(self._arrange)
@@ -87,6 +106,11 @@ class Workspace(QSplitter):
         switch.setDefaultAction(action)
         self._switches.addWidget(switch)
 
+    def _colour_by(self, choice: str) -> None:
+        """A cut would hide half of a map."""
+        self.cut.setChecked(choice == TISSUES)
+        self.three_d.colour_by(choice)
+
     def _wiped(self, percent: int) -> None:
         self._session.display.wipe = percent / 100
 
@@ -95,6 +119,9 @@ class Workspace(QSplitter):
         session, scan, exam = self._session, self._session.scan, self._session.exam
         pattern = scan.geometry.pattern if scan else None
         self._slices.setVisible(session.stored_map is None)
+        is_enlarged = self.enlarge.isChecked() and session.display.three_d and scan is not None
+        for pane in (self._bscan_pane, self._below):
+            pane.setHidden(is_enlarged)
         self._fundus_pane.setVisible(session.stored_map is None)
         self._three_d_pane.setVisible(session.display.three_d and scan is not None)
         is_cube = scan is not None and pattern == "raster" and not scan.geometry.circles

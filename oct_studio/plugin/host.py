@@ -12,6 +12,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+import numpy as np
+
 from oct_studio.core.edits import Where
 from oct_studio.core.exam import Exam, Scan
 from oct_studio.core.finding import Finding
@@ -193,6 +195,15 @@ class Host(Protocol):
 
     def propose(self, title: str, corrections: Mapping[Where, LabelSet]) -> None:
         """Preview single corrected B-scans as dashed lines, until the user applies or discards them."""
+
+    def offer_change_map(self, layer: str, change_um: np.ndarray) -> None:
+        """Let the 3D view colour the ILM by change, until the exam or the settings change.
+
+        Args:
+            layer: `rnfl` or `gcc`.
+            change_um: `(rows, columns)`, negative for thinning and NaN where unknown. It covers the same part of the
+                fundus as `workup.fundus_map(layer)`, at any resolution.
+        """
 
     def check_writable(self) -> None:
         """Raises `UserError` if the open exam is read-only."""

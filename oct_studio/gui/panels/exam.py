@@ -37,7 +37,12 @@ class ExamPanel(QWidget):
         table.setColumnStretch(1, 1)
         self.rows = {}
         for place, (name, title) in enumerate(TITLES.items()):
-            parts = self.rows[name] = label(title, "muted"), label(), label("unknown", "warning"), label(style="muted")
+            parts = self.rows[name] = (
+                label(title.split(", ")[0], "muted"),
+                label(),
+                label("unknown", "warning"),
+                label(style="muted"),
+            )
             parts[0].setToolTip(TIPS.get(name, ""))
             parts[1].setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
             parts[3].setToolTip(_ORIGINS)
@@ -69,7 +74,9 @@ class ExamPanel(QWidget):
         shown = [*relevant(exam, facts.pattern), "bscan_um"]
         for name, (title, value, unknown, origin) in self.rows.items():
             is_known, is_missing = name in shown and name in facts.known, name in missing
-            value.setText(fact_text(name, getattr(facts, name)).split(" (")[0])
+            value.setText(
+                " ".join([fact_text(name, getattr(facts, name)).split(" (")[0], *TITLES[name].split(", ")[1:]])
+            )
             origin.setText("" if exam.details.simulated else origins.get(name, ""))
             title.setVisible(is_known or is_missing)
             unknown.setVisible(is_missing)

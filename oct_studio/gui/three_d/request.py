@@ -9,8 +9,8 @@ from oct_studio.core.geometry import Geometry
 
 @dataclass(frozen=True)
 class Camera:
-    azimuth_deg: float = -25.0
-    elevation_deg: float = 32.0
+    azimuth_deg: float = -14.0
+    elevation_deg: float = 44.0
     zoom: float = 1.0
     shift: tuple[float, float] = (0.0, 0.0)
 
@@ -28,10 +28,18 @@ class Tissues:
 
 
 @dataclass(frozen=True)
+class Drape:
+    """A picture `(rows, columns, 3)` over the fundus, and its top left and bottom right in the scan's units."""
+
+    rgb: np.ndarray
+    corners: np.ndarray
+
+
+@dataclass(frozen=True)
 class Request:
     """`tissues` and `voxels` (a thinned scan, uint8) are None where they have not changed.
 
-    `looks` holds the colour and opacity of each visible tissue.
+    `looks` holds the colour and opacity of each visible tissue. `drape` takes the place of the RNFL's colour.
     """
 
     size: tuple[int, int]
@@ -41,6 +49,7 @@ class Request:
     ascan: int
     tissues: Tissues | None = None
     voxels: np.ndarray | None = None
+    drape: Drape | None = None
 
 
 def render(request: Request) -> np.ndarray:

@@ -23,12 +23,14 @@ from vtkmodules.vtkRenderingCore import (
 from vtkmodules.vtkRenderingVolume import vtkFixedPointVolumeRayCastMapper
 
 from oct_studio.core.geometry import directions
-from oct_studio.core.tissues import LAYERS
-from oct_studio.gui.three_d.request import Camera, Request, Tissues
+from oct_studio.core.tissues import LAYERS, Tissue
+from oct_studio.gui.three_d.request import Camera, Drape, Request, Tissues
 from oct_studio.measure.structure import meshes
 from oct_studio.measure.structure.sampling import over_area
 
 _VOLUME_SIDE = 160
+#: The view is this much larger than the scan.
+_ROOM = 1.08
 
 
 def _polygons(points: np.ndarray, cells: np.ndarray) -> Any:
@@ -45,6 +47,14 @@ def _image(values: np.ndarray, dimensions: tuple[int, ...]) -> Any:
     image.SetDimensions(*dimensions)
     image.GetPointData().SetScalars(numpy_to_vtk(values, deep=True))
     return image
+
+
+def _texture(rgb: np.ndarray) -> Any:
+    texture = vtkTexture()
+    texture.SetInputData(_image(rgb.reshape(-1, 3), (rgb.shape[1], rgb.shape[0], 1)))
+    texture.InterpolateOn()
+    texture.RepeatOff()
+    return texture
 
 
 class Scene:
@@ -101,6 +111,7 @@ class Scene:
             actor.GetProperty().SetColor(*colour)
             actor.GetProperty().SetOpacity(opacity)
             actor.GetProperty().SetBackfaceCulling(opacity == 1)
+        self._drape(request.drape)
         point = self._tissues.geometry.points[self._tissues.bscan, request.ascan]
         ends = self._space.place(point, np.array(self._rows) + np.array([-0.25, 0]) / self._space.row_mm)
         self._cursor.GetMapper().SetInputData(_polygons(ends, np.array([[0, 1]])))
@@ -111,6 +122,20 @@ class Scene:
         pixels = vtkUnsignedCharArray()
         self._window.GetPixelData(0, 0, width - 1, height - 1, 1, pixels, 0)
         return vtk_to_numpy(pixels).reshape(height, width, 3)[::-1].copy()
+
+    def _drape(self, drape: Drape | None) -> None:
+        """Project a picture straight down on to the RNFL, whose top is the ILM."""
+        actor = self._solids[Tissue.RNFL]
+        solid, look = actor.GetMapper().GetInput(), actor.GetProperty()
+        look.SetAmbient(0.12 if drape is None else 0.5)  # Shade must not turn one colour of a scale into another.
+        look.SetDiffuse(1 if drape is None else 0.65)
+        actor.SetTexture(None)
+        if drape is not None and solid is not None and solid.GetNumberOfPoints():
+            first, last = self._space.place(drape.corners, 0)[:, :2]
+            shares = (vtk_to_numpy(solid.GetPoints().GetData())[:, :2] - first) / (last - first)
+            solid.GetPointData().SetTCoords(numpy_to_vtk(shares, deep=True))
+            actor.SetTexture(_texture(drape.rgb))
+            look.SetColor(1, 1, 1)
 
     def _build(self, tissues: Tissues) -> None:
         space = self._space
@@ -127,6 +152,11 @@ class Scene:
                 normals.SetInputData(_polygons(*solid))
                 normals.Update()
                 self._solids[tissue].GetMapper().SetInputData(normals.GetOutput())
+        rows = np.array(self._rows)[:, None, None]
+        if smoothed is not None and np.isfinite(smoothed[..., ::4]).sum() > 100:
+            rows = np.stack([np.fmin.reduce(smoothed, axis=1), np.fmax.reduce(smoothed, axis=1)])[..., ::4]
+        outline = space.place(tissues.geometry.points[:, ::4], rows).reshape(-1, 3)
+        self._outline = outline[np.isfinite(outline[:, 2])]
         self._face.SetVisibility(tissues.cut or tissues.surfaces is None)
         self._build_face(tissues, smoothed)
 
@@ -134,20 +164,20 @@ class Scene:
         """The B-scan as a picture that stands along its path, a hair in front of the cut."""
         points = tissues.geometry.points[tissues.bscan]
         count = len(points)
-        rows = np.repeat(np.array(self._rows)[:, None], count, axis=1)
+        rows = np.repeat(np.array(self._rows, float)[:, None], count, axis=1)
         if smooth is not None:  # It ends where the tissue does, so as not to hide what lies behind.
-            rows = np.where(np.isnan(smooth[tissues.bscan, [0, -1]]), rows, smooth[tissues.bscan, [0, -1]])
+            lines = smooth[tissues.bscan]
+            for side, line in enumerate((np.fmin.reduce(lines), np.fmax.reduce(lines))):
+                if len(known := np.flatnonzero(np.isfinite(line))):
+                    rows[side] = np.interp(np.arange(count), known, line[known])
         corners = self._space.place(points, rows).reshape(-1, 3)
         first = np.arange(count - 1)
         face = _polygons(corners, np.stack([first, first + 1, first + 1 + count, first + count], axis=1))
         u = np.tile((np.arange(count) + 0.5) / count, 2)
         v = rows.ravel() / tissues.depth
         face.GetPointData().SetTCoords(numpy_to_vtk(np.stack([u, v], axis=1), deep=True))
-        texture = vtkTexture()
         rgb = np.stack([tissues.face >> shift for shift in (16, 8, 0)], axis=-1).astype(np.uint8)
-        texture.SetInputData(_image(rgb.reshape(-1, 3), (count, tissues.depth, 1)))
-        texture.InterpolateOn()
-        self._face.SetTexture(texture)
+        self._face.SetTexture(_texture(rgb))
         self._face.GetMapper().SetInputData(face)
         self._face.SetPosition(*(0.004 * self._outward()), 0)
 
@@ -190,13 +220,15 @@ class Scene:
         self._volume.GetMapper().SetInputData(image)
 
     def _aim(self, view: Camera, size: tuple[int, int]) -> None:
-        points = self._tissues.geometry.points.reshape(-1, 2)
-        box = self._space.place(np.array([points.min(axis=0), points.max(axis=0)]), np.array(self._rows))
-        centre, radius = box.mean(axis=0), float(np.linalg.norm(box[1] - box[0])) / 2
-        x, y = directions(np.array(90 - view.azimuth_deg))
-        level, up = np.array([x, y, 0]), np.radians(view.elevation_deg)
-        back, top = level * np.cos(up) + (0, 0, np.sin(up)), -level * np.sin(up) + (0, 0, np.cos(up))
-        half_height = radius * max(0.72, 1.03 * size[1] / size[0]) / view.zoom
+        """At zoom 1 the uncut scan just fills the view from the first direction, and it keeps that size as it turns."""
+        points = self._outline
+        back, top = _axes(Camera())
+        axes = np.array([np.cross(top, back), top, back])
+        low, high = (points @ axes.T).min(axis=0), (points @ axes.T).max(axis=0)
+        centre, radius = (low + high) / 2 @ axes, float(np.linalg.norm(high - low)) / 2
+        width, height, _ = (high - low).tolist()
+        half_height = _ROOM * max(height, width * size[1] / size[0]) / 2 / view.zoom
+        back, top = _axes(view)
         focus = centre + 2 * half_height * (-view.shift[0] * np.cross(top, back) + view.shift[1] * top)
         camera = self._renderer.GetActiveCamera()
         camera.ParallelProjectionOn()
@@ -205,6 +237,13 @@ class Scene:
         camera.SetPosition(*(focus + 4 * radius * back))
         camera.SetViewUp(*top)
         camera.SetClippingRange(2 * radius, 6 * radius)
+
+
+def _axes(view: Camera) -> tuple[np.ndarray, np.ndarray]:
+    """The directions towards the camera and up the screen."""
+    x, y = directions(np.array(90 - view.azimuth_deg))
+    level, up = np.array([x, y, 0]), np.radians(view.elevation_deg)
+    return level * np.cos(up) + (0, 0, np.sin(up)), -level * np.sin(up) + (0, 0, np.cos(up))
 
 
 @cache

@@ -4,38 +4,44 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from PySide6.QtCore import QPointF, QRectF, Qt, QTimer
+from PySide6.QtCore import QPointF, QRect, QRectF, Qt, QTimer
 from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QResizeEvent, QShowEvent, QWheelEvent
 from PySide6.QtWidgets import QWidget
 
 from oct_studio.core.exam import Scan
 from oct_studio.core.tissues import COLOURS, LAYERS
 from oct_studio.gui import theme
-from oct_studio.gui.background import Background
+from oct_studio.gui.analysis import Analysis
+from oct_studio.gui.background import Background, Latest
 from oct_studio.gui.session import Session
-from oct_studio.gui.three_d.request import Camera, Request, Tissues, render
+from oct_studio.gui.three_d.colouring import TISSUES, Colouring, colouring
+from oct_studio.gui.three_d.request import Camera, Drape, Request, Tissues, render
 from oct_studio.gui.views import marks
 from oct_studio.gui.views.slices import colour
 from oct_studio.measure.structure.meshes import Space
 from oct_studio.pipeline.worker import Worker
 
 _VOLUME_ROWS = 200
+_BAR_PX = 60
 _UNAVAILABLE = "The 3D view needs OpenGL, which did not work on this machine. Everything else works without it."
 
 
 class ThreeDView(QWidget):
     """At most one frame is being rendered. Changes meanwhile are gathered into the next."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, analysis: Analysis) -> None:
         super().__init__()
-        self._session = session
+        self._session, self._analysis = session, analysis
+        self._colour_by = TISSUES
+        #: The map on the ILM, or why there is none.
+        self.colouring: Colouring | str = ""
         self.camera = Camera()
         self.cut, self.show_scan = True, False
         self.frame: QImage | None = None
         self.problem = ""
         self.busy = False
         self._worker = Worker()
-        self._background = Background(self)
+        self._background, self._colouring_work = Background(self), Latest(self)
         self._wanted = self._tissues_stale = self._voxels_stale = True
         self._bscan = -1
         self._retried = False
@@ -46,19 +52,40 @@ class ThreeDView(QWidget):
         session.replaced.connect(self._replaced)
         session.edited.connect(self._rebuild)
         session.moved.connect(self.refresh)
+        analysis.updated.connect(self._recolour)
         for name in ("levels", "hidden", "opacity", "overlay", "overlay_hidden", "overlay_strength"):
             session.display.events[name].connect(self._rebuild)
 
     @property
     def is_current(self) -> bool:
-        return not (self.busy or self._wanted)
+        return not (self.busy or self._wanted or self._colouring_work.busy)
 
     def set_options(self, cut: bool, show_scan: bool) -> None:
         self.cut, self.show_scan = cut, show_scan
         self._rebuild()
 
+    def colour_by(self, choice: str) -> None:
+        """One of `colouring.CHOICES`."""
+        self._colour_by = choice
+        self._recolour()
+
+    def _recolour(self) -> None:
+        self._colouring_work.drop()
+        if self._colour_by != TISSUES and self.isVisible():
+            session = self._session
+            asked = self._colour_by, session.scan, session.display.map_tissue, session.change_map, self._analysis.result
+            self._colouring_work.ask(partial(colouring, *asked), self._recoloured)
+        elif self.colouring:
+            self._recoloured("")
+
+    def _recoloured(self, outcome: Colouring | str | Exception) -> None:
+        if isinstance(outcome, Exception):
+            raise outcome
+        self.colouring = outcome
+        self.refresh()
+
     def _replaced(self) -> None:
-        self.frame, self._voxels_stale = None, True
+        self.frame, self._voxels_stale, self.colouring = None, True, ""
         self.update()
         self._rebuild()
 
@@ -77,6 +104,10 @@ class ThreeDView(QWidget):
             return
         self.busy, self._wanted = True, False
         self._background.run(partial(self._worker.call, "The 3D view", render, self._request(scan)), self._rendered)
+
+    @property
+    def _picture_area(self) -> QRect:
+        return self.rect().adjusted(0, 0, -_BAR_PX if isinstance(self.colouring, Colouring) else 0, 0)
 
     def _request(self, scan: Scan) -> Request:
         session = self._session
@@ -97,8 +128,13 @@ class ThreeDView(QWidget):
             for tissue in LAYERS
             if tissue not in display.hidden and not display.overlay_hidden
         }
-        size = self.size() * self.devicePixelRatioF()
-        return Request((size.width(), size.height()), self.camera, looks, show_scan, session.ascan, tissues, voxels)
+        size = self._picture_area.size() * self.devicePixelRatioF()
+        drape = None
+        if isinstance(self.colouring, Colouring) and (plane := self._analysis.plane):
+            drape = Drape(self.colouring.rgb, np.reshape(plane.bounds.getCoords(), (2, 2)))
+        return Request(
+            (size.width(), size.height()), self.camera, looks, show_scan, session.ascan, tissues, voxels, drape
+        )
 
     def _rendered(self, outcome: np.ndarray | Exception) -> None:
         self.busy = False
@@ -125,7 +161,14 @@ class ThreeDView(QWidget):
             if self.frame is None or self.problem or scan is None or exam is None:
                 marks.notice(painter, QRectF(self.rect()), self.problem or "Preparing the 3D view…")
                 return
-            painter.drawImage(self.rect(), self.frame)
+            painter.drawImage(self._picture_area, self.frame)
+            if isinstance(self.colouring, Colouring):
+                marks.text(painter, self.width() - 4, 12, self.colouring.scale.title, 1)
+                bar = QRectF(self.width() - _BAR_PX + 4, 36, 10, min(self.height() - 76, 260))
+                marks.colour_bar(painter, bar, self.colouring.scale)
+            else:
+                painter.setPen(QColor(theme.WARNING))
+                painter.drawText(self.rect().adjusted(8, 6, -8, 0), Qt.TextFlag.TextWordWrap, self.colouring)
             is_true = Space.of(scan.geometry, scan.shape[1]).is_true
             words, tint = ("True proportions", theme.MUTED) if is_true else ("Not to scale", theme.WARNING)
             marks.text(painter, self.width() - 8, self.height() - 14, words, 1, tint)
@@ -135,6 +178,7 @@ class ThreeDView(QWidget):
     def showEvent(self, event: QShowEvent) -> None:
         self.problem = ""
         self._replaced()
+        self._recolour()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self.refresh()

@@ -149,4 +149,5 @@ class BScanEditor(BScanView):
                 parts.append("by " + " and ".join(sources))
             if np.isfinite(confidence := labels.confidence[bscan, int(x)]):
                 parts.append(f"confidence {confidence:.0%}")
+            parts += [words for words, (_, columns) in self.shown_flags.items() if columns[int(x) : int(x) + 1].any()]
         return "  ·  ".join([*parts, self.tool.hint])

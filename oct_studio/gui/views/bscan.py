@@ -26,6 +26,8 @@ class BScanView(SliceView):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._scrolled = 0
+        #: By name, the colour and the A-scans of each lane along the bottom edge.
+        self.shown_flags: dict[str, tuple[str, np.ndarray]] = {}
         self.pointer: QPointF | None = None
         session.proposed.connect(self.redraw)
         session.display.events.compared.connect(self._compared)
@@ -73,26 +75,30 @@ class BScanView(SliceView):
 
     def draw_picture(self, painter: QPainter) -> None:
         super().draw_picture(painter)
+        self.shown_flags = {}
         scan, labels, exam = self.session.scan, self.session.labels, self.session.exam
         if scan is None or exam is None:
             return
-        right, y = self.width() - 8, self.height() - 20
+        right, y = self.width() - 8, self.height() - 12
         if labels and not self.session.display.overlay_hidden:
             self._draw_others(painter, labels)
             if labels.reviewed[self.session.bscan]:
                 log = labels.log.get(self.session.bscan, ())
                 who = next((change.who for change in reversed(log) if change.what == REVIEWED), "")
                 marks.text(painter, right, 36, "✓ Reviewed" + f" by {who}" * bool(who), 1, theme.CURSOR)
-            for words, (tint, columns) in self._flags(labels).items():
-                edges = np.flatnonzero(np.diff(columns, prepend=False, append=False)).reshape(-1, 2)
-                for start, stop in edges.tolist():
-                    span = self.to_screen.mapRect(QRectF(start, 0, stop - start, 1))
-                    painter.fillRect(
-                        QRectF(span.x(), self.height() - _STRIP_PX, max(span.width(), 1), _STRIP_PX), QColor(tint)
+            flags = self.shown_flags = {words: flag for words, flag in self._flags(labels).items() if flag[1].any()}
+            y -= _STRIP_PX * len(flags)
+            for lane, (words, (tint, columns)) in enumerate(flags.items(), 1):
+                for start, stop in (
+                    np.flatnonzero(np.diff(columns, prepend=False, append=False)).reshape(-1, 2).tolist()
+                ):
+                    span, top = (
+                        self.to_screen.mapRect(QRectF(start, 0, stop - start, 1)),
+                        self.height() - lane * _STRIP_PX,
                     )
-                if len(edges):
-                    marks.text(painter, right, y, f"▬ {words}", 1, tint)
-                    y -= 19
+                    painter.fillRect(QRectF(span.x(), top, max(span.width(), 1), _STRIP_PX - 1), QColor(tint))
+                marks.text(painter, right, y, f"▬ {words}", 1, tint)
+                y -= 19
         if None in (scan.geometry.axial_um, scan.geometry.lateral_um(self.session.bscan)):
             marks.text(painter, right, y, "No scale", 1, theme.WARNING)
         if exam.details.simulated:
@@ -118,7 +124,7 @@ class BScanView(SliceView):
             marks.text(painter, self.width() - 8, 57 + 19 * number, f"┅ {name}", 1, tint)
 
     def _flags(self, labels: LabelSet) -> dict[str, tuple[str, np.ndarray]]:
-        """The A-scans to mark along the bottom edge. Later ones are drawn over earlier ones."""
+        """The A-scans to mark along the bottom edge. Each kind has a lane, in the order of their names."""
         bscan = self.session.bscan
         by_hand = labels.by_hand[bscan]
         in_order = labels.traced(bscan)[1] if by_hand.any() and not self.session.stroke else np.ones_like(by_hand)

@@ -2,7 +2,6 @@
 
 import math
 import weakref
-from functools import cache
 
 import numpy as np
 from PySide6.QtCore import QEvent, QLineF, QPointF, QRectF, Qt
@@ -10,37 +9,24 @@ from PySide6.QtGui import QColor, QContextMenuEvent, QMouseEvent, QPainter
 from PySide6.QtWidgets import QMenu
 
 from oct_studio.core.geometry import Circle, Point, ScanPath
-from oct_studio.core.labels import LOW_CONFIDENCE
 from oct_studio.core.tissues import NAMES, Tissue
-from oct_studio.figures.limits import FULL_SCALE_UM
 from oct_studio.gui import theme
 from oct_studio.gui.analysis import Analysis
-from oct_studio.gui.colormaps import colour_map
+from oct_studio.gui.colormaps import thickness_scale
 from oct_studio.gui.session import Session
 from oct_studio.gui.views import marks
-from oct_studio.gui.views.canvas import Canvas, as_argb, as_image
+from oct_studio.gui.views.canvas import Canvas, as_argb
 from oct_studio.measure.structure.sampling import nearest_ascan
 
-_FULL_SCALE_UM = {
-    Tissue.RNFL: FULL_SCALE_UM["rnfl"],
-    Tissue.GCC: FULL_SCALE_UM["gcc"],
-    Tissue.RETINA: 300,
-    Tissue.RPE: 100,
-    Tissue.CHOROID: 500,
-    Tissue.LAMINA: 400,
-}
 _MAX_PATHS = 50
 
 
-@cache
-def _colour_scale() -> np.ndarray:
-    return as_argb(colour_map())
-
-
-def _hatched(mask: np.ndarray) -> np.ndarray | None:
-    """Dark diagonal stripes as ARGB, unless the mask is empty."""
+def _hatched(mask: np.ndarray | None, lean: int, argb: int) -> np.ndarray | None:
+    """Diagonal stripes as ARGB, unless the mask is empty. `lean` is 1 or -1."""
+    if mask is None or not mask.any():
+        return None
     rows, columns = np.indices(mask.shape)
-    return (mask & ((rows + columns) % 4 == 0)) * np.uint32(0xD0000000) if mask.any() else None
+    return (mask & ((rows + lean * columns) % 4 == 0)) * np.uint32(argb)
 
 
 class PlaneView(Canvas):
@@ -49,8 +35,8 @@ class PlaneView(Canvas):
     cursor_colour = theme.CURSOR
 
     def __init__(self, session: Session, analysis: Analysis) -> None:
-        super().__init__(session)
-        self.analysis = analysis
+        super().__init__()
+        self.session, self.analysis = session, analysis
         analysis.updated.connect(self.refresh)
         session.moved.connect(self._moved)
 
@@ -170,16 +156,16 @@ class FundusView(PlaneView):
 class MapView(PlaneView):
     """The thickness of one tissue. Where it is missing, the fundus or a grey ground shows through."""
 
-    margins = (0, 0, 44, 0)
+    margins = (0, 0, 44, 18)
     cursor_colour = "#ffffff"
 
     def __init__(self, session: Session, analysis: Analysis) -> None:
         super().__init__(session, analysis)
         self._values: np.ndarray | None = None
         self._argb = np.zeros((1, 1), np.uint32)
-        self._full_scale, self._unit = 1.0, "µm"
+        self._scale, self._unit = thickness_scale(Tissue.RNFL, True), "µm"
         self._hovered: Point | None = None
-        self._doubt: np.ndarray | None = None
+        self._hatching: dict[str, np.ndarray] = {}
 
     @property
     def _tissue(self) -> Tissue:
@@ -187,22 +173,17 @@ class MapView(PlaneView):
         return Tissue[stored.layer.upper()] if stored else self.session.display.map_tissue
 
     def refresh(self) -> None:
-        scan, stored, plane = self.session.scan, self.session.stored_map, self.analysis.plane
-        self._values, self._unit, self._full_scale = None, "µm", _FULL_SCALE_UM[self._tissue]
-        self._doubt = None
-        if stored:
-            self._values = stored.measured_um
-            self.frame(QRectF(0, 0, *stored.values.shape[::-1]))
-        elif scan and plane and self.analysis.thickness is not None:
-            self._values = plane.sampler(self.analysis.thickness)
-            if labels := self.session.labels:
-                self._doubt = _hatched((plane.sampler(labels.confidence) < LOW_CONFIDENCE) & np.isfinite(self._values))
-            self.frame(plane.bounds)
-            if scan.geometry.axial_um is None:
-                self._unit, self._full_scale = "px", 10 * math.ceil(self._full_scale / 30)
+        scan, result = self.session.scan, self.analysis.result
+        self._values, self._unit = result.map_um, "px" if scan and scan.geometry.axial_um is None else "µm"
+        self._scale = thickness_scale(self._tissue, self._unit == "µm")
+        hatching = {
+            "▨ low confidence": _hatched(result.unsure, 1, 0xD0000000),
+            "▧ artifact": _hatched(result.artifacts, -1, 0xFFFFFFFF),
+        }
+        self._hatching = {words: stripes for words, stripes in hatching.items() if stripes is not None}
         if self._values is not None:
-            steps = np.nan_to_num(self._values * (255 / self._full_scale)).clip(0, 255).astype(np.uint8)
-            self._argb = np.where(np.isnan(self._values), np.uint32(0), _colour_scale()[steps])
+            self.frame(result.plane.bounds if result.plane else QRectF(0, 0, *self._values.shape[::-1]))
+            self._argb = np.where(np.isnan(self._values), np.uint32(0), as_argb(self._scale.rgb(self._values)))
         self.redraw()
 
     def draw_picture(self, painter: QPainter) -> None:
@@ -213,32 +194,24 @@ class MapView(PlaneView):
         if not self.draw_localizer(painter):
             painter.fillRect(self.to_screen.mapRect(self.bounds), QColor(theme.RAISED))
         self.draw_image(painter, self._argb, self.bounds)
-        if self._doubt is not None:
-            self.draw_image(painter, self._doubt, self.bounds)
-            marks.text(painter, self.width() - self.margins[2] - 2, self.height() - 12, "▨ unsure", 1)
-        profile = self.analysis.measurements and self.analysis.measurements.profile
-        if profile and profile.bscan is None and self._tissue == Tissue.RNFL and self._is_measured_here:
+        for stripes in self._hatching.values():
+            self.draw_image(painter, stripes, self.bounds)
+        workup = self.analysis.result.at_cursor
+        profile = workup.profile if workup else None
+        is_here = workup and (self.session.scan is None or self.session.is_shown(workup.main.scan))
+        if is_here and profile and profile.bscan is None and self._tissue == Tissue.RNFL:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             painter.strokePath(self.to_screen.map(marks.polyline(*profile.points.T)), marks.pen("#ffffff", dashed=True))
         self.draw_compass(painter)
-        self._draw_colour_bar(painter)
-        if self.session.exam and self.session.exam.details.simulated:
-            marks.text(painter, self.width() - self.margins[2] - 2, 12, "SIMULATED", 1, theme.WARNING)
-
-    @property
-    def _is_measured_here(self) -> bool:
-        workup, scan = self.analysis.measurements, self.session.scan
-        return scan is None or bool(workup and workup.main.scan and workup.main.scan.pixels is scan.pixels)
-
-    def _draw_colour_bar(self, painter: QPainter) -> None:
-        left = self.width() - self.margins[2]
-        painter.fillRect(left, 0, self.margins[2], self.height(), QColor(theme.CANVAS))
-        bar = QRectF(left + 5, 28, 8, self.height() - 40)
-        colours = np.ascontiguousarray(_colour_scale()[::-1, None])
-        painter.drawImage(bar, as_image(colours))
+        _, _, right, bottom = self.margins
+        left = self.width() - right
+        for margin in (QRectF(left, 0, right, self.height()), QRectF(0, self.height() - bottom, left, bottom)):
+            painter.fillRect(margin, QColor(theme.CANVAS))
         marks.text(painter, left + 2, 10, self._unit, colour=theme.MUTED)
-        for share in np.linspace(0, 1, 6).tolist():
-            marks.text(painter, bar.right(), bar.bottom() - share * bar.height(), f"{share * self._full_scale:.0f}")
+        marks.colour_bar(painter, QRectF(left + 5, 28, 8, self.height() - 52), self._scale)
+        marks.text(painter, 2, self.height() - 9, "  ".join(self._hatching), colour=theme.MUTED)
+        if self.session.exam and self.session.exam.details.simulated:
+            marks.text(painter, left - 2, 12, "SIMULATED", 1, theme.WARNING)
 
     @property
     def reading(self) -> str:
@@ -256,9 +229,9 @@ class MapView(PlaneView):
 
     def draw_marks(self, painter: QPainter) -> None:
         if self._values is not None:
-            painter.setClipRect(self.rect().adjusted(0, 0, -self.margins[2], 0))
+            painter.setClipRect(self.rect().adjusted(0, 0, -self.margins[2], -self.margins[3]))
             super().draw_marks(painter)
-            marks.text(painter, 4, 12, self.reading)
+            marks.text(painter, 4, 12, self.reading if self._hovered or self.reading != "no value" else "")
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         super().mouseMoveEvent(event)

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QGuiApplication, QPainter, QPainterPath, QPen, QPolygonF
+from PySide6.QtGui import QColor, QGuiApplication, QImage, QPainter, QPainterPath, QPen, QPolygonF
 from shiboken6 import VoidPtr
 
 from oct_studio.core.geometry import Geometry, angles_deg, from_temporal
 from oct_studio.gui import theme
+from oct_studio.gui.colormaps import ColourScale
 
 _COMPASS = ("T", "TS", "S", "NS", "N", "NI", "I", "TI")
 
@@ -27,11 +28,17 @@ def pen(colour: str, width: float = 1, alpha: int = 255, dashed: bool = False) -
 
 
 def stroke(painter: QPainter, path: QPainterPath, colour: str, dashed: bool = False) -> None:
-    """A long path that runs across the screen. Hairlines side by side are many times faster than one wide line."""
-    hairline = pen(colour, 1 / _density(), dashed=dashed)
-    count = round(_density())
-    for shift in (np.arange(count) - (count - 1) / 2).tolist():
-        painter.strokePath(path.translated(0, shift / _density()), hairline)
+    """A long path that runs across the screen, two pixels wide and edged in black so that it shows on any tissue.
+
+    Hairlines side by side are many times faster than one wide line.
+    """
+    density = _density()
+    count = round(2 * density)
+    shifts = (np.arange(count + 2) - (count + 1) / 2).tolist()
+    edge, line = pen(theme.CANVAS, 1 / density, 200, dashed), pen(colour, 1 / density, dashed=dashed)
+    for hairline, some in ((edge, (shifts[0], shifts[-1])), (line, shifts[1:-1])):
+        for shift in some:
+            painter.strokePath(path.translated(0, shift / density), hairline)
 
 
 def polyline(x: np.ndarray, y: np.ndarray) -> QPainterPath:
@@ -81,6 +88,15 @@ def scale_bars(
             is_beside = dx and down_um
             x, y = (end.x() + 4, end.y()) if is_beside else (corner.x() - 4, end.y() - 12)
             text(painter, x, y, length_text(um))
+
+
+def colour_bar(painter: QPainter, bar: QRectF, scale: ColourScale) -> None:
+    """An upright bar, with its ticks on the right."""
+    colours = np.ascontiguousarray(scale.colours[::-1])
+    painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, False)
+    painter.drawImage(bar, QImage(colours.data, 1, len(colours), 3, QImage.Format.Format_RGB888))
+    for share, words in scale.ticks.items():
+        text(painter, bar.right(), bar.bottom() - share * bar.height(), words)
 
 
 def compass(direction: np.ndarray, eye: str | None, knows_superior: bool, knows_temporal: bool) -> str:

@@ -71,7 +71,7 @@ class ProfilePlot(Plot):
     def _cursor_angles(self) -> list[float]:
         """Where the B-scan on screen lies on the profile: at the cursor on a circle, and at both ends of a radial."""
         session, scan, ring = self._session, self._session.scan, self.ring
-        if scan is None or ring is None or not _is_of(ring, session):
+        if scan is None or ring is None or not session.is_shown(ring.measured.scan):
             return []
         points, profile = scan.geometry.points[session.bscan], ring.profile
         if profile.bscan == session.bscan:
@@ -102,7 +102,7 @@ class ProfilePlot(Plot):
     def _go_to(self, angle_deg: float) -> None:
         session, ring = self._session, self.ring
         if session.exam and ring and (scan := ring.measured.scan):
-            if not _is_of(ring, session):
+            if not session.is_shown(ring.measured.scan):
                 session.show_scan([one.geometry for one in session.exam.scans].index(scan.geometry))
             x, y = ring.profile.points[ring.profile.nearest(angle_deg)]
             session.go_to(*nearest_ascan(scan.geometry, (x, y), ring.profile.bscan or 0))
@@ -120,11 +120,6 @@ def _band_edges(ring: Ring) -> dict[str, np.ndarray]:
     )
     sector = np.argmax([in_sector(LIMITS_DEG - turn_deg, *arc) for arc in SCHEMES["sectors"].values()], axis=0)
     return {colour: limits.um_at(percentile)[sector] for colour, percentile in tops.items()}
-
-
-def _is_of(ring: Ring, session: Session) -> bool:
-    """Whether it was measured on the scan that is shown."""
-    return bool(ring.measured.scan and session.scan and ring.measured.scan.pixels is session.scan.pixels)
 
 
 class ProfileView(QWidget):

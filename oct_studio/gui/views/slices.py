@@ -15,6 +15,8 @@ from oct_studio.gui.views import marks
 from oct_studio.gui.views.canvas import Canvas, as_argb
 
 _REPAINT_ON = ("hidden", "opacity", "overlay", "overlay_hidden", "overlay_strength", "levels", "tool", "wipe")
+#: The lamina's own purple is too dark for a line.
+_LINE_COLOURS = {**{tissue: COLOURS[tissue] for tissue in LAYERS}, Tissue.LAMINA: "#d18bff"}
 
 
 @lru_cache(maxsize=4)
@@ -46,7 +48,8 @@ class SliceView(Canvas):
     """Depth runs down. Subclasses say which slice is shown and what runs across."""
 
     def __init__(self, session: Session) -> None:
-        super().__init__(session)
+        super().__init__()
+        self.session = session
         self._argb: np.ndarray | None = None
         self._shown: int | None = None
         session.replaced.connect(self.reframe)
@@ -122,7 +125,7 @@ class SliceView(Canvas):
             if tissue not in self.session.display.hidden:
                 absent = surfaces[index] == surfaces[index + 1] if tissue in LAYERS else False
                 line = self.to_screen.map(marks.polyline(x, np.where(absent, np.nan, surfaces[index])))
-                marks.stroke(painter, line, COLOURS[tissue] if tissue in LAYERS else theme.TEXT)
+                marks.stroke(painter, line, _LINE_COLOURS.get(tissue, theme.TEXT))
         painter.restore()
 
     def draw_marks(self, painter: QPainter) -> None:
