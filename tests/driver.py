@@ -18,7 +18,7 @@ class Driver:
         qtbot.waitExposed(self.window)
 
     def wait(self, condition):
-        self.qtbot.waitUntil(lambda: bool(condition()), timeout=120_000)
+        self.qtbot.waitUntil(lambda: bool(condition()), timeout=60_000)
 
     def settle(self):
         self.wait(lambda: not self.window.files.busy and self.views.analysis.is_current)
@@ -38,6 +38,9 @@ class Driver:
 
     def click(self, widget):
         QTest.mouseClick(widget, LEFT)
+
+    def click_on(self, plot, x, y):
+        QTest.mouseClick(plot.viewport(), LEFT, PLAIN, plot.position_of(x, y).toPoint())
 
     def toolbar(self, title):
         buttons = self.window.commands[title][1].associatedObjects()

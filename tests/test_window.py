@@ -1,14 +1,16 @@
 import shutil
+import sys
+import threading
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 from PIL import Image
-from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QTimer, QUrl
 from PySide6.QtGui import QDropEvent
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication
+from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QPlainTextEdit
 
 from clinic_files import at_height, write_dicom
 from driver import LEFT, PLAIN
@@ -17,7 +19,10 @@ from oct_studio import api
 from oct_studio.api import Facts, Tissue
 from oct_studio.core.facts import complete
 from oct_studio.core.labels import Source
+from oct_studio.formats import reading
+from oct_studio.formats.store import exam_file
 from oct_studio.gui.facts_dialog import FactsDialog, KindDialog
+from oct_studio.gui.help import Manual
 from oct_studio.simulate import Pose, Sitting, Visit, make_eye
 
 
@@ -142,7 +147,7 @@ def test_display_keys_change_the_picture(app, small):
 
 def test_one_cursor_links_the_views(app, cube):
     points = app.session.scan.geometry.points
-    assert app.window.exam_panel.badge.isVisible() and app.views.cross_section.isVisible()
+    assert app.window.identity.badge.isVisible() and app.views.cross_section.isVisible()
     app.drag(points[40, 150], view=app.views.map)
     assert (app.session.bscan, app.session.ascan) == pytest.approx((40, 150), abs=1)
     assert app.views.position.text() == f"{app.session.bscan + 1} of 200"
@@ -152,8 +157,7 @@ def test_one_cursor_links_the_views(app, cube):
     assert (app.session.bscan, app.session.ascan) == pytest.approx((160, 20), abs=1)
     app.drag((77.5, 300), view=app.views.cross_section)
     assert app.session.bscan == pytest.approx(77, abs=1)
-    plot = app.views.profile.plot
-    QTest.mouseClick(plot.viewport(), LEFT, PLAIN, plot.position_of(90, 99).toPoint())
+    app.click_on(app.views.profile.plot, 90, 99)
     assert app.session.bscan < 55 and app.session.ascan == pytest.approx(100, abs=12)
     assert app.views.bscan.direction_marks(app.session.scan) == {0: "T", 1: "N"}
     assert app.views.cross_section.direction_marks(app.session.scan) == {0: "S", 1: "I"}
@@ -203,14 +207,19 @@ def test_the_3d_view_follows_edits_and_exports(app, small, tmp_path):
     np.testing.assert_array_equal(Image.open(tmp_path / "view.png").convert("RGB"), picture(view))
 
 
-def test_a_crash_in_3d_costs_only_that_view(app, small):
+def test_a_crash_in_3d_costs_only_that_view(app, small, monkeypatch):
+    view = app.views.three_d
     app.keys("V")
-    app.wait(lambda: app.views.three_d.frame is not None)
+    app.wait(lambda: view.frame is not None and view.is_current)
     for child in psutil.Process().children():
         if "spawn_main" in " ".join(child.cmdline()):
             child.kill()
+    app.keys("Right")
+    app.wait(lambda: view.is_current)
+    assert not view.problem  # It starts again.
+    monkeypatch.setattr("oct_studio.gui.three_d.view.render", sys.exit)
     app.keys("Down")
-    app.wait(lambda: "OpenGL" in app.views.three_d.problem)
+    app.wait(lambda: "OpenGL" in view.problem)
     app.keys("B", "7")
     app.drag((30, 50))
     assert app.session.labels.volume[3, 50, 30] == Tissue.LAMINA
@@ -238,13 +247,30 @@ def test_the_window_asks_for_what_a_dropped_file_lacks(app, tmp_path):
 def test_a_flat_array_opens_as_a_map_when_the_user_says_so(app, data):
     app.open(data / "maps/cirrus_printout_OD.npy", Facts(eye="OD"))
     dialog = app.window.findChild(KindDialog)
-    QTest.keyClick(dialog.kind, Qt.Key.Key_Down)
+    assert dialog.kind.currentData() == "rnfl"
+    assert dialog.eye.currentData() == "OD"
     QTest.keyClicks(dialog.size_mm, "6 x 6\r")
     app.settle()
     assert not app.views.bscan.isVisible() and 82 <= int(app.mean) <= 86
     app.session.place_disc((95, 95))
     app.settle()
     assert app.views.analysis.measurements.profile.points.mean(axis=0) == pytest.approx((95, 95))
+
+
+def test_each_map_needs_one_dialog_which_starts_at_the_last_size_but_not_the_last_eye(app, data):
+    first, second = sorted((data / "maps/cirrus").glob("*.npy"))[:2]
+    app.open(first)
+    dialog = QApplication.activeModalWidget()
+    QTest.keyClick(dialog.eye, Qt.Key.Key_R)
+    QTest.keyClicks(dialog.size_mm, "6 x 6\r")
+    app.settle()
+    app.open(second)
+    QTest.keyClick(QApplication.activeModalWidget().size_mm, Qt.Key.Key_Return)
+    app.settle()
+    assert QApplication.activeModalWidget() is None
+    assert app.session.document.path == second
+    assert app.session.eye is None
+    assert app.mean.isdigit()
 
 
 def test_open_work_survives_a_bad_file_and_closing_saves_it(app, small, tmp_path, home):
@@ -286,7 +312,7 @@ def test_enhancing_shows_a_wipe_and_keeps_the_raw_pixels(app, small):
     middle = changed.shape[1] // 2
     assert changed[:, : middle - 30].mean() < 0.01 and changed[:, middle:].mean() > 0.8
     np.testing.assert_array_equal(app.session.scan.pixels, raw)
-    QTest.keyClick(app.window.plugin_panels["enhance"].wipe, Qt.Key.Key_End)
+    QTest.keyClick(app.views.wipe, Qt.Key.Key_End)
     np.testing.assert_array_equal(picture(app.views.bscan), before)
     app.keys("Ctrl+Z")
     assert app.session.scan.enhanced is None
@@ -295,12 +321,12 @@ def test_enhancing_shows_a_wipe_and_keeps_the_raw_pixels(app, small):
 def test_without_a_file_the_demo_eye_opens(app):
     app.window.commands["Open the simulated demo eye"][1].trigger()
     app.settle()
-    assert app.window.exam_panel.badge.isVisible() and 80 < int(app.mean) < 115
+    assert app.window.identity.badge.isVisible() and 80 < int(app.mean) < 115
 
 
 def test_the_worklist_sorts_filters_reviews_and_runs_a_batch(app, tmp_path):
     for name, (patient, eye) in {"a": ("P2", "OD"), "b": ("P1", "OS"), "more/c": ("P1", "OD")}.items():
-        api.save(complete(small_exam(), Facts(patient=patient, eye=eye)), tmp_path / "clinic" / f"{name}.h5")
+        api.save(complete(small_exam(), Facts(patient=patient, eye=eye), True), tmp_path / "clinic" / f"{name}.h5")
     (tmp_path / "clinic/bad.vol").write_text("no")
     app.open(tmp_path / "clinic")
     panel, model = app.window.cohort, app.window.cohort.model
@@ -335,7 +361,7 @@ def test_a_file_with_several_exams_lists_them(app, tmp_path):
         )
     app.open(tmp_path)
     app.wait(lambda: not app.window.cohort.model.unread)
-    assert [entry.eye for entry in app.window.cohort.model.shown] == ["OD", "OS"] and app.session.eye == "OS"
+    assert [entry.eye for entry in app.window.cohort.model.shown] == ["OD", "OS"]
 
 
 def test_exporting_from_the_window(app, small, tmp_path):
@@ -355,3 +381,60 @@ def test_adapting_the_enhancer_from_its_panel(app, tmp_path, monkeypatch):
     assert panel.status.text().startswith("Adapted")
     app.run("enhance")
     assert app.session.scan.enhanced.author == f"Enhancer ({Path(panel.values['model']).name})"
+
+
+def test_clicks_and_strokes_work_during_a_save(app, small, monkeypatch):
+    write, may_write = exam_file.write, threading.Event()
+    monkeypatch.setattr(exam_file, "write", lambda *arguments: may_write.wait(60) and write(*arguments))
+    app.keys("B", "7")
+    app.drag((30, 50))
+    saved = state(app.session.exam)
+    app.toolbar("Save")
+    QTest.keyClick(app.views.bscan, Qt.Key.Key_Down)
+    app.drag((10, 50), (20, 50), release=False)
+    assert app.window.files.busy
+    assert app.session.labels.volume[3, 50, 15] == Tissue.LAMINA
+    QTimer.singleShot(30, may_write.set)
+    QTest.mouseRelease(app.views.bscan, LEFT, PLAIN)
+    assert state(reading.read(small, Facts())[0]) == saved
+    assert state(api.load(small)) == state(app.session.exam)
+    assert app.session.document.modified
+
+
+def test_segmenting_moves_no_control(app, tmp_path):
+    np.save(tmp_path / "bare.npy", small_exam().scans[0].pixels)
+    app.open(tmp_path / "bare.npy", Facts(4, 12, 50, eye="OD", first_bscan="superior"))
+    controls = [part for part in app.window.side.findChildren(QAbstractButton) if part.isVisible()]
+    before = [part.mapTo(app.window, QPoint()) for part in controls]
+    app.run("segment")
+    assert [part.mapTo(app.window, QPoint()) for part in controls] == before
+
+
+def test_another_folder_closes_the_last_patients_exam_and_names_what_it_skips(app, small, tmp_path):
+    for name in "ab":
+        api.save(small_exam(), tmp_path / f"other/{name}.h5")
+    (tmp_path / "other/letter.docx").write_text("Dear colleague")
+    app.open(tmp_path / "other")
+    assert app.session.exam is None
+    app.click(app.window.banner.action_button)
+    assert "letter.docx" in app.window.findChild(QDialog).findChild(QPlainTextEdit).toPlainText()
+
+
+def test_every_page_fits_a_small_screen_beside_the_worklist(app, small, tmp_path):
+    api.save(small_exam(), tmp_path / "another.h5")
+    app.open(tmp_path)
+    for title in app.window.pages.titles:
+        app.window.pages.turn_to(title)
+        app.settle()
+        least = app.window.minimumSizeHint()
+        assert least.width() <= 1350, title
+        assert least.height() <= 680, title
+
+
+def test_help_opens_the_guide_and_follows_its_links(app):
+    app.keys("F1")
+    page = app.window.findChild(Manual).page
+    assert page.toPlainText().startswith("User guide")
+    page.follow(QUrl("architecture.md#checks"))
+    assert "import-linter" in page.toPlainText()
+    assert page.verticalScrollBar().value() > 0

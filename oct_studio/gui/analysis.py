@@ -15,6 +15,7 @@ from oct_studio.gui.background import Latest
 from oct_studio.gui.session import Session
 from oct_studio.measure.settings import Settings
 from oct_studio.measure.structure import sampling
+from oct_studio.measure.structure.measured_scan import MeasuredScan
 from oct_studio.measure.structure.thickness import thickness
 from oct_studio.measure.workup import Workup
 from oct_studio.pipeline.prepare import prepare, scans_to_segment
@@ -60,6 +61,7 @@ class Measured:
         unsure: Where the model was unsure of it.
         workup: `prepare`'s, of the whole exam.
         at_cursor: The same, but on the circle scan that the cursor is on, where the scan has several.
+        source: The work-up's record of the scan or map on screen.
         problem: Why there is no work-up.
     """
 
@@ -70,6 +72,7 @@ class Measured:
     unsure: np.ndarray | None = None
     workup: Workup | None = None
     at_cursor: Workup | None = None
+    source: MeasuredScan | None = None
     problem: str = ""
     needs_segmenting: bool = False
 
@@ -103,8 +106,9 @@ def _measure(
     """`shown` is the name of a label set, or an imported map. `plane` is reused if it still fits."""
     result, scan = _work_up(exam, settings, cursor), exam.scans[cursor.scan] if exam.scans else None
     sources = result.workup.measured_scans if result.workup else []
+    source = next((one for one in sources if (one.scan is scan if scan else shown in one.maps)), None)
     if isinstance(shown, ThicknessMap):
-        masked = next((one.thickness_um.get(shown.layer) for one in sources if shown in one.maps), None)
+        masked = source.thickness_um.get(shown.layer) if source else None
         values = shown.measured_um if masked is None else masked
         return replace(result, map_um=values, artifacts=np.isnan(values) & np.isfinite(shown.measured_um))
     assert scan
@@ -113,13 +117,15 @@ def _measure(
         return replace(result, plane=plane)
     labels = scan.label_sets[shown]
     values = thickness(scan, labels, tissue)
-    masked = next((one.thickness_um.get(tissue.name.lower()) for one in sources if one.scan is scan), None)
+    masked = source.thickness_um.get(tissue.name.lower()) if source else None
     artifacts = None
     if masked is not None and tissue in (Tissue.RNFL, Tissue.GCC):
         values, artifacts = masked, plane.sampler((np.isnan(masked) & np.isfinite(values)).astype(np.float32)) > 0.5
     map_um = plane.sampler(values)
     unsure = (plane.sampler(labels.confidence) < LOW_CONFIDENCE) & np.isfinite(map_um)
-    return replace(result, plane=plane, thickness=values, map_um=map_um, artifacts=artifacts, unsure=unsure)
+    return replace(
+        result, plane=plane, thickness=values, map_um=map_um, artifacts=artifacts, unsure=unsure, source=source
+    )
 
 
 def _settle(sets: list[LabelSet]) -> None:
@@ -162,13 +168,6 @@ class Analysis(QObject):
     @property
     def measurements(self) -> Workup | None:
         return self.result.at_cursor
-
-    @property
-    def choices(self) -> Settings:
-        return self._session.settings
-
-    def choose(self, choices: Settings) -> None:
-        self._session.choose_settings(choices)
 
     def _outdate(self) -> None:
         self._work.drop()

@@ -96,6 +96,7 @@ class Workspace(QSplitter):
         self._below = _split(Qt.Orientation.Horizontal, {self._fundus_pane: 25, map_pane: 31, profile_pane: 44})
         _split(Qt.Orientation.Vertical, {self._slices: 61, self._below: 39}, self)
 
+        self.analysis.updated.connect(lambda: self.bscan.show_measured(self.analysis.result.source))
         session.replaced.connect(self._arrange)
         session.display.events.three_d.connect(self._arrange)
         session.moved.connect(self._show_position)

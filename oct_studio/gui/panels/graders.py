@@ -27,7 +27,8 @@ class DisputeMap(Canvas):
     """Bright where the sets disagree. A raster lies as on the en face, and other scans have a row per B-scan."""
 
     def __init__(self, session: Session) -> None:
-        super().__init__(session)
+        super().__init__()
+        self.session = session
         self.disputes = self._by_bscan = np.zeros((1, 1))
         #: From (A-scan, B-scan) to the map.
         self._to_map = QTransform()

@@ -11,11 +11,14 @@ from oct_studio.core.geometry import directions
 from oct_studio.core.labels import LOW_CONFIDENCE, LabelSet
 from oct_studio.core.log import REVIEWED
 from oct_studio.core.strokes import Box
+from oct_studio.core.tissues import Tissue, top_of
 from oct_studio.gui import theme
 from oct_studio.gui.session import Session
 from oct_studio.gui.views import marks
 from oct_studio.gui.views.slices import SliceView, colour
 from oct_studio.measure.structure import comparison
+from oct_studio.measure.structure.measured_scan import MeasuredScan
+from oct_studio.measure.structure.rim_arrow import rim_arrow_tips
 
 _STRIP_PX = 5
 
@@ -26,6 +29,7 @@ class BScanView(SliceView):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._scrolled = 0
+        self._measured: MeasuredScan | None = None
         #: By name, the colour and the A-scans of each lane along the bottom edge.
         self.shown_flags: dict[str, tuple[str, np.ndarray]] = {}
         self.pointer: QPointF | None = None
@@ -71,6 +75,8 @@ class BScanView(SliceView):
         if self.shows_lines():  # A line may appear or vanish anywhere in these A-scans.
             part.setTop(0)
             part.setBottom(self.bounds.height())
+        if self._measured:
+            self.update()  # The arrows follow the ILM.
         self.redraw(self.to_screen.mapRect(part).toAlignedRect().adjusted(-2, -2, 2, 2))
 
     def draw_picture(self, painter: QPainter) -> None:
@@ -146,14 +152,43 @@ class BScanView(SliceView):
 
     def draw_marks(self, painter: QPainter) -> None:
         super().draw_marks(painter)
-        if self.session.scan:
-            labels = self.session.labels
-            if labels and not self.session.display.overlay_hidden:
-                painter.setPen(marks.pen(theme.CANVAS))
-                painter.setBrush(QColor(theme.CURSOR))
-                for x, y in labels.bmo[self.session.bscan].tolist():
-                    if not math.isnan(x):
-                        painter.drawEllipse(self.to_screen.map(QPointF(x, y)), 3.5, 3.5)
+        labels = self.session.labels
+        if labels is None or self.session.display.overlay_hidden:
+            return
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        for end, tip, um in self.rim_arrows():
+            start, stop = self.to_screen.map(end), self.to_screen.map(tip)
+            marks.arrow(painter, start, stop, theme.CURSOR)
+            is_left = end.x() < self.bounds.center().x()
+            marks.text(
+                painter, start.x() + (-8 if is_left else 8), start.y() + 16, f"Rim {um:.0f} µm", is_left, theme.CURSOR
+            )
+        painter.setPen(marks.pen(theme.CANVAS))
+        painter.setBrush(QColor(theme.CURSOR))
+        for x, y in labels.bmo[self.session.bscan].tolist():
+            if not math.isnan(x):
+                painter.drawEllipse(self.to_screen.map(QPointF(x, y)), 3.5, 3.5)
+
+    def show_measured(self, measured: MeasuredScan | None) -> None:
+        """The shown scan as the work-up has it, which gives the rim's arrows their scale."""
+        self._measured = measured if measured and measured.geometry.pattern == "radial" else None
+        self.update()
+
+    def rim_arrows(self) -> list[tuple[QPointF, QPointF, float]]:
+        """On a radial: each end of Bruch's membrane, the nearest point of the ILM, and the µm between them.
+
+        They follow a stroke as it is made. A scan that gives no numbers has none.
+        """
+        labels, bscan, measured = self.session.labels, self.session.bscan, self._measured
+        if not (labels and measured and self.session.is_shown(measured.scan)) or measured.problem:
+            return []
+        lateral_um, axial_um = measured.geometry.lateral_um(bscan), measured.geometry.axial_um
+        if bscan in measured.geometry.circles or not (lateral_um and axial_um):
+            return []
+        ends = labels.bmo[bscan]
+        tips, widths_um = rim_arrow_tips(labels.lines(bscan)[top_of(Tissue.RNFL)], ends, lateral_um, axial_um)
+        arrows = zip(ends.tolist(), tips.tolist(), widths_um.tolist(), strict=True)
+        return [(QPointF(*end), QPointF(*tip), um) for end, tip, um in arrows if not math.isnan(um)]
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         scan = self.session.scan

@@ -4,8 +4,6 @@ The picture is drawn once into a pixmap, and cursors and marks go on top at each
 only its own rectangle, which a graphics scene, repainting every item, cannot do within the frame budget.
 """
 
-from typing import Any
-
 import numpy as np
 from PySide6.QtCore import QEvent, QPointF, QRect, QRectF, Qt
 from PySide6.QtGui import (
@@ -46,9 +44,8 @@ class Canvas(QWidget):
 
     margins = (0, 0, 0, 0)
 
-    def __init__(self, session: Any = None) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.session = session
         self.bounds = QRectF(0, 0, 1, 1)
         self.aspect: float | None = None
         self.zoom = 1.0

@@ -53,6 +53,16 @@ def polyline(x: np.ndarray, y: np.ndarray) -> QPainterPath:
     return path
 
 
+def arrow(painter: QPainter, start: QPointF, tip: QPointF, colour: str) -> None:
+    """Edged in black, so that it shows on any tissue."""
+    lines = [QLineF(start, tip)]
+    for turn_deg in (-25, 25):
+        lines.append(QLineF.fromPolar(min(8, lines[0].length()), lines[0].angle() + 180 + turn_deg).translated(tip))
+    for one in (pen(theme.CANVAS, 4, 200), pen(colour, 2)):
+        painter.setPen(one)
+        painter.drawLines(lines)
+
+
 def text(painter: QPainter, x: float, y: float, words: str, anchor: float = 0, colour: str = theme.TEXT) -> None:
     """Words on a dark plate, centred on `y`. `anchor` is 0 where `x` is their left end and 1 at the right."""
     if words:

@@ -12,7 +12,7 @@ from oct_studio.gui.analysis import Analysis
 from oct_studio.gui.session import Session
 from oct_studio.gui.views.plot import Plot
 from oct_studio.gui.widgets import column, label
-from oct_studio.measure.structure.profile import QUADRANTS_DEG, SCHEMES, in_sector
+from oct_studio.measure.structure.profile import QUADRANTS_DEG
 from oct_studio.measure.structure.sampling import nearest_ascan
 from oct_studio.measure.structure.sectors import LIMITS_DEG, Reading, Ring, Table
 from oct_studio.measure.workup import Workup
@@ -51,7 +51,7 @@ class ProfilePlot(Plot):
 
     def show_ring(self, ring: Ring | None) -> None:
         self.ring = ring
-        least = 500 if ring and ring.name == "mrw" else 260
+        least = 600 if ring and ring.name == "mrw" else 260
         top = max(least, 1.05 * float(np.nan_to_num(ring.profile.thickness_um).max()) if ring else 0)
         ticks = {0: "T", 90: "S", 180: "N", 270: "I", 360: "T"}
         for side in ("left", "bottom"):
@@ -60,7 +60,9 @@ class ProfilePlot(Plot):
             (0, 360), (0, top), {deg: name if not ring or ring.is_named else f"{deg}°" for deg, name in ticks.items()}
         )
         self.getAxis("left").setTickSpacing(levels=[(100 * (1 + top // 400), 0)])
-        self._edges = _band_edges(ring) if ring else {}
+        self._edges = (
+            {colour: ring.limits_um(LIMITS_DEG, BANDS[colour][1]) for colour in reversed(BANDS)} if ring else {}
+        )
         for colour, um in self._edges.items():  # Each band reaches down to zero, over the higher ones.
             self.band(LIMITS_DEG, 0, np.nan_to_num(um).clip(0, top), _BAND_FILLS[colour])
         if ring:
@@ -106,20 +108,6 @@ class ProfilePlot(Plot):
                 session.show_scan([one.geometry for one in session.exam.scans].index(scan.geometry))
             x, y = ring.profile.points[ring.profile.nearest(angle_deg)]
             session.go_to(*nearest_ascan(scan.geometry, (x, y), ring.profile.bscan or 0))
-
-
-def _band_edges(ring: Ring) -> dict[str, np.ndarray]:
-    """The top of each band at `LIMITS_DEG`, highest first. Without limits for the profile, its sectors' make steps."""
-    tops = {colour: BANDS[colour][1] for colour in reversed(BANDS)}
-    if ring.limits:
-        return {colour: ring.limits.um_at(percentile) for colour, percentile in tops.items()}
-    if ring.name != "mrw" or not (ring.is_named and (limits := ring.sectors.limits)):
-        return {}
-    turn_deg = (
-        ring.anatomy.axis[0] if ring.anatomy.axis and "sectors" in ring.turned and "profile" not in ring.turned else 0
-    )
-    sector = np.argmax([in_sector(LIMITS_DEG - turn_deg, *arc) for arc in SCHEMES["sectors"].values()], axis=0)
-    return {colour: limits.um_at(percentile)[sector] for colour, percentile in tops.items()}
 
 
 class ProfileView(QWidget):
@@ -227,4 +215,5 @@ def _limits(workup: Workup | None, ring: Ring | None, tables: list[Table]) -> st
     sources = "; ".join(dict.fromkeys(workup.cite(one.source) for one in limits if one))
     is_marked = any(reading.colour in MARKS for table in tables for reading in table.readings.values())
     key = "* below the 5th percentile, ** below the 1st. " if is_marked else ""
-    return f"{key}Limits: {sources}" if sources else workup.reference_note or ""
+    steps = ", for the means of sectors" if ring and not ring.limits and ring.sectors.limits else ""
+    return f"{key}Limits: {sources}{steps}" if sources else workup.reference_note or ""

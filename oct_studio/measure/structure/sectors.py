@@ -10,7 +10,7 @@ from oct_studio.core.geometry import Point, as_point
 from oct_studio.measure.anatomy.axis import Anatomy
 from oct_studio.measure.reference import Limits, circle_scale, colour_of, percentile_of
 from oct_studio.measure.structure.measured_scan import MeasuredScan
-from oct_studio.measure.structure.profile import SCHEMES, Profile
+from oct_studio.measure.structure.profile import SCHEMES, Profile, in_sector
 
 #: Gives the reference's limits for a measure's key, at a scale; None if it has none for this eye.
 ReferenceLookup = Callable[[str, float], Limits | None]
@@ -176,6 +176,18 @@ class Ring:
     def limits(self) -> Limits | None:
         """Of `profile`, at `LIMITS_DEG`."""
         return self.lookup(self._laid_out("profile")[0], self._scale) if self.is_named else None
+
+    def limits_um(self, angles_deg: np.ndarray, percentile: float) -> np.ndarray:
+        """A percentile of `profile`. Where the reference has only the six sectors, a step for each; else NaN."""
+        if self.limits:
+            return np.asarray(np.interp(angles_deg, LIMITS_DEG, self.limits.um_at(percentile), period=360))
+        steps, profile = np.full(len(angles_deg), np.nan), self.profile
+        if self.is_named and (limits := self.sectors.limits):
+            # The sectors may count from the fovea's direction although the profile does not.
+            temporal = np.linalg.norm(profile.points - self.sectors.readings["T"].point, axis=1).argmin()
+            for (middle, width), um in zip(SCHEMES["sectors"].values(), limits.um_at(percentile), strict=True):
+                steps[in_sector(angles_deg - profile.angles_deg[temporal], middle, width)] = um
+        return steps
 
     def samples(self) -> Iterator[tuple[str, np.ndarray]]:
         """What a reference is fitted to, by key."""

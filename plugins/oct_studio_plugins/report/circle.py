@@ -7,8 +7,8 @@ from oct_studio.core.tissues import COLOURS, Tissue, top_of
 from oct_studio.figures.limits import BANDS
 from oct_studio.figures.sheet import PLATE, Box, Finder, Sheet, Spot
 from oct_studio.measure import pictures
-from oct_studio.measure.structure.profile import QUADRANTS_DEG, SCHEMES, Order, in_sector, is_named, unrolled_deg
-from oct_studio.measure.structure.sectors import LIMITS_DEG, Ring
+from oct_studio.measure.structure.profile import QUADRANTS_DEG, Order, is_named, unrolled_deg
+from oct_studio.measure.structure.sectors import Ring
 from oct_studio.measure.workup import Workup
 from oct_studio_plugins.report import words
 
@@ -58,19 +58,6 @@ def _draw_bscan(sheet: Sheet, box: Box, ring: Ring, order: Order) -> None:
     axes.set(xlim=(0, 360), ylim=(depth, 0))
 
 
-def _limits_um(ring: Ring, angles_deg: np.ndarray, percentile: float) -> np.ndarray:
-    """The profile's own limits or, where the reference has only those of the six sectors, a step for each sector."""
-    if ring.limits:
-        return np.asarray(np.interp(angles_deg, LIMITS_DEG, ring.limits.um_at(percentile), period=360))
-    steps, profile = np.full(len(angles_deg), np.nan), ring.profile
-    if ring.is_named and (limits := ring.sectors.limits):
-        # The sectors may count from the fovea's direction although the profile does not.
-        temporal = np.linalg.norm(profile.points - ring.sectors.readings["T"].point, axis=1).argmin()
-        for (middle, width), um in zip(SCHEMES["sectors"].values(), limits.um_at(percentile), strict=True):
-            steps[in_sector(angles_deg - profile.angles_deg[temporal], middle, width)] = um
-    return steps
-
-
 def draw_profile(sheet: Sheet, box: Box, rings: list[Ring], order: Order) -> None:
     """Against the limits of the first. A second ring, of the other eye, is dashed."""
     first, style = rings[0], sheet.style
@@ -84,7 +71,7 @@ def draw_profile(sheet: Sheet, box: Box, rings: list[Ring], order: Order) -> Non
     curves = [ring.profile.at(angles) for ring in rings]
     top = np.clip(50 * np.ceil(np.nan_to_num(curves).max() / 50), *_TOP_UM[first.name])
     for colour, band in BANDS.items():
-        low, high = (_limits_um(first, angles, percentile) if percentile else 0 for percentile in band)
+        low, high = (first.limits_um(angles, percentile) if percentile else 0 for percentile in band)
         axes.fill_between(_ALONG_DEG, low, high, color=sheet.fills[colour], alpha=_ALPHAS[colour], linewidth=0)
     step = next((um for um in (50, 100, 200) if box.height * um / top > 1.4 * sheet.size), 300)
     levels = np.arange(0, top + 1, step)
