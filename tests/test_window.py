@@ -424,8 +424,9 @@ def test_every_page_fits_a_small_screen_beside_the_worklist(app, small, tmp_path
     api.save(small_exam(), tmp_path / "another.h5")
     app.open(tmp_path)
     for title in app.window.pages.titles:
-        app.window.pages.turn_to(title)
+        page = app.window.pages.turn_to(title)
         app.settle()
+        assert page.minimumSizeHint().width() <= (850 if app.window.side.isVisible() else 1120), title
         least = app.window.minimumSizeHint()
         assert least.width() <= 1350, title
         assert least.height() <= 680, title

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtCore import QSize, Qt, QTimer, Signal
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QMenu, QStackedWidget, QTabBar, QWidget
 
@@ -13,6 +13,8 @@ from oct_studio.plugin.registry import SCAN_PAGE, plugins
 
 #: The pages of a plugin whose `order` is lower come before the Scan page.
 _SCAN_ORDER = 10
+#: A page that wants more is squeezed, and does not push the window off a small screen.
+_LEAST_SIZE = QSize(560, 400)
 
 
 class Page(QWidget):
@@ -76,6 +78,7 @@ class Pages(QWidget):
         self.bar.setObjectName("pages")
         self.research_button.setHidden(menu.isEmpty())
         self._stack.addWidget(scan_page)
+        self._stack.setMinimumSize(_LEAST_SIZE)
         self.tabs.currentChanged.connect(self._chosen)
         self.setLayout(column(self.bar, self._stack, spacing=0))
 
