@@ -151,6 +151,9 @@ def info(exam: Exam) -> dict[str, Any]:
         "spacing_um": list(spacing),
         **{name: getattr(facts, name) for name in ("eye", "pattern", "patient", "age", "date")},
         "device": exam.details.device,
+        "device_quality": exam.details.device_quality,
+        "device_quality_scale": exam.details.device_quality_scale,
+        "notes": list(exam.details.notes),
         "simulated": exam.details.simulated,
         "scans": [{"shape": list(s.shape), "label_sets": list(s.label_sets)} for s in exam.scans],
         "origins": origins_of(exam),
@@ -260,11 +263,11 @@ def field(exam: Exam, **options: Any) -> dict[str, Any]:
 
 
 def report(exam: Exam, path: str | PathLike[str], force: bool = False, **options: Any) -> Path:
-    """Write the one-page PDF."""
-    if Path(path).suffix.lower() != ".pdf":
-        raise UserError(f"A report's name must end in .pdf, unlike {Path(path).name}.")
-    target = _free(path, force)
-    return exports.write_pdf(run("report", exam, **options).pdf or b"", target)
+    """Write the one-page report: a `.pdf`, or a `.dcm` that is filed under the source's patient and study."""
+    if Path(path).suffix.lower() not in (".pdf", ".dcm"):
+        raise UserError(f"A report's name must end in .pdf or .dcm, unlike {Path(path).name}.")
+    target, is_signed = _free(path, force), bool(options.get("signed_by", "").strip())
+    return exports.write_report(run("report", exam, **options).pdf or b"", exam, target, is_signed)
 
 
 class Change(Protocol):

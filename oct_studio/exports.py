@@ -1,4 +1,4 @@
-"""Write one part of an exam in a format that other programs read. No export holds a patient's code or a date."""
+"""Write one part of an exam in a format that other programs read. Only DICOM holds a patient's identity."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Literal
@@ -6,19 +6,21 @@ from typing import TYPE_CHECKING, BinaryIO, Literal
 import numpy as np
 
 from oct_studio.core.errors import UserError
-from oct_studio.core.exam import Exam, Scan
-from oct_studio.core.facts import Facts, facts_of
+from oct_studio.core.exam import Exam, Scan, ThicknessMap
+from oct_studio.core.facts import Facts, facts_of, origins_of
 from oct_studio.core.labels import LabelSet
 from oct_studio.core.tissues import COLOURS
 from oct_studio.formats import label_files, tables
+from oct_studio.formats.export import tiff
 from oct_studio.formats.scans import volumes
+from oct_studio.formats.scans.stated import StatedFacts
 from oct_studio.formats.store.atomic import new_folder, replacing
 
 if TYPE_CHECKING:
     from oct_studio.measure.workup import Workup
 
 What = Literal["pixels", "labels", "enhanced", "map"]
-_VOLUMES = ("npy", "nii.gz", "nii", "nrrd", "tif", "png")
+_VOLUMES = ("npy", "nii.gz", "nii", "nrrd", "tif", "png", "dcm")
 FORMATS: dict[What, tuple[str, ...]] = {
     "pixels": _VOLUMES,
     "labels": (*_VOLUMES, "csv", "ply"),
@@ -47,7 +49,7 @@ def export(exam: Exam, what: What, path: Path, label_set: str | None = None) -> 
         Where it went: PNGs of several B-scans go into a new folder, named as `path` without its suffix.
     """
     if what == "pixels" and not exam.scans:
-        return write_map(exam.maps[0].values, path)
+        return write_map(exam.maps[0].values, path, exam.maps[0])
     if (form := format_of(path)) not in FORMATS[what]:
         raise UserError(f"{what.capitalize()} can be written as: {', '.join(FORMATS[what])}.")
     exam.check_has_scans()
@@ -58,6 +60,10 @@ def export(exam: Exam, what: What, path: Path, label_set: str | None = None) -> 
         if form in ("csv", "ply"):
             label_files.write_boundaries(labels, path) if form == "csv" else _write_mesh(scan, labels, path)
             return path
+        if form == "dcm":
+            from oct_studio.formats.export import dicom_labels
+
+            return dicom_labels.write(exam, labels, path)
         array = labels.volume
     elif what == "enhanced":
         if scan.enhanced is None:
@@ -65,7 +71,12 @@ def export(exam: Exam, what: What, path: Path, label_set: str | None = None) -> 
         array = scan.enhanced.pixels
     else:
         array = scan.grey(np.s_[:]) if form == "png" and scan.pixels.dtype != np.uint16 else scan.pixels
-    return _write_array(array, _facts(exam, scan), path, form)
+    if form == "dcm":
+        from oct_studio.formats.export import dicom_scan
+
+        return dicom_scan.write(exam, path, enhanced=what == "enhanced")
+    assumed = tuple(name for name, origin in origins_of(exam).items() if origin == "assumed")
+    return _write_array(array, StatedFacts(_facts(exam, scan), assumed), path, form)
 
 
 def write_layer_map(workup: "Workup", layer: str | None, path: Path) -> Path:
@@ -73,10 +84,12 @@ def write_layer_map(workup: "Workup", layer: str | None, path: Path) -> Path:
     layer = layer or ("rnfl" if workup.exam.scans else workup.exam.maps[0].layer)
     if (array := workup.map_um(layer)) is None:
         raise UserError(f"There is no map of the {layer} in µm. A scan needs its axial scale for that.")
-    return write_map(array, path)
+    sized = workup.thickness_map("rnfl" if layer == "rnfl" else "gcc") if layer in ("rnfl", "gcc") else None
+    return write_map(array, path, sized if sized and sized.values.shape == array.shape else None)
 
 
-def write_map(array: np.ndarray, path: Path) -> Path:
+def write_map(array: np.ndarray, path: Path, like: ThicknessMap | None = None) -> Path:
+    """A TIFF carries the size and the layer of the map that it is `like`."""
     if (form := format_of(path)) not in FORMATS["map"]:
         raise UserError(f"A map can be written as: {', '.join(FORMATS['map'])}.")
     if form == "csv":
@@ -84,12 +97,24 @@ def write_map(array: np.ndarray, path: Path) -> Path:
             [["NaN" if np.isnan(um) else um for um in row] for row in np.atleast_2d(array).tolist()], path
         )
         return path
-    return _write_array(array, Facts(), path, form)
+    facts = Facts(size_mm=like.size_mm, layer=like.layer) if like else Facts()
+    return _write_array(array, StatedFacts(facts), path, form)
 
 
 def write_pdf(pdf: bytes, path: Path) -> Path:
     with replacing(path) as file:
         file.write(pdf)
+    return path
+
+
+def write_report(pdf: bytes, exam: Exam, path: Path, is_signed: bool = False) -> Path:
+    """As a PDF or, if the path ends in `.dcm`, as DICOM that is filed under the patient and study of the exam."""
+    if format_of(path) != "dcm":
+        return write_pdf(pdf, path)
+    from oct_studio.formats.export import dicom_report, dicom_scan, identity
+
+    source = next((instance.header for instance in identity.source_instances(exam)), None)
+    dicom_scan.save(dicom_report.dataset_of(pdf, exam, is_signed, source), path)
     return path
 
 
@@ -107,7 +132,7 @@ def _facts(exam: Exam, scan: Scan) -> Facts:
     return Facts(**facts)
 
 
-def _write_array(array: np.ndarray, facts: Facts, path: Path, form: str) -> Path:
+def _write_array(array: np.ndarray, stated: StatedFacts, path: Path, form: str) -> Path:
     if form == "png" and len(array) > 1:
         return _write_folder(array, path.with_suffix(""))
     with replacing(path) as file:
@@ -116,11 +141,11 @@ def _write_array(array: np.ndarray, facts: Facts, path: Path, form: str) -> Path
         elif form == "png":
             _write_png(array[0], file)
         elif form == "tif":
-            _write_tiff(array, file)
+            tiff.write(array, stated, file)
         elif form == "nrrd":
-            volumes.write_nrrd(array, facts, file)
+            volumes.write_nrrd(array, stated.facts, file, stated.assumed)
         else:
-            volumes.write_nifti(array, facts, file, compress=form == "nii.gz")
+            volumes.write_nifti(array, stated.facts, file, form == "nii.gz", stated.assumed)
     return path
 
 
@@ -128,12 +153,6 @@ def _write_png(image: np.ndarray, file: BinaryIO | Path) -> None:
     from PIL import Image
 
     Image.fromarray(image).save(file, "PNG")
-
-
-def _write_tiff(array: np.ndarray, file: BinaryIO) -> None:
-    import tifffile
-
-    tifffile.imwrite(file, array, photometric="minisblack")
 
 
 def _write_folder(array: np.ndarray, folder: Path) -> Path:

@@ -31,7 +31,7 @@ class Details:
     """Whose eye, and when. `patient` is a code, never a name. `origins` tells how each came to be known.
 
     `device_quality` is the device's own score of the scan, on the scale that `device_quality_scale` names. `notes`
-    say what the source file lacked.
+    say what the source file lacked. `source_digest` is a hash of a DICOM source's UID, by which that is found again.
     """
 
     eye: Eye | None = None
@@ -45,6 +45,7 @@ class Details:
     device_quality: float | None = None
     device_quality_scale: str | None = None
     notes: tuple[str, ...] = ()
+    source_digest: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "notes", tuple(self.notes))  # JSON gives a list.

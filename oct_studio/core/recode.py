@@ -44,4 +44,5 @@ def recode(exam: Exam, old: str, new: str) -> Exam:
     ]
     tests = [replace(test, patient=new) if test.patient else test for test in exam.fields]
     findings = {name: copy_of(finding, "values", "summary") for name, finding in exam.findings.items()}
-    return replace(exam, scans=scans, fields=tests, findings=findings)
+    details = replace(exam.details, source_digest=None)  # It would lead back to the old identity.
+    return replace(exam, details=details, scans=scans, fields=tests, findings=findings)

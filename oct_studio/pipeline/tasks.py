@@ -149,7 +149,7 @@ def _run_on_exam(
     result = run_plugin(plugin, exam, settings, options, progress)
     if edit := result.edit(plugin.title, exam):
         edits.apply(exam, edit)
-    export = partial(_export_result, result)
+    export = partial(_export_result, result, lambda: exam, options)
     if not (result.findings or result.map is not None or result.draw_pdf):
         if result.label_sets or result.corrections:
             export = partial(exports.export_only_scan, exam, "labels")
@@ -169,10 +169,14 @@ def _run_on_several(
 
     whose = {"patient": subject.patient, "eye": subject.eye} if isinstance(subject, EyeSeries) else {}
     exam = exam_with_findings if result.findings else None
-    return Outcome(whose | result.values, exam, partial(_export_result, result), result.text)
+    export = partial(_export_result, result, exam_with_findings if whose else None, options)
+    return Outcome(whose | result.values, exam, export, result.text)
 
 
-def _export_result(result: Result, target: Path) -> Path:
+def _export_result(result: Result, exam: Callable[[], Exam] | None, options: dict[str, Any], target: Path) -> Path:
+    """`exam` gives the one under whose study a report is filed as DICOM. A cohort has none."""
+    if exports.format_of(target) == "dcm" and exam and result.pdf:
+        return exports.write_report(result.pdf, exam(), target, bool((options.get("signed_by") or "").strip()))
     if exports.format_of(target) == "pdf" and result.pdf:
         return exports.write_pdf(result.pdf, target)
     if result.map is None:

@@ -47,7 +47,8 @@ def write(exam: Exam, labels: LabelSet, path: Path) -> Path:
         sources = [Instance(path, scan)]
         frames = tomography.bscan_frames(sources)
 
-    dataset, source = identity.new_dataset(exam, height_map.SOP_CLASS, "SEG", sources), sources[0].header
+    source = sources[0].header
+    dataset = identity.new_dataset(exam, height_map.SOP_CLASS, "SEG", source)
     plane = _plane(frames)
     # Only parallel, evenly spaced B-scans may share a frame.
     batches = [frames] if plane else [[frame] for frame in frames]
@@ -57,7 +58,7 @@ def write(exam: Exam, labels: LabelSet, path: Path) -> Path:
     series.ReferencedInstanceSequence = [_reference(instance.header) for instance in sources]
     dataset.update(
         {
-            "SeriesDescription": "Retinal surfaces",
+            "SeriesDescription": identity.described_as("Retinal surfaces", exam),
             "Laterality": {"OD": "R", "OS": "L"}.get(exam.details.eye or ""),
             "FrameOfReferenceUID": source.get("FrameOfReferenceUID") or generate_uid(),
             "PositionReferenceIndicator": "",

@@ -86,7 +86,7 @@ def datasets(exam: Exam, is_enhanced: bool = False) -> tuple[Dataset, Dataset | 
     is_mixed = geometry.pattern == "radial" and geometry.circles
     dataset.update(
         {
-            "SeriesDescription": "OCT, enhanced by a model" if is_enhanced else "OCT",
+            "SeriesDescription": identity.described_as("OCT, enhanced by a model" if is_enhanced else "OCT", exam),
             "ImageComments": comments.write(exam),
             "FrameOfReferenceUID": uid.generate_uid(entropy_srcs=["frame", seed]),
             "PositionReferenceIndicator": "",
@@ -116,7 +116,8 @@ def _image(
     exam: Exam, pixels: np.ndarray, sop_class: str, modality: str, sources: list[Instance], seed: str
 ) -> Dataset:
     """What a scan and a localizer share."""
-    dataset, details = identity.new_dataset(exam, sop_class, modality, sources, seed), exam.details
+    source = sources[0].header if sources else None
+    dataset, details = identity.new_dataset(exam, sop_class, modality, source, seed), exam.details
     frames, rows, columns = pixels.shape
     bits = 8 * pixels.itemsize
     dataset.update(
@@ -142,9 +143,9 @@ def _image(
             **{name: [] for name in _UNKNOWN_SEQUENCES},
         }
     )
-    if sources and sources[0].header.get("LossyImageCompression") == "01":
+    if source and source.get("LossyImageCompression") == "01":
         for name in ("LossyImageCompression", "LossyImageCompressionRatio", "LossyImageCompressionMethod"):
-            setattr(dataset, name, sources[0].header.get(name))
+            setattr(dataset, name, source.get(name))
     if details.device:
         purpose, maker = coded(ACQUISITION_EQUIPMENT), details.device.replace("\\", " ")[:64]
         dataset.ContributingEquipmentSequence = [item(PurposeOfReferenceCodeSequence=purpose, Manufacturer=maker)]
@@ -163,7 +164,7 @@ def _localizer(exam: Exam, sources: list[Instance], seed: str) -> Dataset:
     width_um, height_um = geometry.unit_um
     dataset.update(
         {
-            "SeriesDescription": "Localizer",
+            "SeriesDescription": identity.described_as("Localizer", exam),
             "ImageType": ["ORIGINAL", "PRIMARY"],
             "PatientOrientation": ["L", "F"],
             "PixelSpacing": decimals((height_um or width_um or 0) / 1000, (width_um or height_um or 0) / 1000),

@@ -15,37 +15,60 @@ from oct_studio.core.facts import Facts
 from oct_studio.core.patient import patient_key
 from oct_studio.formats import reading
 from oct_studio.formats.scans import dicom
-from oct_studio.formats.scans.dicom.headers import OUR_NAME, Instance
+from oct_studio.formats.scans.dicom import neighbours
+from oct_studio.formats.scans.dicom.headers import OUR_NAME, Instance, digest_of
 
-#: The Patient and General Study modules' attributes that must be present, if only empty, and some that may be.
-_REQUIRED = (
-    *("PatientName", "PatientID", "PatientBirthDate", "PatientSex"),
-    *("StudyDate", "StudyTime", "StudyID", "AccessionNumber", "ReferringPhysicianName"),
+#: What is copied from a source. All but those in `_OPTIONAL` must be present, if only empty.
+PATIENT_ATTRIBUTES = ("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "IssuerOfPatientID")
+STUDY_ATTRIBUTES = (
+    *("StudyInstanceUID", "StudyDate", "StudyTime", "StudyID"),
+    *("AccessionNumber", "ReferringPhysicianName", "StudyDescription"),
 )
 _OPTIONAL = (
-    *("IssuerOfPatientID", "PatientAge", "StudyDescription", "StudyInstanceUID"),
+    *("IssuerOfPatientID", "StudyDescription", "PatientAge"),
     *("PatientIdentityRemoved", "DeidentificationMethod", "DeidentificationMethodCodeSequence"),
 )
+#: How the description of a simulated eye's series ends.
+SIMULATED = "simulated eye"
 
 
-def source_instances(exam: Exam, source: Path | None = None) -> list[Instance]:
-    """The DICOM files of the exam's scan or map, in order.
+def find_source(exam: Exam) -> list[Instance]:
+    """The DICOM files of the exam's scan or map, if they can be found.
 
-    There are none if it came from another format, or if it has since been given another patient code.
-
-    Args:
-        exam: The exam that is being written.
-        source: The DICOM file or folder that it came from, if that is not `exam.path`, as for an exam file.
+    They are the exam's own path or, for an exam file, lie under its folder or that folder's parent. An exam has none
+    if it came from another format, or has since been given another patient code.
     """
-    instances: list[Instance] = []
-    if path := source or exam.path:
+    digest, instances = exam.details.source_digest, list[Instance]()
+    if digest and exam.path:
         with suppress(UserError), reading.plain_errors():
-            instances = dicom.instances_of(reading.item_at(path, Facts()))
-    same = instances and patient_key(instances[0].header.get("PatientID")) == patient_key(exam.details.patient)
-    return instances if same else []
+            instances = dicom.instances_of(reading.item_at(exam.path, Facts()))
+        if not any(digest_of(instance.uid) == digest for instance in instances):
+            instances = _search_near(exam.path, digest)
+    is_same = instances and patient_key(instances[0].header.get("PatientID")) == patient_key(exam.details.patient)
+    return instances if is_same else []
 
 
-def new_dataset(exam: Exam, sop_class: str, modality: str, sources: list[Instance], seed: str | None = None) -> Dataset:
+def _search_near(path: Path, digest: str) -> list[Instance]:
+    for file in neighbours.further_around(path.parent):
+        if digest_of(file.uid) == digest:
+            with suppress(UserError), reading.plain_errors():
+                items = reading.items_in(file.path.parent, Facts())
+                return next(dicom.instances_of(one) for one in items if file.path in one.files)
+    return []
+
+
+def source_instances(exam: Exam) -> list[Instance]:
+    """As `find_source`, but an exam whose source is lost is refused, since it would be filed under another study."""
+    instances = find_source(exam)
+    if exam.details.source_digest and exam.details.origins.get("patient") == "read" and not instances:
+        raise UserError(
+            "The DICOM scan that it came from is not in or beside its folder, so its study is unknown. "
+            "Put that there, or override the patient code to start a study of its own."
+        )
+    return instances
+
+
+def new_dataset(exam: Exam, sop_class: str, modality: str, source: Dataset | None, seed: str | None = None) -> Dataset:
     """A file in a new series of the source's patient and study, made by us today.
 
     Without a source it has only the patient's code, age and date, in a study that those decide.
@@ -54,11 +77,12 @@ def new_dataset(exam: Exam, sop_class: str, modality: str, sources: list[Instanc
         exam: What the file is of.
         sop_class: Its class's UID.
         modality: Such as OPT, SEG or DOC.
-        sources: As `source_instances` gives them.
+        source: The header to copy the patient and study from.
         seed: Text that decides its UIDs, so that the same content is the same instance. Otherwise they are new.
     """
     details, now = exam.details, datetime.datetime.now()
-    dataset = item(SpecificCharacterSet="ISO_IR 192", **dict.fromkeys(_REQUIRED, ""))
+    copied = *PATIENT_ATTRIBUTES, *STUDY_ATTRIBUTES, *_OPTIONAL
+    dataset = item(SpecificCharacterSet="ISO_IR 192", **{name: "" for name in copied if name not in _OPTIONAL})
     if details.patient and (len(details.patient) > 64 or not details.patient.isprintable() or "\\" in details.patient):
         raise UserError("A patient code in DICOM may have 64 characters, and no backslash.")
     dataset.update({"PatientID": details.patient or "", "StudyDate": (details.date or "").replace("-", "")})
@@ -66,9 +90,9 @@ def new_dataset(exam: Exam, sop_class: str, modality: str, sources: list[Instanc
         dataset.PatientAge = f"{int(details.age):03}Y"
     whose = [patient_key(details.patient), details.date] if details.patient and details.date else seed and [seed]
     dataset.StudyInstanceUID = generate_uid(entropy_srcs=["study", *map(str, whose)] if whose else None)
-    for name in (*_REQUIRED, *_OPTIONAL) if sources else ():
-        if value := sources[0].header.get(name):
-            setattr(dataset, name, str(value) if name.endswith("Name") else value)  # A name keeps its old encoding.
+    for name in copied:
+        if source and (value := source.get(name)):
+            setattr(dataset, name, str(value) if name.endswith("Name") else value)  # A name object keeps its encoding.
 
     def new_uid(level: str) -> str:
         return generate_uid(entropy_srcs=(seed and [level, sop_class, dataset.StudyInstanceUID, seed]) or None)
@@ -92,6 +116,11 @@ def new_dataset(exam: Exam, sop_class: str, modality: str, sources: list[Instanc
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
     return dataset
+
+
+def described_as(text: str, exam: Exam) -> str:
+    """A series' description."""
+    return f"{text}, {SIMULATED}" if exam.details.simulated else text
 
 
 def item(**attributes: object) -> Dataset:

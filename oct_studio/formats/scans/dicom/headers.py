@@ -1,11 +1,12 @@
 """DICOM headers: their frames' attributes, and whose eye they are of."""
 
 import datetime
+import hashlib
 import io
 import re
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -103,6 +104,11 @@ class Frame:
         return self.header.get(name)
 
 
+def digest_of(uid: str) -> str:
+    """Text that stands for a UID, and from which the UID cannot be told."""
+    return hashlib.sha256(uid.encode()).hexdigest()[:32]
+
+
 def eye_of(frame: Frame) -> str | None:
     """R or L, unless the attributes that may say so disagree."""
     said = {frame.get("FrameAnatomySequence", "FrameLaterality")}
@@ -128,4 +134,5 @@ def details_of(frame: Frame) -> Details:
     device = " ".join(str(equipment.get(name) or "") for name in ("Manufacturer", "ManufacturerModelName")).strip()
     years = str(header.get("PatientAge") or "")
     age = int(years[:3]) if years[:3].isdigit() and years[3:] == "Y" else None
-    return details(device or None, eye_of(frame), header.get("PatientID"), examined, date("PatientBirthDate"), age)
+    about = details(device or None, eye_of(frame), header.get("PatientID"), examined, date("PatientBirthDate"), age)
+    return replace(about, source_digest=digest_of(str(uid))) if (uid := header.get("SOPInstanceUID")) else about

@@ -8,10 +8,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-#: How many sibling folders are looked into, and how many files of any one folder.
-_MAX_SIBLINGS, _MAX_FILES = 24, 5000
+#: How many sibling folders are looked into, and how many files in all.
+_MAX_SIBLINGS, _MAX_FILES = 200, 20_000
 #: The SOP class and instance in the file meta information, which is always explicit and little-endian.
 _UIDS = re.compile(rb"\x02\0\x02\0UI..([\d.]+)\0?\x02\0\x03\0UI..([\d.]+)", re.DOTALL)
+_DICOM_NAME = re.compile(r"[^.]+|.+\.(dcm|dicom|\d+)", re.IGNORECASE)
 
 
 class Neighbour(NamedTuple):
@@ -23,11 +24,25 @@ class Neighbour(NamedTuple):
 def around(folder: Path) -> list[Neighbour]:
     """Those in a folder and then in its siblings, nearest by name first."""
     nearby: list[Neighbour] = []
+    left = _MAX_FILES
     for one in _with_siblings(folder):
         with suppress(OSError):
-            names = tuple(sorted(os.listdir(one))[:_MAX_FILES])  # noqa: PTH208 (Paths cost more than the listing.)
-            nearby += _in_folder(one, names, (one.resolve(), one.stat().st_mtime_ns))
+            names = tuple(sorted(os.listdir(one))[:left])  # noqa: PTH208 (Paths cost more than the listing.)
+            nearby += _in_folder(one, names, (Path.cwd(), one.stat().st_mtime_ns))
+            if not (left := left - len(names)):
+                break
     return nearby
+
+
+def further_around(folder: Path) -> Iterator[Neighbour]:
+    """Those anywhere under a folder and then under its parent, as far as the limit on files goes."""
+    left = _MAX_FILES
+    for top in (folder, folder.parent):
+        for parent, folders, names in os.walk(top):
+            folders[:] = sorted(name for name in folders if name[0] != "." and Path(parent, name) != folder)
+            yield from among(Path(parent, name) for name in names if _DICOM_NAME.fullmatch(name))
+            if (left := left - 1 - len(names)) < 0:
+                return
 
 
 def among(paths: Iterable[Path]) -> list[Neighbour]:
