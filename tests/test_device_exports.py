@@ -25,6 +25,7 @@ from oct_studio import api
 from oct_studio.api import Facts, Tissue, UserError
 from oct_studio.formats import discovery, reading
 from oct_studio.formats.scans import e2e
+from oct_studio.pipeline.prepare import scans_to_segment
 
 PIXELS = np.random.default_rng(4).integers(0, 255, (7, 40, 26), np.uint8)
 ILM, RNFL_FLOOR = "280677004", "128289"
@@ -48,6 +49,18 @@ def test_heidelberg_circles_give_their_quadrants(command, cases, name):
     exam = api.load(cases / "files" / name)
     assert exam.localizer.shape == (768, 768)
     assert (exam.details.eye, exam.details.device_quality) == ("OD", 30)
+
+
+def test_the_rim_is_measured_from_where_the_devices_membrane_ends(command, cases):
+    record = measured(command, cases / "files/radials_and_circles.vol")
+    assert (record["label_set"], record["mrw_global_um"]) == ("Device", pytest.approx(199, abs=8))
+
+
+def test_radials_whose_membrane_is_drawn_across_the_disc_are_segmented_for_their_rim(cases):
+    exam = api.load(cases / "files/radials_and_circles.vol")
+    assert scans_to_segment(exam) == []
+    exam.scans[0].label_sets["Device"].bmo[:] = np.nan
+    assert scans_to_segment(exam) == [0]
 
 
 def test_a_vol_of_radials_and_circles(cases):

@@ -17,9 +17,11 @@ from makers import layered
 from oct_studio import api, exports
 from oct_studio.api import Facts, UserError
 from oct_studio.core.facts import origins_of
+from oct_studio.measure.record import values_of
 
 PIXELS = np.random.default_rng(6).integers(0, 255, (5, 96, 70), np.uint8)
 SCALE = Facts(axial_um=4, lateral_um=12, bscan_um=50, eye="OS")
+SIGNED = {"signed_by": "Dr Who"}
 IDENTITY = {
     "StudyInstanceUID": "1.2.77",
     "AccessionNumber": "A1",
@@ -27,8 +29,8 @@ IDENTITY = {
     "StudyID": "4",
     "PatientSex": "F",
 }
-#: dciodvfy holds the Ophthalmic Tomography module's three mandatory concatenation attributes against the file.
-_CONTRADICTION = ("ConcatenationFrameOffsetNumber", "InConcatenation", "In-concatenation", "Concatenation")
+#: The Ophthalmic Tomography module requires these three, and dciodvfy reports them whether present or absent.
+_CONTRADICTION = ("<ConcatenationFrameOffsetNumber>", "<InConcatenationNumber>", "<InConcatenationTotalNumber>")
 
 
 def assert_valid(path):
@@ -58,12 +60,17 @@ def labelled(exam):
     return exam
 
 
-def test_radials_and_circles_give_the_same_numbers_as_vol_e2e_and_dicom(command, cases, tmp_path):
+@pytest.mark.parametrize("labels", ["Device", "Model"])
+def test_radials_and_circles_give_the_same_numbers_as_vol_e2e_and_dicom(command, cases, tmp_path, labels):
     vol = cases / "files/radials_and_circles.vol"
     (tmp_path / "a.e2e").write_bytes(vol_as_e2e(vol.read_bytes()))
     assert command("convert", vol, "-o", tmp_path / "a.dcm")[0] == 0
-    code, (first, *others), _ = command("measure", vol, tmp_path / "a.e2e", tmp_path / "a.dcm")
-    assert code == 0
+    if labels == "Device":
+        assert command("convert", vol, "--what", "labels", "-o", tmp_path / "lines.dcm")[0] == 0
+    exams = [api.load(path) for path in (vol, tmp_path / "a.e2e", tmp_path / "a.dcm")]
+    for exam in exams if labels == "Model" else ():
+        exam.scans[0].label_sets.clear()
+    first, *others = (values_of(api.measure(exam)) for exam in exams)
     assert first["rnfl_global_um"] == pytest.approx(65, abs=4)
     assert first["mrw_global_um"] == pytest.approx(199, abs=15)
     for other in others:
@@ -80,7 +87,7 @@ def test_devices_scans_are_valid_and_come_back_whole(cases, tmp_path, name):
     np.testing.assert_array_equal(back.scans[0].pixels, exam.scans[0].grey(np.s_[:]))
     np.testing.assert_array_equal(back.localizer, exam.localizer)
     np.testing.assert_allclose(after.points * after.unit_um, before.points * before.unit_um, atol=0.1)
-    assert after.spacing_um == pytest.approx(before.spacing_um, rel=1e-5)
+    assert after.spacing_um == tuple(um and pytest.approx(um, rel=1e-5) for um in before.spacing_um)
     assert after.knows_superior("OD") == before.knows_superior("OD")
     assert origins_of(back) == origins_of(exam)
     assert replace(back.details, source_digest=None) == exam.details
@@ -139,7 +146,7 @@ def test_a_saved_exam_stores_no_identity_and_its_report_is_filed_under_its_sourc
     stored = (tmp_path / "exams/a.h5").read_bytes()
     for secret in ("ller", "1.2.77", "19500607", "scans/a", pydicom.dcmread(source).SOPInstanceUID):
         assert secret.encode() not in stored.replace(b"labeller", b"")
-    report = pydicom.dcmread(api.report(api.load(tmp_path / "exams/a.h5"), tmp_path / "r.dcm", signed_by="Dr Who"))
+    report = pydicom.dcmread(api.report(api.load(tmp_path / "exams/a.h5"), tmp_path / "r.dcm", **SIGNED))
     assert {name: report.get(name) for name in IDENTITY} == IDENTITY
     assert (report.PatientName, report.PatientBirthDate, report.VerificationFlag) == (
         "Müller^Ève",

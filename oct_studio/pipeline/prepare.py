@@ -62,11 +62,14 @@ def scans_to_segment(exam: Exam, settings: Settings = DEFAULT_SETTINGS) -> list[
 
 
 def _lacks_labels(scan: Scan, label_set: str) -> bool:
-    """A device's lines may leave out the RNFL, and a few marks by hand do not label a scan."""
+    """A device's lines may leave out the RNFL or the disc's opening, and a few marks by hand do not label a scan."""
     if (labels := scan.label_sets.get(label_set or scan.default_set or "")) is None:
         return True
     if (labels.source & (Source.MODEL | Source.SIMULATOR).value).any():
         return False
+    is_for_rim = scan.geometry.pattern == "radial" and scan.geometry.circles
+    if is_for_rim and labels.source.max() == Source.DEVICE and np.isnan(labels.bmo).all():
+        return True
     return bool(np.isfinite(labels.thickness_px(Tissue.RNFL)).sum() < _ENOUGH_RNFL * labels.gradable.sum())
 
 

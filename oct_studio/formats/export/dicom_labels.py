@@ -95,7 +95,8 @@ def _plane(frames: list[Frame]) -> Dataset | None:
     if positions is None or len(frames) < 2 or None in axes or not np.allclose(axes, axes[0], atol=1e-4):
         return None
     steps = np.diff(positions, axis=0)
-    if not steps[0].any() or not np.allclose(steps, steps[0], atol=1e-4):
+    is_curved = any(frame.get(geometry.LOCATION, "OphthalmicImageOrientation") == "NONLINEAR" for frame in frames)
+    if is_curved or not steps[0].any() or not np.allclose(steps, steps[0], atol=1e-4):
         return None
     orientation = decimals(*axes[0][:3], *steps[0] / np.linalg.norm(steps[0]))
     return item(

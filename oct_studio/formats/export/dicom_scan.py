@@ -209,11 +209,9 @@ def _add_frames(dataset: Dataset, geometry: Geometry, localizer: Dataset | None)
             location.OphthalmicImageOrientation = "NONLINEAR" if isinstance(path, Circle) else "LINEAR"
             location.PurposeOfReferenceCodeSequence = coded(_LOCALIZER)
             frame.OphthalmicFrameLocationSequence = [location]
-    if not localizer or (geometry.pattern == "raster" and not geometry.circles):
-        along, positions = _in_patient(geometry)
-        shared.PlaneOrientationSequence = [item(ImageOrientationPatient=decimals(*along, 0, 1, 0))]
-        for frame, position in zip(frames, positions, strict=True):
-            frame.PlanePositionSequence = [item(ImagePositionPatient=decimals(*position))]
+    for frame, along, position in zip(frames, *_in_patient(geometry), strict=True):
+        frame.PlaneOrientationSequence = [item(ImageOrientationPatient=decimals(*along.round(8), 0, 1, 0))]
+        frame.PlanePositionSequence = [item(ImagePositionPatient=decimals(*position.round(8)))]
     dataset.SharedFunctionalGroupsSequence, dataset.PerFrameFunctionalGroupsSequence = [shared], frames
 
 
@@ -224,13 +222,14 @@ def _pixel_measures(geometry: Geometry, bscan: int) -> Dataset:
 
 
 def _in_patient(geometry: Geometry) -> tuple[np.ndarray, np.ndarray]:
-    """The direction of a B-scan, and each one's first corner in mm. x is to our right, and z towards the head.
+    """Each B-scan's direction at its first A-scan, and that one's place in mm. x is to our right, and z is up.
 
-    Where the direction is unknown, the positions only count the frames from the origin, as converters' do.
+    Where the direction is unknown, the places only count a raster's frames from the origin, as converters' do.
     """
-    if geometry.pattern != "raster":
-        return np.array([1.0, 0, 0]), np.zeros((len(geometry.paths), 3))
-    ends_mm = np.insert(geometry.line_ends * np.array(geometry.unit_um, float) / (1000, -1000), 1, 0, axis=2)
-    along, starts = ends_mm[0, 1] - ends_mm[0, 0], ends_mm[:, 0]
-    starts = starts - ends_mm.mean(axis=(0, 1)) if geometry.knows_superior(None) else np.abs(starts - starts[0])
-    return along / np.linalg.norm(along), starts
+    count, (width_um, height_um) = len(geometry.paths), geometry.unit_um
+    mm_per_unit = np.array([width_um or height_um, height_um or width_um], float) / (1000, -1000)
+    points_mm = np.insert((geometry.points[:, :2] - geometry.points.mean(axis=(0, 1))) * mm_per_unit, 1, 0, axis=2)
+    along, starts = points_mm[:, 1] - points_mm[:, 0], points_mm[:, 0]
+    if geometry.placed or geometry.direction:
+        return along / np.linalg.norm(along, axis=1, keepdims=True), starts
+    return np.tile([1.0, 0, 0], (count, 1)), np.abs(starts - starts[0]) if geometry.pattern == "raster" else 0 * starts

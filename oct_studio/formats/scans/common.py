@@ -13,7 +13,7 @@ from oct_studio.core.exam import Details, Exam, Scan
 from oct_studio.core.facts import Facts, facts_of, revise
 from oct_studio.core.geometry import Origin
 from oct_studio.core.labels import LabelSet, Source
-from oct_studio.core.tissues import SURFACES
+from oct_studio.core.tissues import SURFACES, Tissue, top_of
 
 
 @dataclass(frozen=True)
@@ -90,12 +90,27 @@ def add_device_lines(scan: Scan, lines: np.ndarray, maker: str, source: Source =
     is_known = (lines > 0) & (lines < depth)
     if is_known.any():
         note = "The lines that the device drew." if source == Source.DEVICE else "Lines from a DICOM height map."
-        volume = surfaces.fill_partial(np.where(is_known, lines, np.nan), depth)
-        labels = LabelSet.of(volume, source, maker, note)
+        lines = np.where(is_known, lines, np.nan)
+        labels = LabelSet.of(surfaces.fill_partial(lines, depth), source, maker, note)
+        for bscan in scan.geometry.lines if scan.geometry.pattern == "radial" else ():
+            labels.bmo[bscan] = _ends_of_membrane(lines[bscan])
         labels.source[~is_known.any(axis=1)] = Source.NONE
         name = "Device" if source == Source.DEVICE else "Imported"
         earlier = sum(other.startswith(name) for other in scan.label_sets)
         scan.label_sets[f"{name} {earlier + 1}" if earlier else name] = labels
+
+
+def _ends_of_membrane(lines: np.ndarray) -> np.ndarray:
+    """Where a radial's line for Bruch's membrane stops either side of its middle, as two (A-scan, row); or NaN.
+
+    In the disc a device leaves that line out, or lays it on the floor of the RNFL.
+    """
+    ilm, rnfl_floor, membrane = (lines[top_of(tissue)] for tissue in (Tissue.RNFL, Tissue.GCC, Tissue.CHOROID))
+    drawn, middle = np.flatnonzero(np.isfinite(membrane) & ~(membrane <= rnfl_floor)), len(ilm) // 2
+    before, after = drawn[drawn <= middle], drawn[drawn >= middle]
+    if not (len(before) and len(after)) or after[0] - before[-1] < len(ilm) / 10 or np.isnan(ilm[middle]):
+        return np.full((2, 2), np.nan)
+    return np.array([(before[-1] + 1, membrane[before[-1]]), (after[0], membrane[after[0]])])
 
 
 def depth_axis(volume: np.ndarray, usual: int) -> int:
