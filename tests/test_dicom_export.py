@@ -17,11 +17,9 @@ from makers import layered
 from oct_studio import api, exports
 from oct_studio.api import Facts, UserError
 from oct_studio.core.facts import origins_of
-from oct_studio.measure.record import values_of
 
 PIXELS = np.random.default_rng(6).integers(0, 255, (5, 96, 70), np.uint8)
 SCALE = Facts(axial_um=4, lateral_um=12, bscan_um=50, eye="OS")
-SIGNED = {"signed_by": "Dr Who"}
 IDENTITY = {
     "StudyInstanceUID": "1.2.77",
     "AccessionNumber": "A1",
@@ -70,12 +68,12 @@ def test_radials_and_circles_give_the_same_numbers_as_vol_e2e_and_dicom(command,
     exams = [api.load(path) for path in (vol, tmp_path / "a.e2e", tmp_path / "a.dcm")]
     for exam in exams if labels == "Model" else ():
         exam.scans[0].label_sets.clear()
-    first, *others = (values_of(api.measure(exam)) for exam in exams)
-    assert first["rnfl_global_um"] == pytest.approx(65, abs=4)
-    assert first["mrw_global_um"] == pytest.approx(199, abs=15)
+    first, *others = map(api.measure, exams)
+    assert first.rnfl_global_um == pytest.approx(65, abs=4)
+    assert first.mrw_global_um == pytest.approx(199, abs=15)
     for other in others:
         for key in ("rnfl_global_um", "rnfl_quadrants_um", "rnfl_clock_hours_um", "mrw_global_um"):
-            assert other[key] == pytest.approx(first[key], abs=1), key
+            assert getattr(other, key) == pytest.approx(getattr(first, key), abs=1), key
 
 
 @pytest.mark.parametrize("name", ["radials_and_circles.e2e", "circle.vol", "circle.fda", "vertical_raster.fda"])
@@ -146,14 +144,14 @@ def test_a_saved_exam_stores_no_identity_and_its_report_is_filed_under_its_sourc
     stored = (tmp_path / "exams/a.h5").read_bytes()
     for secret in ("ller", "1.2.77", "19500607", "scans/a", pydicom.dcmread(source).SOPInstanceUID):
         assert secret.encode() not in stored.replace(b"labeller", b"")
-    report = pydicom.dcmread(api.report(api.load(tmp_path / "exams/a.h5"), tmp_path / "r.dcm", **SIGNED))
+    report = pydicom.dcmread(api.report(api.load(tmp_path / "exams/a.h5"), tmp_path / "r.dcm"))
     assert {name: report.get(name) for name in IDENTITY} == IDENTITY
     assert (report.PatientName, report.PatientBirthDate, report.VerificationFlag) == (
         "Müller^Ève",
         "19500607",
-        "VERIFIED",
+        "UNVERIFIED",
     )
-    assert "Dr Who" in pypdf.PdfReader(io.BytesIO(report.EncapsulatedDocument)).pages[0].extract_text()
+    assert "P-9" in pypdf.PdfReader(io.BytesIO(report.EncapsulatedDocument)).pages[0].extract_text()
     assert_valid(tmp_path / "r.dcm")
 
 
