@@ -20,6 +20,8 @@ QT_PACKAGES = """
     libxcb-cursor0 libxcb-icccm4 libxcb-image0 libxcb-keysyms1 libxcb-render-util0 libxcb-shape0
     libxcb-xinerama0 libxkbcommon-x11-0
 """
+#: A screen; a DICOM validator; and an archive, which the tests start on loopback with certificates of their own.
+TEST_PACKAGES = ["xvfb", "xauth", "dicom3tools", "orthanc", "openssl"]
 
 
 def install_system_packages(wanted: list[str]) -> None:
@@ -34,6 +36,8 @@ def install_system_packages(wanted: list[str]) -> None:
         apt = [*(["sudo"] if os.geteuid() else []), "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
         subprocess.run([*apt, "update"], stdout=sys.stderr)
         subprocess.run([*apt, "install", "-y", *missing], stdout=sys.stderr, check=True)
+        if "orthanc" in missing and shutil.which("systemctl"):  # Debian starts it as a service, open to the network.
+            subprocess.run([*apt[:-4], "systemctl", "disable", "--now", "orthanc"], stdout=sys.stderr)
 
 
 def install_project(extras: str) -> None:
@@ -51,7 +55,7 @@ def install_project(extras: str) -> None:
 
 def main(arguments: list[str]) -> int:
     testing = arguments[:1] == ["test"]
-    packages = QT_PACKAGES.split() + (["xvfb", "xauth"] if testing else [])
+    packages = QT_PACKAGES.split() + (TEST_PACKAGES if testing else [])
     if sys.base_prefix == "/usr":
         packages.append("python3-venv")
     try:

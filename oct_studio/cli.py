@@ -30,6 +30,7 @@ _OWN_COMMANDS = {
     "simulate": ("Write exam files of simulated eyes with known truth.", "commands.simulate:configure"),
     "train": ("Train a model on your own exams, or remake a shipped one.", "commands.models:configure_train"),
     "models": ("List, import, export and adopt models.", "commands.models:configure_models"),
+    "archive": ("Search a DICOM archive, fetch exams from it, and send reports to it.", "commands.archive:configure"),
     "doctor": ("Check the models, the GPU, OpenGL and the data folder on this computer.", "doctor:configure"),
     "shortcut": ("Add OCT Studio to the desktop's applications.", "gui.launcher:configure"),
 }
