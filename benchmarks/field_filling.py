@@ -8,9 +8,10 @@ import numpy as np
 
 from oct_studio.core.exam import Details, Exam
 from oct_studio.learn.public_maps import public_eyes
+from oct_studio.pipeline.study import Study
 from oct_studio.simulate import field_of, follow, make_eye, map_eye
 from oct_studio.simulate.maps import draw_failures
-from oct_studio_plugins.field.compare import compare_filling
+from oct_studio_plugins.field.train.compare import compare_filling
 
 
 def simulated_exam(seed):
@@ -24,7 +25,7 @@ def simulated_exam(seed):
 
 if __name__ == "__main__":
     for exams in ([simulated_exam(seed) for seed in range(300)], [eye.exam for eye in public_eyes(Path(sys.argv[1]))]):
-        rows, notes = compare_filling(exams, steps=200, device="cpu")
+        rows, notes = compare_filling(Study.of_exams(exams), steps=200, device="cpu")
         print(*notes, sep="\n")
         for row in rows:
             if row["outcome"] != "td":

@@ -21,12 +21,13 @@ from oct_studio.formats import tables
 from oct_studio.learn.cards import read_card
 from oct_studio.measure.perimetry.field_normals import normal_db
 from oct_studio.measure.statistics import scoring
+from oct_studio.pipeline.study import Study
 from oct_studio.plugin import registry
 from oct_studio.plugin.contract import Training
 from oct_studio.simulate import field_of, make_eye, map_eye, scan_eye, true_deviation_db
-from oct_studio_plugins.field.cohort import read_visits
 from oct_studio_plugins.field.job import sector_predictor
 from oct_studio_plugins.field.progression import progression_of
+from oct_studio_plugins.field.train.cohort import read_cohort
 
 UPPER = POINTS_DEG["24-2"][SCORED["24-2"], 1] > 0
 HEALTHY_UM = [70, 128, 112, 81, 110, 149]
@@ -234,13 +235,13 @@ def test_a_table_is_shown_attached_and_followed(command, tmp_path):
 
 def test_a_field_goes_with_a_scan_only_within_thirty_days():
     exams = [map_exam(wedge("OD"), patient="p", date=date) for date in ("2010-01-20", "2011-06-01")]
-    first, second = read_visits(exams, quiet, series(-2, patient="p", eye="OD"))
+    first, second = read_cohort(Study.of_exams(exams), quiet, series(-2, patient="p", eye="OD"))
     assert first.field_db[0] == pytest.approx(0, abs=0.2) and first.labels["md_fast"]
     assert second.field_db is None and second.labels is None
 
 
 def test_a_model_adapts_to_a_users_exams(cohort, tmp_path, monkeypatch):
-    monkeypatch.setattr("oct_studio_plugins.field.fitting._SECTOR_STEPS", 10)
+    monkeypatch.setattr("oct_studio_plugins.field.train.fitting._SECTOR_STEPS", 10)
     monkeypatch.setattr(scoring, "_RESAMPLES", 20)
     card = registry.find("field").train(Training(tmp_path, exams=cohort, steps=3), quiet)
     assert card == read_card(tmp_path) and "24 eyes held out by person, map" in card.figures[0]["what"]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from oct_studio.core.exam import Exam
+from oct_studio.core.exam import Details, Exam
 from oct_studio.core.field import POINTS_DEG, SCORED, FieldPattern, VisualField
 from oct_studio.measure.perimetry.field_normals import NORMAL, Normals, level_of, normals
 
@@ -121,24 +121,32 @@ def index_of_field(exam: Exam, pattern: FieldPattern = "24-2") -> int | None:
 def field_for(exam: Exam, pattern: FieldPattern = "24-2") -> VisualField | None:
     """The test that goes with the exam's scans, with the age at which it was taken."""
     index = index_of_field(exam, pattern)
-    return None if index is None else with_age(exam.fields[index], exam)
+    return None if index is None else with_age(exam.fields[index], exam.details)
 
 
-def with_age(field: VisualField, exam: Exam) -> VisualField:
-    """A test without an age of its own gets the exam's, moved by the time between them."""
-    if field.age is not None or exam.details.age is None:
+def with_age(field: VisualField, about: Details) -> VisualField:
+    """A test without an age of its own gets that of its exam, moved by the time between them."""
+    if field.age is not None or about.age is None:
         return field
-    return replace(field, age=exam.details.age + (_days_after(field, exam) or 0) / 365.25)
+    return replace(field, age=about.age + (_days_after(field, about) or 0) / 365.25)
 
 
-def _days_after(field: VisualField, exam: Exam) -> int | None:
-    if not field.date or not exam.details.date:
+def with_date_and_age(field: VisualField, about: Details) -> VisualField:
+    """An attached test has its exam's date and age, unless it has its own or is one of a series that counts days."""
+    date = field.date or (about.date if field.day is None else None)
+    return replace(
+        with_age(field, about), date=date, eye=field.eye or about.eye, patient=about.patient or field.patient
+    )
+
+
+def _days_after(field: VisualField, about: Details) -> int | None:
+    if not field.date or not about.date:
         return None
-    return (datetime.date.fromisoformat(field.date) - datetime.date.fromisoformat(exam.details.date)).days
+    return (datetime.date.fromisoformat(field.date) - datetime.date.fromisoformat(about.date)).days
 
 
 def days_apart(field: VisualField, exam: Exam) -> int | None:
-    return None if (days := _days_after(field, exam)) is None else abs(days)
+    return None if (days := _days_after(field, exam.details)) is None else abs(days)
 
 
 def general_height_db(total_db: np.ndarray) -> float:

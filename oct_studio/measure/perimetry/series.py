@@ -1,5 +1,6 @@
 """One eye's fields over time: which tests count, their trends, events and projection. See docs/fields.md."""
 
+import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,6 +16,8 @@ from oct_studio.measure.statistics.trends import MIN_VISITS, Trend
 
 #: A projection needs this many tests over this many years. It reaches as far ahead as they span, up to the last.
 PROJECTION_TESTS, PROJECTION_YEARS, MOST_YEARS_AHEAD = 5, 2.0, 5.0
+#: Ages are often whole years, and rounded in different ways.
+_AGE_SLACK = 2
 MD_RANGE_DB, VFI_RANGE = (-35.0, 5.0), (0.0, 100.0)
 
 
@@ -94,6 +97,16 @@ class FieldSeries:
         """The age at the first test, from all the ages that are known."""
         ages = [f.age - years for f, years in zip(self.fields, self.years, strict=True) if f.age is not None]
         return float(np.median(ages)) if ages else None
+
+    def check_one_person(self) -> None:
+        """Refuse ages that fall, or that rise faster than time: those of several people. A constant age passes."""
+        aged = [(f.age, years) for f, years in zip(self.fields, self.years, strict=True) if f.age is not None]
+        for (age, years), (next_age, next_years) in itertools.pairwise(aged):
+            if not -_AGE_SLACK <= next_age - age <= next_years - years + _AGE_SLACK:
+                raise UserError(
+                    f"The age goes from {age:g} to {next_age:g} in {next_years - years:.1f} years, so these tests are "
+                    "not one person's. Give each person a code in a column named patient."
+                )
 
     @cached_property
     def projection(self) -> Projection | None:

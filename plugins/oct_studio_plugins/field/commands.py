@@ -8,22 +8,25 @@ from typing import Any
 
 from oct_studio import api
 from oct_studio.commands import arguments as flags
-from oct_studio.commands.console import print_record
+from oct_studio.commands.console import print_record, print_tally
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Details
 from oct_studio.core.field import VisualField
 from oct_studio.core.parsing import parse_fact
-from oct_studio.formats import reading
+from oct_studio.core.patient import patient_key
+from oct_studio.core.records import to_plain
+from oct_studio.formats import reading, tables
 from oct_studio.formats.fields import fields_of, read_fields, with_fields
-from oct_studio.formats.store import document
+from oct_studio.formats.store import document, patient_record
+from oct_studio.formats.store.patient_record import Anchor
 from oct_studio.formats.tables.sector_table import read_rows
 from oct_studio.measure.perimetry import RELIABLE_UP_TO, analyse, is_reliable
-from oct_studio.pipeline.output import Destination
+from oct_studio.pipeline.output import Destination, check_table_free
 from oct_studio.pipeline.tasks import Record, failure
-from oct_studio_plugins.field import study_commands
 from oct_studio_plugins.field.parameters import TASK
 from oct_studio_plugins.field.progression import dated_fields, progression_of
-from oct_studio_plugins.field.study_commands import add_point_order, add_shortest
+from oct_studio_plugins.field.train import commands as study_commands
+from oct_studio_plugins.field.train.commands import add_point_order, add_shortest
 
 Arguments = argparse.Namespace
 
@@ -50,19 +53,32 @@ def add_commands(parser: argparse.ArgumentParser) -> flags.Run:
     flags.add_facts(attach)
     add_shortest(follow)
     follow.add_argument("--years-apart", type=float, metavar="YEARS", help="for undated tests, in the file's order")
+    follow.add_argument("--baseline", default="", metavar="DATE", help="follow from this date on, as after surgery")
+    follow.add_argument("--leave-out", nargs="+", default=[], metavar="DATE", help="the tests of these days")
     predict = add("predict", _predict)
     predict.add_argument("table", type=Path, metavar="CSV", help="with columns T, TS, NS, N, NI and TI in µm")
-    predict.set_defaults(options=flags.add_parameters(predict, TASK))
+    predict.set_defaults(options=flags.add_parameters(predict, TASK, ("model", "device", "method", "forecast")))
+    for command, each in ((show, "test"), (follow, "eye"), (predict, "row")):
+        flags.add_csv(command, each)
+        command.add_argument("--force", action="store_true", help="replace that table")
     study_commands.add_commands(add)
     return lambda arguments: arguments.act(arguments)
 
 
 def _print(records: Iterator[Record], arguments: Arguments) -> bool:
-    went_well = True
+    """With `--csv`, write them there, and print only the failures."""
+    target, printed = vars(arguments).get("csv"), []
+    if target:
+        check_table_free(target, arguments.force, vars(arguments).get("files") or [arguments.table], None)
     for record in records:
-        print_record(record, arguments.json)
-        went_well &= not record["error"]
-    return went_well
+        if arguments.json or record["error"] or not target:
+            print_record(record, arguments.json)
+        printed.append(record)
+    if target:
+        tables.write_records(printed, target)
+        if not arguments.json:
+            print_tally(printed, target)
+    return not any(record["error"] for record in printed)
 
 
 def _attempt(name: str, work: Callable[..., Record], *given: Any) -> Record:
@@ -75,8 +91,8 @@ def _attempt(name: str, work: Callable[..., Record], *given: Any) -> Record:
 def _read(path: Path, eye: Any, order: Any) -> list[VisualField]:
     if not (path.is_file() and reading.is_hdf5(path)):
         return read_fields(path, eye, order)
-    if found := dated_fields(api.load(path)):
-        return found
+    if fields := dated_fields(api.load(path)):
+        return fields
     raise UserError("This exam has no visual field.")
 
 
@@ -114,29 +130,50 @@ def _show(arguments: Arguments) -> bool:
 
 
 def _progression(arguments: Arguments) -> bool:
-    """Label each eye's series by the four progression criteria."""
-
-    def label(fields: list[VisualField]) -> Record:
-        if arguments.years_apart:
-            if any(field.date or field.day is not None for field in fields):
-                raise UserError("These tests have times of their own, so --years-apart does not apply.")
-            fields = [replace(field, day=365.25 * arguments.years_apart * i) for i, field in enumerate(fields)]
-        return progression_of(fields, arguments.min_fields, arguments.min_years).values
+    """Say whether each eye's field is getting worse, and how fast."""
 
     def records() -> Iterator[Record]:
-        eyes: dict[tuple, tuple[Path, list[VisualField]]] = {}
+        eyes: dict[tuple, list[tuple[Path, VisualField]]] = {}
         for path, fields in _each_file(arguments):
             if isinstance(fields, UserError):
                 yield failure(str(path), fields)
                 continue
             for field in fields:  # Tests without a patient's code are one person's only within one file.
-                eyes.setdefault((field.patient, field.eye, field.patient or path), (path, []))[1].append(field)
-        for (patient, eye, _), (path, series) in eyes.items():
-            record = _attempt(str(path), label, series)
-            whose = ", ".join(filter(None, (patient, eye)))
-            yield {**record, "error": record["error"] and f"{whose}: {record['error']}", "patient": patient, "eye": eye}
+                eyes.setdefault((patient_key(field.patient) or path, field.eye), []).append((path, field))
+        for tests in eyes.values():
+            path, first = tests[0]
+            record = _attempt(str(path), _follow, tests, arguments)
+            whose = ", ".join(filter(None, (first.patient, first.eye))) or "Its tests"
+            error = record["error"] and f"{whose}: {record['error']}"
+            yield {**record, "error": error, "patient": first.patient, "eye": first.eye}
 
     return _print(records(), arguments)
+
+
+def _follow(tests: list[tuple[Path, VisualField]], arguments: Arguments) -> Record:
+    """One eye's tests, each with its file, by its patient record and the flags."""
+    fields, (_, first) = [field for _, field in tests], tests[0]
+    if arguments.years_apart:
+        if any(field.date or field.day is not None for field in fields):
+            raise UserError("These tests have times of their own, so --years-apart does not apply.")
+        fields = [replace(field, day=365.25 * arguments.years_apart * i) for i, field in enumerate(fields)]
+    paths = dict.fromkeys(path for path, _ in tests)
+    anchors = [Anchor(path, first.patient, first.eye, _fingerprint(path, first)) for path in paths]
+    record = patient_record.read(anchors).patient.eye(first.eye)
+    times = [parse_fact("date", text) for text in filter(None, [arguments.baseline, *arguments.leave_out])]
+    if times and not any(field.date for field in fields):
+        raise UserError("These tests have no dates, so --baseline and --leave-out do not apply.")
+    if arguments.baseline:
+        record = replace(record, baseline=times[0], field_baseline=times.pop(0))
+    record = replace(record, fields_left_out=record.fields_left_out | dict.fromkeys(times, ""))
+    progression = progression_of(fields, arguments.min_fields, arguments.min_years, record)
+    progression.series.check_one_person()
+    return dict(to_plain(progression.record))
+
+
+def _fingerprint(path: Path, field: VisualField) -> str:
+    """By which the record of an exam without a patient's code is found."""
+    return reading.fingerprint(api.load(path)) if not field.patient and reading.is_hdf5(path) else ""
 
 
 def _attach(arguments: Arguments) -> bool:
@@ -159,14 +196,14 @@ def _attach(arguments: Arguments) -> bool:
 
 def _predict(arguments: Arguments) -> bool:
     """Predict a field for each row of a table of six RNFL sectors."""
+    from oct_studio_plugins.field.inputs import sectors_um
     from oct_studio_plugins.field.job import sector_predictor
-    from oct_studio_plugins.field.sector_table import sectors_um
 
     predict = sector_predictor(**{name: getattr(arguments, name) for name in arguments.options})
 
     def values(row: dict[str, str]) -> Record:
         named: Record = {name: row[name] for name in ("patient", "person", "id", "eye", "date", "visit") if name in row}
-        return {**named, **predict(sectors_um(row))}
+        return named | predict(sectors_um(row), row.get("device")) | named
 
     rows = enumerate(read_rows(arguments.table), 1)
     return _print((_attempt(f"{arguments.table}#{number}", values, row) for number, row in rows), arguments)

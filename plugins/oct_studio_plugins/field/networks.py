@@ -5,8 +5,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from oct_studio_plugins.field.inputs import CIRCLE_BINS, RADII_MM, SPOKES, sector_of_bins
 from oct_studio_plugins.field.parameters import METHODS
-from oct_studio_plugins.field.structure import CIRCLE_BINS, RADII_MM, SPOKES, sector_of_bins
 
 OUTPUTS = 53
 #: The healthy Spectralis sectors, which only set the scale of the inputs.
@@ -84,11 +84,12 @@ class MapNet(nn.Module):
 class FieldModel(nn.Module):
     """`map` adds to `sectors` what the rest of the map shows. `linear` is the paper's model of the circle.
 
-    `limits` set the intervals of each of `METHODS`.
+    `limits` set the intervals of each of `METHODS`. `macula` holds the constants of `model.md_of_macula`, if any.
     """
 
-    def __init__(self, width: int = 12) -> None:
+    def __init__(self, width: int = 12, macula: tuple[float, float] | None = None) -> None:
         super().__init__()
+        self.macula = macula
         self.sectors, self.map, self.linear = SectorNet(), MapNet(width), nn.Linear(CIRCLE_BINS, OUTPUTS)
         self.limits: Tensor
         self.register_buffer("limits", torch.zeros(len(METHODS), 2, OUTPUTS))

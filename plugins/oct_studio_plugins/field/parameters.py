@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from oct_studio.figures.printout import Printout
 from oct_studio.plugin.parameters import ModelChoice
 
 TASK, FORECAST_TASK = "field", "field-forecaster"
@@ -12,9 +13,9 @@ METHODS = {"map": "the RNFL map", "circle": "the circle's six sectors", "linear"
 
 
 @dataclass(frozen=True)
-class Parameters(ModelChoice):
+class Parameters(ModelChoice, Printout):
     method: Literal["auto", "map", "circle", "linear"] = field(
-        default="auto", metadata={"help": "auto is map where there is one, else circle; linear is the paper's model"}
+        default="auto", metadata={"help": "auto is the circle, with the macula if there is one; linear is the paper's"}
     )
     forecast: str = field(
         default="", metadata={"help": "also forecast progression, with this shipped model or this model's folder"}

@@ -1,15 +1,20 @@
-"""The four progression criteria of Shi et al. 2023, on one eye's series of 24-2 fields."""
+"""Is one eye's field getting worse? The verdict, and the four criteria of Shi et al. 2023."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam
 from oct_studio.core.field import VisualField
-from oct_studio.measure.perimetry import analyse, is_reliable, with_age
+from oct_studio.core.patient import EyeRecord
+from oct_studio.measure.perimetry import with_date_and_age
+from oct_studio.measure.perimetry.events import EventLevel, Flag
+from oct_studio.measure.perimetry.series import FieldSeries, Projection, follow
+from oct_studio.measure.progression.function import FieldTest
+from oct_studio.measure.progression.verdict import Level, judge
 from oct_studio.measure.statistics.trends import MIN_VISITS, Trend
 
 CRITERIA = {
@@ -23,82 +28,129 @@ MIN_FIELDS, MIN_YEARS = 5, 4.0
 _SIGNIFICANT, _FAST_DB = 0.05, -1.0
 
 
+@dataclass(frozen=True)
+class ProgressionRecord:
+    """What `fields progression` prints. docs/fields.md describes the keys."""
+
+    verdict: Level
+    p_value: float | None
+    progressing: dict[str, bool]
+    fields: int
+    left_out: int
+    left_out_because: list[str]
+    years: float
+    md_db_per_year: float
+    md_interval_db_per_year: tuple[float, float]
+    md_p_value: float
+    vfi_per_year: float
+    vfi_p_value: float
+    falling_points: int
+    event: EventLevel | None
+    confirmed_points: int
+    projection: Projection | None
+
+
 @dataclass(frozen=True, eq=False)
 class Progression:
-    """`series`, `slopes` (a year) and two-sided `p_values` have a column for MD, for VFI, and for each of 54 points."""
+    """What a series of any length shows."""
 
-    years: np.ndarray
-    series: np.ndarray
-    slopes: np.ndarray
-    p_values: np.ndarray
-    left_out: int
+    series: FieldSeries
+
+    @cached_property
+    def verdict(self) -> Level:
+        """By the rule that the Change and Patient pages apply to an eye without scans."""
+        return judge(None, self.series.p_value, False, self.series.event_level not in (None, "none")).whole.level
+
+    @cached_property
+    def point_trends(self) -> list[Trend | None]:
+        """Of each of the 54 total deviations, in dB a year."""
+        years, is_long_enough = self.series.years, self.series.is_long_enough
+        return [Trend.through(years, column) if is_long_enough else None for column in self.series.total_db.T]
 
     @property
     def falling_points(self) -> np.ndarray:
-        return ((self.slopes <= _FAST_DB) & (self.p_values < _SIGNIFICANT))[2:]
+        return np.array([_falls(trend, _FAST_DB) for trend in self.point_trends])
 
     @property
     def labels(self) -> dict[str, bool]:
-        md, vfi = ((self.slopes < 0) & (self.p_values < _SIGNIFICANT))[:2]
-        met = md, md and self.slopes[0] <= _FAST_DB, self.falling_points.sum() >= 3, vfi
-        return dict(zip(CRITERIA, map(bool, met), strict=True))
+        """Whether each of `CRITERIA` is met."""
+        md, vfi = self.series.md_trend, self.series.vfi_trend
+        met = _falls(md), _falls(md, _FAST_DB), bool(self.falling_points.sum() >= 3), _falls(vfi)
+        return dict(zip(CRITERIA, met, strict=True))
 
     @property
-    def values(self) -> dict[str, Any]:
-        return {
-            "progressing": self.labels,
-            "fields": len(self.years),
-            "left_out": self.left_out,
-            "years": round(float(self.years[-1]), 2),
-            "md_db_per_year": round(float(self.slopes[0]), 3),
-            "md_p_value": float(self.p_values[0]),
-            "vfi_per_year": round(float(self.slopes[1]), 3),
-            "vfi_p_value": float(self.p_values[1]),
-            "falling_points": int(self.falling_points.sum()),
-        }
+    def left_out(self) -> int:
+        return len(self.series.left_out)
+
+    @property
+    def record(self) -> ProgressionRecord:
+        """Of a series that is long enough for trends."""
+        series, md, vfi = self.series, self.series.md_trend, self.series.vfi_trend
+        assert md is not None
+        assert vfi is not None
+        return ProgressionRecord(
+            verdict=self.verdict,
+            p_value=series.p_value,
+            progressing=self.labels,
+            fields=len(series.tests),
+            left_out=self.left_out,
+            left_out_because=[f"{when(field)}: {reason}" for field, reason in series.left_out.items()],
+            years=round(float(series.years[-1]), 2),
+            md_db_per_year=round(md.slope, 3),
+            md_interval_db_per_year=(round(md.interval[0], 3), round(md.interval[1], 3)),
+            md_p_value=md.p_value,
+            vfi_per_year=round(vfi.slope, 3),
+            vfi_p_value=vfi.p_value,
+            falling_points=int(self.falling_points.sum()),
+            event=series.event_level,
+            confirmed_points=int((series.events[-1].flags >= Flag.WORSE_THRICE).sum()),
+            projection=series.projection,
+        )
+
+
+def _falls(trend: Trend | None, least: float = 0) -> bool:
+    return trend is not None and trend.slope <= least and trend.p_value < _SIGNIFICANT
+
+
+def when(field: VisualField) -> str:
+    return field.date or ("undated" if field.day is None else f"day {field.day:g}")
 
 
 def dated_fields(exam: Exam) -> list[VisualField]:
     """The exam's tests, each with its own date and age or else with those that the exam implies."""
-    about = exam.details
-    return [
-        replace(
-            with_age(field, exam),
-            date=field.date or (about.date if field.day is None else None),
-            eye=field.eye or about.eye,
-            patient=about.patient or field.patient,
-        )
-        for field in exam.fields
-    ]
+    return [with_date_and_age(field, exam.details) for field in exam.fields]
 
 
-def _years(fields: Sequence[VisualField]) -> np.ndarray:
-    if all(field.date for field in fields):
-        days = np.array([field.date for field in fields], "datetime64[D]").astype(float)
-    elif all(field.day is not None for field in fields):
-        days = np.array([field.day for field in fields])
-    else:
-        raise UserError("Every test of a series needs a date, or every test a day.")
-    return np.asarray(days / 365.25)
+def followed(fields: Sequence[VisualField], record: EyeRecord) -> Progression:
+    """One eye's tests, without those that its record leaves out or that come before its baseline."""
+    by_hand = [field for field in fields if {FieldTest(field).key, field.date} & record.fields_left_out.keys()]
+    start = max(record.start, record.field_baseline) if any(field.date for field in fields) else ""
+    return Progression(follow(fields, by_hand, start))
 
 
 def progression_of(
-    fields: Sequence[VisualField], min_fields: int = MIN_FIELDS, min_years: float = MIN_YEARS
+    fields: Sequence[VisualField],
+    min_fields: int = MIN_FIELDS,
+    min_years: float = MIN_YEARS,
+    record: EyeRecord | None = None,
 ) -> Progression:
-    """Unreliable tests, 10-2s and repeated copies of a test are left out. Too short a series is refused."""
-    distinct = {(f.date, f.day, f.threshold_db.tobytes(), f.deviation_db.tobytes()): f for f in fields}.values()
-    tests = [field for field in distinct if field.pattern == "24-2"]
-    analyses = [found for field in tests if is_reliable(field) is not False and (found := analyse(field))]
-    years = _years([analysis.field for analysis in analyses])
-    span, fewest = float(np.ptp(years)) if analyses else 0.0, max(min_fields, MIN_VISITS)
-    if len(np.unique(years)) < fewest or span < min_years - 0.01:
+    """Follow one eye's tests. Unreliable tests, 10-2s and copies of a test are left out.
+
+    Args:
+        fields: In any order, each with a date or a day, and with an age or its perimeter's deviations.
+        min_fields: The fewest that must remain; at least four.
+        min_years: The shortest time that they must span.
+        record: The eye's baseline and exclusions.
+
+    Raises:
+        UserError: If the series is too short.
+    """
+    progression = followed(fields, record or EyeRecord())
+    years, fewest = progression.series.years, max(min_fields, MIN_VISITS)
+    if len(np.unique(years)) < fewest or years[-1] < min_years - 0.01:
+        reasons = " ".join(f"{when(field)}: {why}" for field, why in list(progression.series.left_out.items())[:5])
         raise UserError(
-            f"The criteria need {fewest} reliable 24-2 fields over {min_years:g} years, each with an age or "
-            f"deviations. This eye has {len(np.unique(years))} over {span:.1f} years."
+            f"The criteria need {fewest} reliable 24-2 fields over {min_years:g} years. This eye has "
+            f"{len(np.unique(years))} over {years.max(initial=0):.1f} years. {reasons}".strip()
         )
-    order = np.argsort(years)
-    series = np.array([[analysis.md_db, analysis.vfi, *analysis.total_db] for analysis in analyses])[order]
-    years = years[order] - years.min()
-    trends = [Trend.through(years, column) for column in series.T]
-    slopes, p_values = np.array([(trend.slope, trend.p_value) if trend else (np.nan, np.nan) for trend in trends]).T
-    return Progression(years, series, slopes, p_values, len(tests) - len(analyses))
+    return progression

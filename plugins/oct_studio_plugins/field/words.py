@@ -1,35 +1,20 @@
 """Results in words, for the window, the printout and the terminal alike."""
 
-from typing import Any
-
-from oct_studio.core.exam import Details
 from oct_studio.core.field import VisualField
 from oct_studio.measure.perimetry import RELIABLE_UP_TO, Analysis, is_reliable
 from oct_studio.measure.perimetry.field_normals import NORMAL, normals
+from oct_studio.measure.perimetry.series import FieldSeries
+from oct_studio.measure.statistics.trends import MIN_VISITS
 from oct_studio_plugins.field.parameters import METHODS
+from oct_studio_plugins.field.progression import Progression, when
+from oct_studio_plugins.field.result import Forecast, PredictedField
 
 _CRITERIA = {"md": "MD", "psd": "PSD", "ght": "hemifield test", "cluster": "cluster"}
 
 
-def whose(about: Details) -> str:
-    """The line that heads a printout."""
-    age = None if about.age is None else f"age {int(about.age)}"
-    eye = {"OD": "right eye", "OS": "left eye"}.get(about.eye or "")
-    parts = (
-        "Visual field",
-        about.patient,
-        eye,
-        age,
-        about.date,
-        "SIMULATED EYE" * about.simulated,
-        "For research use only",
-    )
-    return "  ·  ".join(filter(None, parts))
-
-
 def title_of(field: VisualField) -> str:
-    when = field.date or ("" if field.day is None else f"day {field.day:g}")
-    return ", ".join(filter(None, (field.pattern, field.eye, when, "unreliable" * (is_reliable(field) is False))))
+    doubt = "unreliable" if is_reliable(field) is False else None
+    return ", ".join(filter(None, (field.pattern, field.eye, when(field), doubt)))
 
 
 def reliability(field: VisualField) -> str:
@@ -63,27 +48,72 @@ def indices(analysis: Analysis) -> dict[str, str]:
 
 def reference_note(field: VisualField) -> str:
     youngest, oldest = normals(field.pattern).ages
-    beyond = ", extrapolated to this age" * (field.age is not None and not youngest <= field.age <= oldest)
+    beyond = "" if field.age is None or youngest <= field.age <= oldest else ", extrapolated to this age"
     return f"Limits: public healthy eyes aged {youngest:.0f} to {oldest:.0f}{beyond}, not the perimeter's."
 
 
-def predicted_md(values: dict[str, Any]) -> str:
-    low, high = values["md_interval_db"]
-    return f"MD {values['md_db']:z.1f} dB (90% interval {low:z.1f} to {high:z.1f})"
+def predicted_md(record: PredictedField) -> str:
+    low, high = record.md_interval_db or (0, 0)
+    return f"MD {record.md_db:z.1f} dB{' or worse' if record.at_floor else ''} (90% interval {low:z.1f} to {high:z.1f})"
 
 
-def predicted_by(values: dict[str, Any]) -> str:
-    assumed = " around an ASSUMED disc" * values["disc_assumed"]
-    return f"From {METHODS[values['method']]}{assumed}, by {values['model']}. {values['model_note']}"
+def _caveats(record: PredictedField) -> list[str]:
+    floor = "The RNFL is at its floor, so the scan cannot tell how much worse the field is."
+    share = record.measured_share or 1
+    caveats = {
+        floor: record.at_floor,
+        f"{1 - share:.0%} of the RNFL round the disc is missing or an artifact.": share < 0.85,
+        "No disc was found, so its usual place is ASSUMED.": record.disc_assumed,
+    }
+    return [text for text, applies in caveats.items() if applies]
 
 
-def forecast_lines(values: dict[str, Any]) -> list[str]:
-    if not (forecast := values.get("forecast")):
+def prediction(record: PredictedField) -> str:
+    """One line for the panel and the report."""
+    if record.note:
+        return f"No field can be predicted. {record.note}"
+    line = f"Field {predicted_md(record)}, predicted from this OCT by {record.model} and not measured."
+    return " ".join([line, *_caveats(record), str(record.model_note)])
+
+
+def predicted_by(record: PredictedField) -> str:
+    source = METHODS[str(record.method)] + (" and the macula's GCL+IPL" if record.macula_used else "")
+    return " ".join([*_caveats(record), f"From {source}, by {record.model}. {record.model_note}", *record.assumptions])
+
+
+def forecast_lines(forecast: Forecast | None) -> list[str]:
+    if forecast is None:
         return []
-    lines = [f"Forecast by {forecast['model']}. {forecast['model_note']}"]
-    for found in forecast["criteria"].values():
-        low, high = found["auc_interval"]
-        chance = f"{found['title']}: {found['probability']:.0%}, against {found['share']:.0%} of all eyes"
-        doubt = "" if found["beats_chance"] else ", no better than chance"
-        lines.append(f"{chance}. AUC {found['auc']:.2f} ({low:.2f} to {high:.2f}){doubt}.")
+    lines = [f"Forecast by {forecast.model}. {forecast.model_note}"]
+    for risk in forecast.criteria.values():
+        low, high = risk.auc_interval
+        chance = f"{risk.title}: {risk.probability:.0%}, against {risk.share:.0%} of all eyes"
+        doubt = "" if risk.beats_chance else ", no better than chance"
+        lines.append(f"{chance}. AUC {risk.auc:.2f} ({low:.2f} to {high:.2f}){doubt}.")
     return lines
+
+
+def series_summary(progression: Progression) -> str:
+    """What stands under the verdict."""
+    series = progression.series
+    lines = [f"{len(series.tests)} fields over {series.years.max(initial=0):.1f} years."]
+    if series.p_value is None:
+        return f"{lines[0]} A trend needs {MIN_VISITS} reliable 24-2 fields."
+    chance = "p < 0.001" if series.p_value < 0.001 else f"p = {series.p_value:.3f}"
+    lines.append(f"Test for loss at any of the points: {chance}.")
+    if ahead := series.projection:
+        then = f"in {ahead.years_ahead:.0f} years" + ("" if ahead.age is None else f", at age {ahead.age:.0f}")
+        low, high = ahead.md_interval_db
+        lines.append(
+            f"At this rate, {then}: MD {ahead.md_db:z.1f} dB ({low:z.1f} to {high:z.1f}), VFI {ahead.vfi:.0f}%."
+        )
+    return " ".join(lines)
+
+
+def left_out(series: FieldSeries) -> str:
+    """The tests that do not count, by reason."""
+    by_reason: dict[str, list[str]] = {}
+    for field, reason in series.left_out.items():
+        by_reason.setdefault(reason, []).append(when(field))
+    lists = {why: ", ".join(tests) if len(tests) < 5 else f"{len(tests)} tests" for why, tests in by_reason.items()}
+    return " ".join(f"Not counted: {tests}. {reason}" for reason, tests in lists.items())

@@ -11,11 +11,11 @@ from PySide6.QtWidgets import QDialog, QFileDialog, QListWidget, QMessageBox, QW
 from oct_studio.core.errors import UserError, plain
 from oct_studio.core.exam import Exam, Eye
 from oct_studio.core.field import VisualField
-from oct_studio.formats.fields import fields_of, read_fields, with_fields
+from oct_studio.formats.fields import fields_of, not_anothers, read_fields, with_fields
 from oct_studio.formats.fields.points import OrderUnknown, PointOrder
 from oct_studio.gui.background import Background
-from oct_studio.gui.session import Session
 from oct_studio.gui.widgets import button, column, label, row
+from oct_studio.plugin.host import Host
 from oct_studio_plugins.field import words
 
 _ORDERS: dict[str, PointOrder] = {"As a right eye": "right-eye", "As printed": "printed"}
@@ -45,6 +45,9 @@ class Picker(QDialog):
         self.tests.addItems([f"{field.patient or 'No code'}: {words.title_of(field)}" for field in fields])
         self.attach_button = button("Attach", self.accept, "primary")
         self.attach_button.setEnabled(False)
+        self.attach_button.setDefault(True)
+        cancel = button("Cancel", self.reject)
+        cancel.setAutoDefault(False)
         self.tests.itemSelectionChanged.connect(lambda: self.attach_button.setEnabled(bool(self.tests.selectedItems())))
         with suppress(UserError):
             own = set(fields_of(exam, fields))
@@ -53,9 +56,7 @@ class Picker(QDialog):
                     self.tests.item(index).setSelected(True)
         whose = f"patient {exam.details.patient}" if exam.details.patient else "a patient without a code"
         heading = label(f"This exam is of {whose}, {exam.details.eye}.", wrap=True)
-        self.setLayout(
-            column(heading, self.tests, row(None, button("Cancel", self.reject), self.attach_button), margin=12)
-        )
+        self.setLayout(column(heading, self.tests, row(None, cancel, self.attach_button), margin=12))
         self.resize(420, 420)
 
     @property
@@ -64,35 +65,41 @@ class Picker(QDialog):
 
 
 class Importer(QObject):
-    def __init__(self, session: Session, page: QWidget) -> None:
+    def __init__(self, host: Host, page: QWidget) -> None:
         super().__init__(page)
-        self._session, self._page, self._background = session, page, Background(self)
+        self._host, self._page, self._background = host, page, Background(self)
 
     def choose(self) -> None:
-        document = self._session.document
-        if document is None:
+        exam, path = self._host.exam, self._host.path
+        if exam is None or path is None:
             return
-        with self._session.reporting():
-            document.check_writable()
-            with_fields(document.exam, [])  # Refuses an exam of an unknown eye.
+        with self._host.reporting():
+            self._host.check_writable()
+            with_fields(exam, [])  # Refuses an exam of an unknown eye.
             kinds = "Tables and DICOM (*)"
-            names, _ = QFileDialog.getOpenFileNames(self._page, "Import fields", str(document.path.parent), kinds)
+            names, _ = QFileDialog.getOpenFileNames(self._page, "Import fields", str(path.parent), kinds)
             if names:
-                self._start(document.exam, list(map(Path, names)), None)
+                self._start(exam, list(map(Path, names)), None)
 
     def _start(self, exam: Exam, paths: list[Path], order: PointOrder | None) -> None:
         self._background.run(partial(_read, paths, exam.details.eye, order), partial(self._was_read, exam, paths))
 
     def _was_read(self, exam: Exam, paths: list[Path], outcome: Any) -> None:
-        if exam is not self._session.exam:
+        if exam is not self._host.exam:
             return
         if isinstance(outcome, OrderUnknown):
             self._ask_order(exam, paths)
         elif isinstance(outcome, Exception):
-            self._session.failed.emit(plain(outcome))
+            self._host.warn(plain(outcome))
         elif not (fields := [field for field in outcome if field.eye == exam.details.eye]):
-            self._session.failed.emit(f"None of these tests is of the exam's eye, {exam.details.eye}.")
-        elif len(fields) == 1 and fields[0].patient in (None, exam.details.patient):
+            self._host.warn(f"None of these tests is of the exam's eye, {exam.details.eye}.")
+        else:
+            with self._host.reporting():
+                self._offer(exam, not_anothers(exam, fields))
+
+    def _offer(self, exam: Exam, fields: list[VisualField]) -> None:
+        """A single test is attached at once, unless only it, and not the exam, says whose it is."""
+        if len(fields) == 1 and (exam.details.patient or not fields[0].patient):
             self._attach(exam, fields)
         else:
             picker = Picker(exam, fields, self._page)
@@ -114,6 +121,6 @@ class Importer(QObject):
         box.open()
 
     def _attach(self, exam: Exam, fields: list[VisualField]) -> None:
-        if exam is self._session.exam:
-            with self._session.reporting():
-                self._session.revise("Import fields", with_fields(exam, fields))
+        if exam is self._host.exam:
+            with self._host.reporting():
+                self._host.revise("Import fields", with_fields(exam, fields))

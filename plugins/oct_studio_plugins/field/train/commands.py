@@ -11,13 +11,13 @@ from typing import Any
 from oct_studio.commands import arguments as flags
 from oct_studio.commands.arguments import add_device
 from oct_studio.commands.console import Meter
-from oct_studio.commands.sources import Sources
 from oct_studio.core.errors import UserError
 from oct_studio.core.field import VisualField
 from oct_studio.core.limits import check_range
 from oct_studio.formats import tables
 from oct_studio.formats.fields import read_fields
 from oct_studio.pipeline.output import check_free, check_model_free
+from oct_studio.pipeline.study import Study
 from oct_studio_plugins.field.parameters import STUDY_STEPS
 from oct_studio_plugins.field.progression import MIN_FIELDS, MIN_YEARS
 
@@ -44,24 +44,25 @@ def add_commands(add: Callable[[str, flags.Run], Parser]) -> None:
         add_shortest(command)
         command.add_argument("--steps", type=int, default=STUDY_STEPS, help="of each CNN's training (%(default)s)")
         add_device(command)
+        flags.add_settings(command, but=["device"])
         flags.add_output(command, required=command is train)
     about = "what is filled, as for fill; under-50 is the paper's rule"
     compare.add_argument("--artifacts", choices=("failures", "no-data", "under-50"), default="failures", help=about)
     train.add_argument("--method", choices=("circle", "map"), default="circle", help="logistic regression, or the CNN")
 
 
-def _cohort(arguments: argparse.Namespace) -> tuple[Sources, list[VisualField], tuple[int, float]]:
+def _cohort(arguments: argparse.Namespace) -> tuple[Study, list[VisualField], tuple[int, float]]:
     check_range("number of steps", arguments.steps, 1, 1e8)
     table = [field for path in arguments.fields for field in read_fields(path, None, arguments.point_order)]
     if any(None in (field.patient, field.eye, field.date) for field in table):
         raise UserError("Each test of --fields needs a patient, an eye and a date.")
-    exams = Sources(flags.rows_from(arguments), flags.facts_from(arguments))
+    exams = flags.study_from(arguments)
     return exams, table, (arguments.min_fields, arguments.min_years)
 
 
 def _compare(arguments: argparse.Namespace) -> bool:
     """Measure what filling artifacts does to prediction and forecasting, on a cohort of maps."""
-    from oct_studio_plugins.field.compare import compare_filling
+    from oct_studio_plugins.field.train.compare import compare_filling
 
     exams, table, shortest = _cohort(arguments)
     target = Path(arguments.output) if arguments.output else None
@@ -100,13 +101,13 @@ def _aligned(rows: list[dict[str, Any]]) -> list[str]:
 
 def _train_forecast(arguments: argparse.Namespace) -> bool:
     """Train a model that forecasts progression from one baseline, and measure its AUC."""
-    from oct_studio_plugins.field.cohort import read_visits
-    from oct_studio_plugins.field.forecast_recipe import train_forecaster
+    from oct_studio_plugins.field.train.cohort import read_cohort
+    from oct_studio_plugins.field.train.forecast_recipe import train_forecaster
 
     folder, meter = Path(arguments.output), Meter()
     check_model_free(folder, arguments.force)
     exams, table, shortest = _cohort(arguments)
-    cohort = read_visits(exams, meter, table, shortest, arguments.device)
+    cohort = read_cohort(exams, meter, table, shortest)
     card = train_forecaster(cohort, folder, arguments.method, arguments.steps, arguments.device, meter)
     meter.clear()
     print(json.dumps(asdict(card)) if arguments.json else card.as_text())

@@ -19,13 +19,14 @@ from oct_studio.learn.device import choose_device
 from oct_studio.learn.weights import save_model
 from oct_studio.measure.statistics import scoring
 from oct_studio.measure.structure.profile import QUADRANTS_DEG
-from oct_studio_plugins.field import fitting, structure
-from oct_studio_plugins.field.cohort import Visit, card_entry
+from oct_studio_plugins.field import inputs
 from oct_studio_plugins.field.forecast import Forecaster
+from oct_studio_plugins.field.inputs import Thickness
 from oct_studio_plugins.field.networks import MapNet
 from oct_studio_plugins.field.parameters import FORECAST_TASK, STUDY_STEPS
 from oct_studio_plugins.field.progression import CRITERIA
-from oct_studio_plugins.field.structure import Structure
+from oct_studio_plugins.field.train import fitting
+from oct_studio_plugins.field.train.cohort import CohortExam, card_entry
 
 FOLDS = 3
 GRAPE_MODEL = "field-grape"
@@ -40,19 +41,19 @@ _GRAPE = {
 }
 
 
-def grape_visits(data: Path) -> list[Visit]:
+def grape_visits(data: Path) -> list[CohortExam]:
     """The eyes that have baseline quadrants, with the set's own labels."""
     visits = []
     for row in tables.read_records(data / "tables" / "grape_baseline.csv", "subject_number"):
         quadrants = [row[f"oct_rnfl_thickness_{name.lower()}"] for name in QUADRANTS_DEG]
         if "/" not in quadrants:
             labels = {name: row[f"progression_status_{name}"] == "1" for name in _GRAPE}
-            seen = structure.of_sectors(list(map(float, quadrants)), "quadrants")
-            visits.append(Visit(row["subject_number"], seen, labels=labels))
+            thickness = inputs.of_sectors(list(map(float, quadrants)), "quadrants")
+            visits.append(CohortExam(row["subject_number"], thickness, labels=labels))
     return visits
 
 
-def labels_of(visits: Sequence[Visit]) -> tuple[list[str], np.ndarray]:
+def labels_of(visits: Sequence[CohortExam]) -> tuple[list[str], np.ndarray]:
     """The criteria that enough people meet and fail, and `(visit, criterion)` labels. Every visit must have some."""
     labelled = [(visit.person, visit.labels or {}) for visit in visits]
 
@@ -65,16 +66,14 @@ def labels_of(visits: Sequence[Visit]) -> tuple[list[str], np.ndarray]:
     return names, np.array([[labels[name] for name in names] for _, labels in labelled], float)
 
 
-def _fit(
-    model: Forecaster, structures: Sequence[Structure], labels: np.ndarray, steps: int, progress: Progress
-) -> None:
+def _fit(model: Forecaster, eyes: Sequence[Thickness], labels: np.ndarray, steps: int, progress: Progress) -> None:
     shares = (labels.sum(axis=0) + 0.5) / (len(labels) + 1)
-    weights, biases = np.zeros((labels.shape[1], len(structures[0].circle_um))), np.log(shares / (1 - shares))
+    weights, biases = np.zeros((labels.shape[1], len(eyes[0].circle_um))), np.log(shares / (1 - shares))
     if isinstance(model.network, MapNet):
         model.network.start_at(biases)
-        fitting.fit_alone(model.network, structures, labels, F.binary_cross_entropy_with_logits, steps, progress)
+        fitting.fit_alone(model.network, eyes, labels, F.binary_cross_entropy_with_logits, steps, progress)
     elif isinstance(model.network, nn.Linear):
-        circles = np.array([seen.circle_um for seen in structures], float)
+        circles = np.array([thickness.circle_um for thickness in eyes], float)
         for column in np.flatnonzero(np.ptp(labels, axis=0)):
             fitted = LogisticRegression(C=_LOOSENESS, solver="newton-cholesky").fit(circles, labels[:, column])
             weights[column], biases[column] = fitted.coef_[0], fitted.intercept_[0]
@@ -82,7 +81,7 @@ def _fit(
 
 
 def held_out_chances(
-    visits: Sequence[Visit], structures: Sequence[Structure], method: str, steps: int, device: str, progress: Progress
+    visits: Sequence[CohortExam], eyes: Sequence[Thickness], method: str, steps: int, device: str, progress: Progress
 ) -> np.ndarray:
     """`(visit, criterion)`, each from a model that did not learn from that person."""
     names, labels = labels_of(visits)
@@ -90,8 +89,8 @@ def held_out_chances(
     for fold, (train, test) in enumerate(scoring.folds([v.person for v in visits], (-labels).tolist(), FOLDS)):
         torch.manual_seed(fold)
         model = Forecaster(method, names).to(choose_device(device))
-        _fit(model, [structures[row] for row in train], labels[train], steps, share_of(progress, fold, FOLDS))
-        chances[test] = model.chances([structures[row] for row in test])
+        _fit(model, [eyes[row] for row in train], labels[train], steps, share_of(progress, fold, FOLDS))
+        chances[test] = model.chances([eyes[row] for row in test])
     return chances
 
 
@@ -100,14 +99,14 @@ def _figure(title: str, people: list[str], true: np.ndarray, chances: np.ndarray
     low, high = scoring.interval(scoring.resampled(people, lambda rows: scoring.auc(true[rows], chances[rows])))
     return {
         "what": f"{title}: {true.sum():.0f} of {len(true)} baselines, held out by person",
-        "value": f"AUC {auc:.2f} (95% CI {low:.2f} to {high:.2f})" + ", no better than chance" * (low <= 0.5),
+        "value": f"AUC {auc:.2f} (95% CI {low:.2f} to {high:.2f})" + (", no better than chance" if low <= 0.5 else ""),
         **{"title": title, "share": round(true.mean(), 3), "auc": auc, "auc_interval": [low, high]},
         "beats_chance": low > 0.5,
     }
 
 
 def train_forecaster(
-    cohort: Sequence[Visit] | Path,
+    cohort: Sequence[CohortExam] | Path,
     output: Path,
     method: str = "circle",
     steps: int = STUDY_STEPS,
@@ -116,7 +115,7 @@ def train_forecaster(
 ) -> Card:
     """`cohort` is a user's visits, or the folder of the public data, for GRAPE."""
     visits = grape_visits(cohort) if isinstance(cohort, Path) else [visit for visit in cohort if visit.labels]
-    if method == "map" and any(visit.structure.polar_um is None for visit in visits):
+    if method == "map" and any(visit.thickness.polar_um is None for visit in visits):
         raise UserError("The method map needs a map of every baseline. GRAPE and circle scans have none.")
     names, labels = labels_of(visits)
     if not names:
@@ -124,10 +123,10 @@ def train_forecaster(
             f"{len(visits)} dated exams have a long enough series of fields after them. A forecaster needs "
             f"{_FEWEST} people who progress by some criterion, and {_FEWEST} who do not."
         )
-    structures, people = [visit.structure for visit in visits], [visit.person for visit in visits]
-    chances = held_out_chances(visits, structures, method, steps, device, share_of(progress, 0, 2))
+    eyes, people = [visit.thickness for visit in visits], [visit.person for visit in visits]
+    chances = held_out_chances(visits, eyes, method, steps, device, share_of(progress, 0, 2))
     model = Forecaster(method, names).to(choose_device(device))
-    _fit(model, structures, labels, steps, share_of(progress, 1, 2))
+    _fit(model, eyes, labels, steps, share_of(progress, 1, 2))
     limits = ["A forecast holds only for eyes like those it learned from, treated and followed as they were."]
     if isinstance(cohort, Path):
         name, titles, terms = "GRAPE forecaster", _GRAPE, public_sets.TERMS

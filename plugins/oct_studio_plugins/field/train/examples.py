@@ -7,15 +7,17 @@ import numpy as np
 
 from oct_studio.core.field import SCORED
 from oct_studio.core.progress import Progress
-from oct_studio.formats.tables.sector_table import read_rows
+from oct_studio.formats.tables import read_records
 from oct_studio.learn.public_maps import public_eyes
+from oct_studio.measure.fundus_map import FundusMap
 from oct_studio.measure.perimetry.field_normals import normal_db
-from oct_studio.measure.structure.profile import NoProfile
+from oct_studio.measure.structure.profile import SCHEMES, NoProfile
+from oct_studio.pipeline.prepare import prepare
 from oct_studio.simulate import make_eye, map_eye, true_deviation_db
 from oct_studio.simulate.damage import LEAST_SURVIVAL
 from oct_studio.simulate.maps import draw_failures
-from oct_studio_plugins.field import sector_table, structure
-from oct_studio_plugins.field.structure import Structure
+from oct_studio_plugins.field import inputs
+from oct_studio_plugins.field.inputs import Thickness
 
 LEI, SIMULATED = "tables/lei_sfd", "simulated eyes"
 #: Clinic eyes with a normal RNFL see this much less than healthy volunteers.
@@ -27,10 +29,10 @@ _FIRST_SEED = 7_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Example:
+class FieldExample:
     """`field_db` is the mean deviation, then the 52 total deviations."""
 
-    structure: Structure
+    thickness: Thickness
     field_db: np.ndarray
     person: str
     source: str
@@ -41,24 +43,24 @@ def outputs(total_db: np.ndarray, md_db: float | None = None) -> np.ndarray:
     return np.append(total_db.mean() if md_db is None else md_db, total_db).astype(np.float32)
 
 
-def lei_examples(data: Path) -> list[Example]:
+def lei_examples(data: Path) -> list[FieldExample]:
     """The last visits, which alone are drawn from real eyes."""
     return [
-        Example(
-            structure.of_sectors(sector_table.sectors_um(row)),
+        FieldExample(
+            inputs.of_sectors([float(row[f"oct_{name.lower()}"]) for name in SCHEMES["sectors"]], device="Spectralis"),
             outputs(np.array([float(row[f"td_{point}"]) for point in range(1, 53)])),
-            f"lei-{row['patient']}",
+            f"lei-{row['person']}",
             LEI,
         )
-        for row in read_rows(data / LEI / "reliable.csv")
+        for row in read_records(data / LEI / "reliable.csv", "person")
         if row["visit"] == "10"
     ]
 
 
-def map_examples(data: Path) -> list[Example]:
+def map_examples(data: Path) -> list[FieldExample]:
     return [
-        Example(
-            structure.of_map(eye.rnfl, "OD"),
+        FieldExample(
+            inputs.of_workup(prepare(eye.exam)),
             outputs(eye.field.deviation_db[SCORED["24-2"]], eye.md_db),
             eye.person,
             eye.source,
@@ -67,7 +69,7 @@ def map_examples(data: Path) -> list[Example]:
     ]
 
 
-def simulated_examples(count: int, progress: Progress) -> list[Example]:
+def simulated_examples(count: int, progress: Progress) -> list[FieldExample]:
     """Disc and wide maps, some with failures. Devices differ most in what they leave of a dead RNFL."""
     examples = []
     for seed in range(_FIRST_SEED, _FIRST_SEED + count):
@@ -83,8 +85,8 @@ def simulated_examples(count: int, progress: Progress) -> list[Example]:
         x, y = made.disc_centre + rng.normal(0, 1, 2)
         total = np.maximum(true_deviation_db(eye) + _CLINIC_DB, -2 - normal_db("24-2", eye.age))[SCORED["24-2"]]
         try:
-            seen = structure.of_map(made.measured, eye.side, (x, y))
+            thickness = inputs.of_map(FundusMap.from_map(replace(made.measured, disc_centre=(x, y)), eye.side))
         except NoProfile:
             continue
-        examples.append(Example(seen, outputs(total), str(seed), SIMULATED))
+        examples.append(FieldExample(thickness, outputs(total), str(seed), SIMULATED))
     return examples

@@ -9,25 +9,23 @@ import numpy as np
 import torch
 
 from oct_studio.core.errors import UserError
-from oct_studio.core.exam import Exam
 from oct_studio.core.field import VisualField
 from oct_studio.core.progress import Progress, quiet, share_of
 from oct_studio.learn.device import choose_device, inferring
-from oct_studio.measure.anatomy import disc
-from oct_studio.measure.settings import Settings
 from oct_studio.measure.statistics import scoring
-from oct_studio.measure.structure import maps
 from oct_studio.measure.structure.profile import NoProfile
-from oct_studio.pipeline.jobs import run_plugin
+from oct_studio.measure.workup import Workup
+from oct_studio.pipeline.study import Study
 from oct_studio.plugin import registry
-from oct_studio_plugins.field import fitting, structure
-from oct_studio_plugins.field.cohort import Visit, read_visits
-from oct_studio_plugins.field.examples import Example
-from oct_studio_plugins.field.forecast_recipe import FOLDS, held_out_chances, labels_of
+from oct_studio_plugins.field import inputs
+from oct_studio_plugins.field.inputs import Thickness
 from oct_studio_plugins.field.networks import FieldModel, tensor
 from oct_studio_plugins.field.parameters import STUDY_STEPS
 from oct_studio_plugins.field.progression import MIN_FIELDS, MIN_YEARS
-from oct_studio_plugins.field.structure import Structure
+from oct_studio_plugins.field.train import fitting
+from oct_studio_plugins.field.train.cohort import CohortExam, read_cohort
+from oct_studio_plugins.field.train.examples import FieldExample
+from oct_studio_plugins.field.train.forecast_recipe import FOLDS, held_out_chances, labels_of
 
 #: The paper's bands of artifact ratio.
 _BANDS = {"all": (-1, 1), "up to 10%": (-1, 0.1), "over 10%": (0.1, 1), "over 20%": (0.2, 1)}
@@ -36,19 +34,19 @@ Row = dict[str, Any]
 Score = Callable[[np.ndarray, np.ndarray], float]
 
 
-def _with_filling(options: dict[str, Any], visit: Visit, exam: Exam) -> Visit:
-    """Both maps are sampled about the same centre. Where filling declines, the map stays as it is."""
-    picture = maps.map_of(exam)
-    if picture is None or visit.structure.polar_um is None:
+def _with_filling(options: dict[str, Any], one: CohortExam, workup: Workup) -> CohortExam:
+    """The map with its artifacts left in, as the paper has it, and filled. Where filling declines, they are alike."""
+    rnfl, original = workup.fundus_map(), workup.thickness_map()
+    if rnfl is None or original is None or one.thickness.polar_um is None:
         raise NoProfile("There is no map to fill.")
-    result = run_plugin(registry.find("fill"), exam, Settings(), options, quiet)
-    filled = picture if result.map is None else replace(picture, values=result.map)
-    seen = structure.of_map(filled, str(exam.details.eye), disc.in_map(picture))
-    return replace(visit, filled=seen, artifact_ratio=result.values["artifact_ratio"])
+    result = registry.find("fill").run(workup, options, quiet)
+    filled = original if result.map is None else replace(original, values=result.map)
+    before, after = (inputs.of_map(replace(rnfl, thickness_um=each.measured_um)) for each in (original, filled))
+    return replace(one, thickness=before, filled=after, artifact_ratio=workup.artifact_ratio or 0.0)
 
 
 def _held_out_fields(
-    visits: Sequence[Visit], structures: Sequence[Structure], method: str, steps: int, device: str, progress: Progress
+    visits: Sequence[CohortExam], eyes: Sequence[Thickness], method: str, steps: int, device: str, progress: Progress
 ) -> np.ndarray:
     true, where = np.array([visit.field_db for visit in visits]), choose_device(device)
     predicted = np.zeros_like(true)
@@ -57,14 +55,14 @@ def _held_out_fields(
         model = FieldModel().to(where)
         if method == "map":
             model.map.start_at(np.nanmedian(true[train], axis=0))
-            some = [structures[row] for row in train]
+            some = [eyes[row] for row in train]
             fitting.fit_alone(model.map, some, true[train], fitting.field_loss, steps, share_of(progress, fold, FOLDS))
-            network, inputs = model.map, [structures[row].polar_um for row in test]
+            network, values = model.map, [eyes[row].polar_um for row in test]
         else:
-            fitting.fit_linear(model.linear, [Example(structures[row], true[row], "", "") for row in train])
-            network, inputs = model.linear, [structures[row].circle_um for row in test]  # type: ignore[assignment]
+            fitting.fit_linear(model.linear, [FieldExample(eyes[row], true[row], "", "") for row in train])
+            network, values = model.linear, [eyes[row].circle_um for row in test]  # type: ignore[assignment]
         with inferring():
-            predicted[test] = network(tensor(inputs, where)).cpu().numpy()
+            predicted[test] = network(tensor(values, where)).cpu().numpy()
     return predicted
 
 
@@ -92,19 +90,19 @@ def _paired(people: np.ndarray, score: Score, true: np.ndarray, without: np.ndar
 
 
 def _rows(
-    visits: Sequence[Visit], true: np.ndarray, arms: list[np.ndarray], scores: list[tuple[str, str, Any, Score]]
+    visits: Sequence[CohortExam], true: np.ndarray, arms: list[np.ndarray], scores: list[tuple[str, str, Any, Score]]
 ) -> Iterator[Row]:
     """`scores` name an outcome and a measure, and give the outcome's columns."""
     people, ratios = np.array([v.person for v in visits]), np.array([v.artifact_ratio for v in visits])
     for outcome, measure, columns, score in scores:
         for band, (low, high) in _BANDS.items():
             rows = (ratios > low) & (ratios <= high)
-            if found := _paired(people[rows], score, *(values[rows][:, columns] for values in (true, *arms))):
-                yield {"outcome": outcome, "measure": measure, "artifact_ratio": band, **found}
+            if paired := _paired(people[rows], score, *(values[rows][:, columns] for values in (true, *arms))):
+                yield {"outcome": outcome, "measure": measure, "artifact_ratio": band, **paired}
 
 
 def compare_filling(
-    exams: Sequence[Exam],
+    study: Study,
     table: Sequence[VisualField] = (),
     shortest: tuple[int, float] = (MIN_FIELDS, MIN_YEARS),
     steps: int = STUDY_STEPS,
@@ -117,10 +115,10 @@ def compare_filling(
     Every model is trained from scratch on the cohort, in three folds of people, once on each kind of map.
     """
     fill = partial(_with_filling, {"device": device, **(fill_options or {})})
-    visits = read_visits(exams, share_of(progress, 0, 3), table, shortest, device, fill)
+    visits = read_cohort(study, share_of(progress, 0, 3), table, shortest, fill)
     tested, followed = [v for v in visits if v.field_db is not None], [v for v in visits if v.labels]
     notes = [
-        f"Of {len(exams)} exams, {len(visits)} have a gradable map; {len(tested)} of those have a field of the same "
+        f"Of {len(study)} exams, {len(visits)} have a gradable map; {len(tested)} of those have a field of the same "
         f"month, and {len(followed)} a series after them."
     ]
     if any(visit.simulated for visit in visits):
@@ -140,7 +138,7 @@ def compare_filling(
     notes.append(f"Criteria that enough people meet and fail to be forecast: {', '.join(names) or 'none'}.")
     rows = []
     for number, (task, (some, true, held_out, scores)) in enumerate(tasks.items(), 1):
-        kinds, share = ([v.structure for v in some], [v.filled for v in some]), share_of(progress, number, 3)
+        kinds, share = ([v.thickness for v in some], [v.filled for v in some]), share_of(progress, number, 3)
         for method in ("map", "circle"):
             arms = [held_out(some, kind, method, steps, device, share_of(share, i, 2)) for i, kind in enumerate(kinds)]
             rows += [{"task": task, "model": method, **row} for row in _rows(some, true, arms, scores)]

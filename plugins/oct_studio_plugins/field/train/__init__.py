@@ -1,0 +1,1 @@
+"""Training and cohort studies. Nothing that predicts a field imports this."""
