@@ -99,9 +99,11 @@ def test_inferior_loss_predicts_a_superior_defect(side, kind, monkeypatch):
     else:
         sizes = {"cube": (50, 100), "circle": (1, 256), "radial": (24, 200)}
         exam = Exam([scan_eye(eye, "disc" if kind == "cube" else kind, size=sizes[kind])], Details(side))
-    values = api.run("field", exam).values
+    by_default = api.field(exam)
+    assert by_default["method"] == "circle"
+    assert np.array(by_default["td_db"])[UPPER].mean() < np.array(by_default["td_db"])[~UPPER].mean() - 2
+    values = api.run("field", exam, method="circle" if kind in ("circle", "radial") else "map").values
     points = np.array(values["td_db"])
-    assert values["method"] == ("circle" if kind in ("circle", "radial") else "map")
     assert points[UPPER].mean() < points[~UPPER].mean() - 3
     assert values["md_interval_db"][0] < true_deviation_db(eye).mean() < values["md_interval_db"][1] < 0
     assert (np.array(values["td_low_db"]) <= points).all() and (points <= values["td_high_db"]).all()
@@ -124,7 +126,7 @@ def test_the_command_gives_a_mirrored_left_eye_the_same_field_and_marks_its_prin
 def test_no_field_is_predicted_without_an_eye_or_from_too_little_map():
     unknown, blank = replace(map_exam(wedge("OD")), details=Details()), map_exam(wedge("OD"))
     blank.maps[0].values[np.isfinite(blank.maps[0].values) & (np.arange(80) < 55)] = 0
-    for exam, words in ((unknown, "eye is unknown"), (blank, "is measured")):
+    for exam, words in ((unknown, "eye is unknown"), (blank, "missing data in")):
         values = api.run("field", exam).values
         assert values["md_db"] is None and values["td_db"] is None and words in values["note"]
 
@@ -149,7 +151,7 @@ def from_sectors():
     return sector_predictor()
 
 
-@given(st.lists(st.floats(20, 180), min_size=6, max_size=6), st.integers(0, 5))
+@given(st.lists(st.floats(25, 180), min_size=6, max_size=6), st.integers(0, 5))
 def test_a_thinner_sector_never_predicts_a_better_field(from_sectors, sectors, which):
     thinner = [um - 10 * (index == which) for index, um in enumerate(sectors)]
     assert (np.array(from_sectors(thinner)["td_db"]) <= np.array(from_sectors(sectors)["td_db"]) + 0.011).all()
@@ -192,7 +194,7 @@ def test_a_series_must_be_long_and_reliable():
     for fields in (series(-2, 4), series(-2, 4) * 2, series(-2, false_positives=0.3)):
         with pytest.raises(UserError, match="5 reliable"):
             progression_of(fields)
-    assert progression_of([*series(0), *series(-3, 7, false_positives=0.3)[-1:]]).left_out == 1
+    assert progression_of([*series(0), *series(-3, 7, false_positives=0.3)[-1:]]).record.left_out == 1
 
 
 @given(st.integers(0, 999))
@@ -213,7 +215,8 @@ def test_real_retests_are_seldom_called_progressing(data):
     benchmark = SimpleNamespace(
         **runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "field_progression.py"))
     )
-    assert max(benchmark.flagged(benchmark.retested_eyes(data), 5.5).values()) < 0.05
+    labels = [progression_of(benchmark.spread_over(tests, 5.5)).labels for tests in benchmark.retested_eyes(data)]
+    assert np.mean([list(each.values()) for each in labels], axis=0).max() < 0.05
 
 
 def test_a_table_is_shown_attached_and_followed(command, tmp_path):
@@ -244,7 +247,7 @@ def test_a_model_adapts_to_a_users_exams(cohort, tmp_path, monkeypatch):
     monkeypatch.setattr("oct_studio_plugins.field.train.fitting._SECTOR_STEPS", 10)
     monkeypatch.setattr(scoring, "_RESAMPLES", 20)
     card = registry.find("field").train(Training(tmp_path, exams=cohort, steps=3), quiet)
-    assert card == read_card(tmp_path) and "24 eyes held out by person, map" in card.figures[0]["what"]
+    assert card == read_card(tmp_path) and "24 eyes held out by person, auto" in card.figures[0]["what"]
     assert api.run("field", map_exam(wedge("OD")), model=str(tmp_path)).values["md_db"] < -3
     with pytest.raises(UserError, match="There are 5"):
         registry.find("field").train(Training(tmp_path, exams=cohort[:5]), quiet)

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from oct_studio import api
 from oct_studio.commands import arguments as flags
@@ -12,7 +12,7 @@ from oct_studio.commands.console import print_record, print_tally
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Details
 from oct_studio.core.field import VisualField
-from oct_studio.core.parsing import parse_fact
+from oct_studio.core.parsing import DateOrder, parse_fact
 from oct_studio.core.patient import patient_key
 from oct_studio.core.records import to_plain
 from oct_studio.formats import reading, tables
@@ -45,6 +45,7 @@ def add_commands(parser: argparse.ArgumentParser) -> flags.Run:
     for command in (show, attach, follow):
         command.add_argument("files", nargs="+", type=Path, metavar="FILE", help="a table, a DICOM or an exam file")
         add_point_order(command)
+        command.add_argument("--date-order", choices=get_args(DateOrder), help="of a table whose dates do not show it")
     for command in (show, follow):
         command.add_argument("--eye", default="", metavar="OD|OS", help="of tests that name none")
         command.add_argument("--age", default="", help="in years, for tests that give none")
@@ -88,9 +89,9 @@ def _attempt(name: str, work: Callable[..., Record], *given: Any) -> Record:
         return failure(name, error)
 
 
-def _read(path: Path, eye: Any, order: Any) -> list[VisualField]:
+def _read(path: Path, eye: Any, arguments: Arguments) -> list[VisualField]:
     if not (path.is_file() and reading.is_hdf5(path)):
-        return read_fields(path, eye, order)
+        return read_fields(path, eye, arguments.point_order, arguments.date_order)
     if fields := dated_fields(api.load(path)):
         return fields
     raise UserError("This exam has no visual field.")
@@ -101,7 +102,7 @@ def _each_file(arguments: Arguments) -> Iterator[tuple[Path, list[VisualField] |
     Details(age=facts.age)  # Refuses an impossible age.
     for path in arguments.files:
         try:
-            fields = _read(path, facts.eye, arguments.point_order)
+            fields = _read(path, facts.eye, arguments)
         except UserError as error:
             yield path, error
         else:
@@ -183,7 +184,7 @@ def _attach(arguments: Arguments) -> bool:
         exam = api.load(arguments.exam, flags.facts_from(arguments))
         destination = Destination(arguments.output, "h5", arguments.force, [arguments.exam], also_read=arguments.files)
         destination.check(arguments.exam, target := destination.name_for(arguments.exam))
-        fields = [field for path in arguments.files for field in _read(path, exam.details.eye, arguments.point_order)]
+        fields = [field for path in arguments.files for field in _read(path, exam.details.eye, arguments)]
         if any(not 1 <= number <= len(fields) for number in arguments.test or ()):
             raise UserError(f"The tests are numbered 1 to {len(fields)}.")
         chosen = [fields[number - 1] for number in arguments.test] if arguments.test else fields_of(exam, fields)

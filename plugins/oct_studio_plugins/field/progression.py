@@ -12,9 +12,9 @@ from oct_studio.core.field import VisualField
 from oct_studio.core.patient import EyeRecord
 from oct_studio.measure.perimetry import with_date_and_age
 from oct_studio.measure.perimetry.events import EventLevel, Flag
-from oct_studio.measure.perimetry.series import FieldSeries, Projection, follow
-from oct_studio.measure.progression.function import FieldTest
-from oct_studio.measure.progression.verdict import Level, judge
+from oct_studio.measure.perimetry.series import FieldSeries, Projection
+from oct_studio.measure.progression.function import FieldTest, Function, assess_function, years_of
+from oct_studio.measure.progression.verdict import Call, Level, judge
 from oct_studio.measure.statistics.trends import MIN_VISITS, Trend
 
 CRITERIA = {
@@ -54,12 +54,18 @@ class ProgressionRecord:
 class Progression:
     """What a series of any length shows."""
 
-    series: FieldSeries
+    function: Function
 
     @cached_property
-    def verdict(self) -> Level:
+    def series(self) -> FieldSeries:
+        used = [test for test in self.function.used if test.field.pattern == "24-2"]
+        left_out = {test.field: f"{reason}." for test, reason in self.function.left_out.items()}
+        return FieldSeries([t.field for t in used], [self.function.analyses[t] for t in used], years_of(used), left_out)
+
+    @cached_property
+    def call(self) -> Call:
         """By the rule that the Change and Patient pages apply to an eye without scans."""
-        return judge(None, self.series.p_value, False, self.series.event_level not in (None, "none")).whole.level
+        return judge(None, self.function).whole
 
     @cached_property
     def point_trends(self) -> list[Trend | None]:
@@ -79,21 +85,17 @@ class Progression:
         return dict(zip(CRITERIA, met, strict=True))
 
     @property
-    def left_out(self) -> int:
-        return len(self.series.left_out)
-
-    @property
     def record(self) -> ProgressionRecord:
         """Of a series that is long enough for trends."""
         series, md, vfi = self.series, self.series.md_trend, self.series.vfi_trend
         assert md is not None
         assert vfi is not None
         return ProgressionRecord(
-            verdict=self.verdict,
-            p_value=series.p_value,
+            verdict=self.call.level,
+            p_value=self.call.p_value,
             progressing=self.labels,
             fields=len(series.tests),
-            left_out=self.left_out,
+            left_out=len(series.left_out),
             left_out_because=[f"{when(field)}: {reason}" for field, reason in series.left_out.items()],
             years=round(float(series.years[-1]), 2),
             md_db_per_year=round(md.slope, 3),
@@ -123,9 +125,7 @@ def dated_fields(exam: Exam) -> list[VisualField]:
 
 def followed(fields: Sequence[VisualField], record: EyeRecord) -> Progression:
     """One eye's tests, without those that its record leaves out or that come before its baseline."""
-    by_hand = [field for field in fields if {FieldTest(field).key, field.date} & record.fields_left_out.keys()]
-    start = max(record.start, record.field_baseline) if any(field.date for field in fields) else ""
-    return Progression(follow(fields, by_hand, start))
+    return Progression(assess_function([FieldTest(field) for field in fields], record))
 
 
 def progression_of(

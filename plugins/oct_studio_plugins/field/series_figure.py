@@ -27,7 +27,7 @@ class SeriesSheet:
     printout: Printout = field(default_factory=Printout)
 
     def __call__(self, figure: "Figure", style: Style) -> None:
-        sheet, series, verdict = Sheet(figure, style), self.progression.series, self.progression.verdict
+        sheet, series, verdict = Sheet(figure, style), self.progression.series, self.progression.call.level
         page = body_of(sheet, self.about, "Visual fields over time", self.printout)
         size, colour = sheet.size, style.warning if verdict in ("progressing", "possible") else style.text
         page = say(sheet, page.inset(top=0.3 * size), HEADLINES[verdict], 1.45, weight="bold", color=colour)

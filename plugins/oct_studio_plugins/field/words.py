@@ -95,11 +95,11 @@ def forecast_lines(forecast: Forecast | None) -> list[str]:
 
 def series_summary(progression: Progression) -> str:
     """What stands under the verdict."""
-    series = progression.series
+    series, p_value = progression.series, progression.call.p_value
     lines = [f"{len(series.tests)} fields over {series.years.max(initial=0):.1f} years."]
-    if series.p_value is None:
+    if p_value is None:
         return f"{lines[0]} A trend needs {MIN_VISITS} reliable 24-2 fields."
-    chance = "p < 0.001" if series.p_value < 0.001 else f"p = {series.p_value:.3f}"
+    chance = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
     lines.append(f"Test for loss at any of the points: {chance}.")
     if ahead := series.projection:
         then = f"in {ahead.years_ahead:.0f} years" + ("" if ahead.age is None else f", at age {ahead.age:.0f}")

@@ -53,7 +53,11 @@ def add_commands(add: Callable[[str, flags.Run], Parser]) -> None:
 
 def _cohort(arguments: argparse.Namespace) -> tuple[Study, list[VisualField], tuple[int, float]]:
     check_range("number of steps", arguments.steps, 1, 1e8)
-    table = [field for path in arguments.fields for field in read_fields(path, None, arguments.point_order)]
+    table = [
+        field
+        for path in arguments.fields
+        for field in read_fields(path, None, arguments.point_order, arguments.date_order)
+    ]
     if any(None in (field.patient, field.eye, field.date) for field in table):
         raise UserError("Each test of --fields needs a patient, an eye and a date.")
     exams = flags.study_from(arguments)

@@ -74,8 +74,8 @@ def train(training: Training, progress: Progress) -> Card:
         real = [FieldExample(v.thickness, v.field_db, v.person, own["name"]) for v in visits if v.field_db is not None]
         if len(real) < _FEWEST or len({example.person for example in real}) < validation.FOLDS:
             raise UserError(
-                f"Training needs {_FEWEST} gradable exams of at least {validation.FOLDS} people, each with a reliable 24-2 "
-                f"field within {WITHIN_DAYS} days. There are {len(real)}."
+                f"Training needs {_FEWEST} gradable exams of {validation.FOLDS} people or more, each with a 24-2 "
+                f"that is reliable and within {WITHIN_DAYS} days. There are {len(real)}."
             )
         simulated = sets.simulated_examples(4 * min(tuning, 500) + 20, stages[1])
         about = training.output.name, f"EXAMS --steps {tuning}", [*earlier.data, own], earlier.terms

@@ -7,6 +7,7 @@ from typing import Any
 
 from PySide6.QtWidgets import QCheckBox, QComboBox
 
+from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam
 from oct_studio.core.field import VisualField
 from oct_studio.core.patient import EyeRecord
@@ -36,6 +37,7 @@ class FieldPage(Page):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self.view, self.tests = FigureView(), QComboBox()
+        self._path = host.path
         self._listed: list[VisualField] = []
         self._stored: patient_record.StoredRecord | None = None
         self.tests.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
@@ -55,15 +57,16 @@ class FieldPage(Page):
         layout = column(bar, self.view, spacing=0)
         layout.setStretch(1, 1)
         self.setLayout(layout)
-        host.replaced.connect(self._forget_other_exams)
+        host.replaced.connect(self._replaced)
 
-    def _forget_other_exams(self) -> None:
-        """One patient's field must not stay on screen while the next is being opened or measured."""
-        if self.host.exam is None or self.host.exam.fields != self._listed or not self._listed:
-            self._listed = []
+    def _replaced(self) -> None:
+        """The page needs no work-up, so it does not wait for one. One exam's field never outstays it on screen."""
+        if self.host.path != self._path:
+            self._path, self._listed = self.host.path, []
             self.tests.clear()
             self._show_controls()
             self.view.show_notice("")
+        self.outdate()
 
     def refresh(self) -> None:
         exam = self.host.exam
@@ -115,10 +118,11 @@ class FieldPage(Page):
     def _show(self) -> None:
         self._show_controls()
         if (exam := self.host.exam) and (exam.fields or TASK in exam.findings):
-            self.view.show_notice("")
-            with self.host.reporting():
+            try:
                 self.view.show_drawing(self._drawing(exam, (_NO_FIELD, _NO_PREDICTION)))
                 self.pdf_button.setEnabled(True)
+            except UserError as error:
+                self.view.show_notice(str(error))
         else:
             self.view.show_notice(f"{_NO_FIELD}\n{_NO_PREDICTION}")
 
