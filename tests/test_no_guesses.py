@@ -171,7 +171,7 @@ def test_a_vol_and_two_pictures(cases, tmp_path):
     shutil.copy(cases / "files/circle.vol", tmp_path / "a.vol")
     for name in ("left.png", "right.png", "fundus.png"):
         Image.fromarray(PIXELS[0]).save(tmp_path / name)
-    assert accounted_for(tmp_path) == (["a.vol", "left.png", "right.png"], {"fundus.png"})
+    assert accounted_for(tmp_path) == (["a.vol"], {"left.png", "right.png", "fundus.png"})
 
 
 def test_what_lies_inside_a_folder_that_is_one_scan_is_named(tmp_path):

@@ -18,6 +18,8 @@ _NOT_INPUTS = re.compile(r".*\.patient\.json.*|oct-studio-batch\.jsonl|thumbs\.d
 #: Files with these suffixes keep their pixels, or their header, in another file of the same name.
 _HAVE_COMPANION = (".mhd", ".nhdr", ".oct")
 _EXAM_SUFFIXES = tuple(set(reading.SUFFIXES) - {*readers.TABLE.suffixes, *readers.HEYEX.suffixes})
+#: This many pictures beside whole exams are screenshots, not scans.
+_STRAY_PICTURES = 2
 _FIELD_POINTS = (52, 54, 68, 76)
 _NO_FACTS = Facts()
 
@@ -79,8 +81,11 @@ def _walk(top: Path, facts: Facts) -> tuple[Listing, set[Path]]:
             paths = reading.item_paths(folder, items)
         except UserError:
             items, paths = [], [folder]  # Opening it will say what is wrong.
-        parts.update(file for item in items for file in item.files)
-        whole = [file for file in files if file not in parts and _holds_exam(file)]
+        used = {file for item in items for file in item.files}
+        whole = [file for file in files if file not in used and file not in parts and _holds_exam(file)]
+        if whole and 0 < len(used) <= _STRAY_PICTURES and all(map(_is_plain_picture, used)):
+            items, paths, used = [], [], set()
+        parts |= used
         stems = {file.stem for file in whole if file.suffix.lower() in _HAVE_COMPANION}
         if len(items) == 1 and items[0].own_path and whole:
             paths = [items[0].own_path]
@@ -105,6 +110,11 @@ def _folders(folder: Path, skipped: dict[Path, str]) -> Iterator[tuple[Path, lis
             skipped[path] = "It is a link to a folder. Name it by itself to use it."
         else:
             yield from _folders(path, skipped)
+
+
+def _is_plain_picture(path: Path) -> bool:
+    """Not a TIFF, which may hold a whole scan or a map."""
+    return path.suffix.lower() in (".png", ".jpg", ".jpeg", ".bmp")
 
 
 def _holds_exam(path: Path) -> bool:
@@ -149,7 +159,7 @@ def _skip(path: Path, listing: Listing) -> None:
                 if dicom.is_field(path):
                     listing.fields.append(path)
             elif reader is readers.PICTURE:
-                kind = "a fundus picture that no scan is placed on" if folders.is_localizer(path) else "part of no scan"
+                kind = "a fundus picture that no scan is placed on" if folders.is_localizer(path) else "a picture beside other exams"
                 reason = f"It is {kind}. Name it by itself to open it as a B-scan."
             else:
                 reason = cirrus.why_not_needed(path) or reason
