@@ -18,7 +18,7 @@ _NOT_INPUTS = re.compile(r".*\.patient\.json.*|oct-studio-batch\.jsonl|thumbs\.d
 #: Files with these suffixes keep their pixels, or their header, in another file of the same name.
 _HAVE_COMPANION = (".mhd", ".nhdr", ".oct")
 _EXAM_SUFFIXES = tuple(set(reading.SUFFIXES) - {*readers.TABLE.suffixes, *readers.HEYEX.suffixes})
-#: This many pictures beside whole exams are screenshots, not scans.
+#: This many unrelated pictures beside whole exams are screenshots, not scans.
 _STRAY_PICTURES = 2
 _FIELD_POINTS = (52, 54, 68, 76)
 _NO_FACTS = Facts()
@@ -83,7 +83,7 @@ def _walk(top: Path, facts: Facts) -> tuple[Listing, set[Path]]:
             items, paths = [], [folder]  # Opening it will say what is wrong.
         used = {file for item in items for file in item.files}
         whole = [file for file in files if file not in used and file not in parts and _holds_exam(file)]
-        if whole and 0 < len(used) <= _STRAY_PICTURES and all(map(_is_plain_picture, used)):
+        if whole and 0 < len(used) == len(items) <= _STRAY_PICTURES and all(map(_is_plain_picture, used)):
             items, paths, used = [], [], set()
         parts |= used
         stems = {file.stem for file in whole if file.suffix.lower() in _HAVE_COMPANION}
@@ -159,7 +159,7 @@ def _skip(path: Path, listing: Listing) -> None:
                 if dicom.is_field(path):
                     listing.fields.append(path)
             elif reader is readers.PICTURE:
-                kind = "a fundus picture that no scan is placed on" if folders.is_localizer(path) else "a picture beside other exams"
+                kind = "the fundus of no placed scan" if folders.is_localizer(path) else "a picture beside other exams"
                 reason = f"It is {kind}. Name it by itself to open it as a B-scan."
             else:
                 reason = cirrus.why_not_needed(path) or reason
