@@ -1,7 +1,10 @@
 """The open exam's work-up and the shown scan's map, computed once after each change and shared by all views."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PySide6.QtCore import QObject, QRectF, QTimer, Signal
@@ -15,12 +18,14 @@ from oct_studio.gui.background import Latest
 from oct_studio.gui.session import Session
 from oct_studio.measure.settings import Settings
 from oct_studio.measure.structure import sampling
-from oct_studio.measure.structure.measured_scan import MeasuredScan
 from oct_studio.measure.structure.thickness import thickness
-from oct_studio.measure.workup import Workup
 from oct_studio.pipeline.prepare import prepare, scans_to_segment
 from oct_studio.plugin.host import Cursor
 from oct_studio.plugin.memory import hand_back_memory
+
+if TYPE_CHECKING:
+    from oct_studio.measure.structure.measured_scan import MeasuredScan
+    from oct_studio.measure.workup import Workup
 
 _GRID = 240
 
@@ -35,7 +40,7 @@ class Plane:
     sampler: sampling.Sampler
 
     @classmethod
-    def over(cls, geometry: Geometry) -> "Plane":
+    def over(cls, geometry: Geometry) -> Plane:
         low, high = geometry.points.min(axis=(0, 1)), geometry.points.max(axis=(0, 1))
         if geometry.pattern == "raster":
             margin = (high - low) / (np.array([geometry.ascans, len(geometry.paths)]) - 1) / 2

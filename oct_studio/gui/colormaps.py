@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from pyqtgraph import colormap
 
 from oct_studio.core.tissues import NAMES, Tissue
 from oct_studio.figures.limits import FULL_SCALE_UM
@@ -23,6 +22,8 @@ _FULL_SCALE_UM = {
 @cache
 def colour_map(name: str = "turbo") -> np.ndarray:
     """One of pyqtgraph's, as uint8 `(256, 3)`. Thickness maps have the default."""
+    from pyqtgraph import colormap  # Here, so that it does not delay the window.
+
     return colormap.get(name).getLookupTable(nPts=256, alpha=False)
 
 

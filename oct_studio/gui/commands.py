@@ -18,13 +18,12 @@ from oct_studio.gui.jobs import Jobs
 from oct_studio.gui.pages import Pages
 from oct_studio.gui.panels.cohort import CohortPanel
 from oct_studio.gui.panels.graders import GradersPanel
-from oct_studio.gui.panels.plugin import PluginPanel
 from oct_studio.gui.session import MAX_BRUSH, Session
 from oct_studio.gui.tools import GROUPS
 from oct_studio.gui.tools.lines import Nudge
 from oct_studio.gui.tools.tool import Tool
 from oct_studio.gui.workspace import Workspace
-from oct_studio.plugin.registry import SCAN_PAGE
+from oct_studio.plugin.registry import SCAN_PAGE, Plugin, plugins
 
 _ARROWS = {"Left": (-1, 0), "Right": (1, 0), "Up": (0, -1), "Down": (0, 1)}
 
@@ -42,7 +41,6 @@ class CommandTable:
     side_column: side.SideColumn
     worklist: CohortPanel
     graders: GradersPanel
-    panels: dict[str, PluginPanel]
 
     def menus(self) -> list[Menu]:
         return [self._file(), self._edit(), self._view(), self._correct(), self._review(), self._run(), self._help()]
@@ -268,19 +266,19 @@ class CommandTable:
         return Menu("Rev&iew", [[*queue], [*ungradable], [*grading]])
 
     def _run(self) -> Menu:
-        def run(panel: PluginPanel) -> None:
-            beside = panel.plugin.beside
+        def run(plugin: Plugin) -> None:
+            beside = plugin.beside
             self.pages.turn_to(beside if beside in self.pages.titles else SCAN_PAGE)
             if beside == side.REVIEW:
                 self.side_column.turn_to(side.REVIEW)
-            panel.run()
+            if panel := self.side_column.panels.get(plugin.id):
+                panel.run()
 
-        def command(panel: PluginPanel) -> Command:
-            plugin = panel.plugin
+        def command(plugin: Plugin) -> Command:
             allowed = self._has_exam if plugin.beside in (SCAN_PAGE, side.REVIEW) else self._may_turn
-            return Command(plugin.title, partial(run, panel), plugin.shortcut, plugin.icon, enabled=allowed)
+            return Command(plugin.title, partial(run, plugin), plugin.shortcut, plugin.icon, enabled=allowed)
 
-        return Menu("&Run", [[command(panel) for panel in self.panels.values()]])
+        return Menu("&Run", [[command(plugin) for plugin in plugins().values()]])
 
     def _help(self) -> Menu:
         commands = (

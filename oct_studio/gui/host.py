@@ -1,8 +1,10 @@
 """The window's side of `plugin.host.Host`, which documents each member."""
 
-from collections.abc import Mapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from psygnal import Signal
@@ -16,9 +18,11 @@ from oct_studio.gui.files import Files
 from oct_studio.gui.jobs import Jobs
 from oct_studio.gui.session import ChangeMap, Proposal, Session
 from oct_studio.measure.settings import Settings
-from oct_studio.measure.workup import Workup
 from oct_studio.plugin.host import Cursor, Editing, ListedExam
 from oct_studio.plugin.registry import SCAN_PAGE
+
+if TYPE_CHECKING:
+    from oct_studio.measure.workup import Workup
 
 
 class WindowHost:
@@ -32,10 +36,10 @@ class WindowHost:
         files: Files,
         jobs: Jobs,
         worklist: Cohort,
-        panels: Mapping[str, Any],
+        panel: Callable[[str], Any],
     ) -> None:
         self._session, self._analysis, self._files, self._worklist = session, analysis, files, worklist
-        self.jobs, self.panel = jobs, panels.__getitem__
+        self.jobs, self.panel = jobs, panel
         self.replaced, self.edited, self.moved = session.replaced, session.edited, session.moved
         self.measured, self.worklist_changed = analysis.updated, worklist.updated
         self.revise, self.keep, self.ask_where = session.revise, session.keep, files.ask_where

@@ -7,7 +7,6 @@ from PySide6.QtCore import QEvent, QSize, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QIcon, QStatusTipEvent
 from PySide6.QtWidgets import QMainWindow, QSizePolicy, QSplitter, QStackedWidget
 
-from oct_studio.core.errors import plain
 from oct_studio.gui import side
 from oct_studio.gui.actions import Actions
 from oct_studio.gui.background import Background
@@ -37,6 +36,8 @@ from oct_studio_resources import ICONS
 
 #: The worker starts this long after an exam opens, once the window has had the processor to itself.
 _WARM_UP_MS = 600
+#: What is slow to build follows this long after the window is first painted.
+_FINISH_MS = 20
 _LEFT_PX = 216
 _SIZE = QSize(1500, 920)
 #: Room for the title bar and the borders, which are not known until the window is shown.
@@ -44,6 +45,8 @@ _FRAME = QSize(16, 48)
 
 
 class Window(QMainWindow):
+    _was_painted = False
+
     def __init__(self) -> None:
         super().__init__()
         session = self.session = Session()
@@ -60,18 +63,15 @@ class Window(QMainWindow):
         self.cohort = CohortPanel(session, self.files, self.jobs, self.workspace.analysis, self._options_of)
         self.sets, self.tissues = LabelSetChoice(session), TissuePanel(session)
         self.review, self.graders = ReviewPanel(session), GradersPanel(session, self.files.settings)
-        self.side = side.SideColumn(self.sets, self.exam_panel, self.tissues, self.review, self.graders)
-        self.plugin_panels: dict[str, PluginPanel] = {}
-        host = WindowHost(
-            session, self.workspace.analysis, self.files, self.jobs, self.cohort.model, self.plugin_panels
-        )
+        host = WindowHost(session, self.workspace.analysis, self.files, self.jobs, self.cohort.model, self._panel)
         self.host: Host = host
+        self.side = side.SideColumn(host, self.sets, self.exam_panel, self.tissues, self.review, self.graders)
+        self.plugin_panels = self.side.panels
         self.pages = Pages(host, self.workspace)
         host.page_wanted.connect(self.pages.turn_to)
-        self._add_plugin_panels()
         self._lay_out()
         parts = self.files, self.jobs, self.workspace, self.pages, self.side, self.cohort, self.graders
-        menus = CommandTable(self, session, *parts, self.plugin_panels).menus()
+        menus = CommandTable(self, session, *parts).menus()
         self.commands = Actions(self, menus, {"palette": self.side.add_tool, "bscan": self.workspace.add_switch})
         self.commands.toolbar.insertWidget(self.commands.toolbar.actions()[0], self.identity)
         self._warm_up = QTimer(self, singleShot=True, interval=_WARM_UP_MS)
@@ -85,14 +85,8 @@ class Window(QMainWindow):
         self._show_masked()
         self._show_page(SCAN_PAGE)
 
-    def _add_plugin_panels(self) -> None:
-        for plugin in plugins().values():
-            try:
-                kind = plugin.load(plugin.panel) if plugin.panel else PluginPanel
-                panel = self.plugin_panels[plugin.id] = kind(plugin, self.host, self.jobs)
-                self.side.add_panel(panel)
-            except Exception as error:
-                self.banner.tell(f"The plugin {plugin.id} cannot be loaded: {plain(error)}")
+    def _panel(self, plugin_id: str) -> PluginPanel:
+        return self.plugin_panels[plugin_id]
 
     def _lay_out(self) -> None:
         self._centre = QStackedWidget()
@@ -196,6 +190,9 @@ class Window(QMainWindow):
         if isinstance(event, QStatusTipEvent):
             self._show_hint(event.tip())
             return True
+        if event.type() == QEvent.Type.Paint and not self._was_painted:
+            self._was_painted = True
+            QTimer.singleShot(_FINISH_MS, self, lambda: self.workspace.profile.plot)
         return super().event(event)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:

@@ -1,6 +1,9 @@
 """The large B-scan and what is marked on it. `tools.editor` adds the mouse, the keys and the tools."""
 
+from __future__ import annotations
+
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt
@@ -17,8 +20,10 @@ from oct_studio.gui.session import Session
 from oct_studio.gui.views import marks
 from oct_studio.gui.views.slices import SliceView, colour
 from oct_studio.measure.structure import comparison
-from oct_studio.measure.structure.measured_scan import MeasuredScan
 from oct_studio.measure.structure.rim_arrow import rim_arrow_tips
+
+if TYPE_CHECKING:
+    from oct_studio.measure.structure.measured_scan import MeasuredScan
 
 _STRIP_PX = 5
 

@@ -163,7 +163,7 @@ class MapView(PlaneView):
         super().__init__(session, analysis)
         self._values: np.ndarray | None = None
         self._argb = np.zeros((1, 1), np.uint32)
-        self._scale, self._unit = thickness_scale(Tissue.RNFL, True), "µm"
+        self._unit = "µm"
         self._hovered: Point | None = None
         self._hatching: dict[str, np.ndarray] = {}
 
