@@ -7,7 +7,7 @@ from oct_studio.gui.widgets import button, column, row
 
 
 def show_text(parent: QWidget, title: str, text: str) -> None:
-    dialog = QDialog(parent.window())
+    dialog = QDialog(parent)
     dialog.setWindowTitle(title)
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     page = QPlainTextEdit(text, readOnly=True, tabStopDistance=150)
