@@ -121,6 +121,12 @@ def walk_back(sources: np.ndarray, last: np.ndarray) -> np.ndarray:
     return paths
 
 
+def surface_like(grey: np.ndarray, at: Point) -> int:
+    """A surface with the polarity of the edge at a point, for following a boundary that is none of the seven."""
+    x, y = (int(np.clip(value, 3, size - 3)) for value, size in zip(at, grey.shape[::-1], strict=True))
+    return _BRIGHTER_BELOW.index(grey[y : y + 3, x - 3 : x + 4].mean() > grey[y - 3 : y, x - 3 : x + 4].mean())
+
+
 class LiveWire:
     """The best paths along an edge of a B-scan, from an anchor to anywhere.
 

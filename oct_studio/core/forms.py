@@ -15,16 +15,18 @@ from oct_studio.core import edits, extras
 from oct_studio.core.edits import Edit, Where
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam
+from oct_studio.core.extras import Key
 from oct_studio.core.finding import FORM_OF, PHOTOGRAPH, Finding
 from oct_studio.core.geometry import Point
 from oct_studio.core.log import Change
-from oct_studio.core.protocol import Answer, Protocol, Question
+from oct_studio.core.protocol import Answer, Label, Protocol, Question
 from oct_studio.core.records import to_plain
 
 Picture = Literal["localizer", "photograph"]
 OPENED, SIGNED_OFF, REOPENED = "Opened", "Signed off", "Sign-off withdrawn"
 #: A longer pause between two changes counts as this many seconds of work.
 _LONGEST_PAUSE = 300
+_UNLISTED = "#c8d0da"
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,16 @@ def attach_photograph(exam: Exam, rgb: np.ndarray) -> Edit:
     if any(outline.picture == "photograph" for name in names for outline in form_of(exam, name).outlines):
         raise UserError("The photograph has outlines on it, so it is not replaced. Remove those first.")
     return edits.put("Attach a photograph", exam, {}, {PHOTOGRAPH: Finding(arrays={"rgb": rgb})})
+
+
+def labels_in(exam: Exam, label_set: str, protocol: Protocol | None) -> tuple[Label, ...]:
+    """The protocol's labels, and then any others that this label set has marks of, named by their ids."""
+    labels = protocol.labels if protocol else ()
+    sets = [scan.label_sets[label_set] for scan in exam.scans if label_set in scan.label_sets]
+    keys = {key for one in sets for marks in one.extras.values() for key in marks if key.kind != "answer"}
+    keys |= {Key("outline", outline.label) for outline in form_of(exam, label_set).outlines}
+    unlisted, note = sorted(keys - {label.key for label in labels}), " (not in the protocol)" if protocol else ""
+    return (*labels, *(Label(key.id, key.id[:36] + note, key.kind, _UNLISTED) for key in unlisted))  # type: ignore[arg-type]
 
 
 def unanswered(exam: Exam, label_set: str, protocol: Protocol) -> list[tuple[Question, Where | None]]:

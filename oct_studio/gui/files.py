@@ -13,6 +13,7 @@ from PySide6.QtWidgets import QCheckBox, QFileDialog, QMessageBox, QWidget
 from oct_studio.core.errors import UserError, plain
 from oct_studio.core.facts import Facts, complete
 from oct_studio.formats import discovery, reading
+from oct_studio.formats.protocol_file import NAME as PROTOCOL
 from oct_studio.formats.store.document import Document
 from oct_studio.formats.store.home import data_folder
 from oct_studio.gui import demo
@@ -31,6 +32,10 @@ class Files(QObject):
     changed = Signal()
     #: Another exam has been put on screen.
     opened = Signal()
+    #: The open exam may be closed, so whatever is half entered must be stored.
+    about_to_close = Signal()
+    #: The folder of a grading study was opened.
+    study_opened = Signal(object)
     #: The open exam is about to be closed.
     closing = Signal()
     #: The open exam's path before and after a save.
@@ -97,9 +102,13 @@ class Files(QObject):
         path = paths[0]
         if len(paths) > 1:
             self.listed.emit(path.parent, paths)
+        elif path.name == PROTOCOL or (path / PROTOCOL).is_file():
+            self._folder = path if path.is_dir() else path.parent
+            self._remember([self._folder])
+            self.study_opened.emit(self._folder)
+            return
         elif path.is_dir() and not listed:
-            self._searching += 1
-            self._background.run(partial(discovery.list_folder, path), partial(self._searched, path))
+            self.list_folder(path)
             return
         if self._session.document and self._session.document.path == path:
             self._wanted = None
@@ -109,6 +118,10 @@ class Files(QObject):
             dialog.open()
         else:
             self._load(path, Facts())
+
+    def list_folder(self, folder: Path) -> None:
+        self._searching += 1
+        self._background.run(partial(discovery.list_folder, folder), partial(self._searched, folder))
 
     def _load_array(self, path: Path, facts: Facts) -> None:
         self._last_array = facts
@@ -284,6 +297,7 @@ class Files(QObject):
         document = self._session.document
         if document is None:
             return True
+        self.about_to_close.emit()
         self._session.finish_stroke()
         self._await_save()
         if document.modified and not document.read_only and not self._save_before_closing(document):

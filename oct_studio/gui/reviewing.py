@@ -18,7 +18,7 @@ _MAX_REASON = 200
 _reasons = list(review.REASONS)
 
 
-def _to_mark(session: Session, bscans: slice, whole_exam: bool = False) -> list[tuple[LabelSet, list[Where]]]:
+def to_mark(session: Session, bscans: slice, whole_exam: bool = False) -> list[tuple[LabelSet, list[Where]]]:
     """The label set to edit, blank if there was none, and the places in it. Of the `whole_exam`, each scan's."""
     session.finish_stroke()
     exam, name = session.exam, session.set_to_edit()
@@ -45,7 +45,7 @@ def is_reviewed(session: Session, bscans: slice = np.s_[:]) -> bool:
 
 
 def mark_reviewed(session: Session, bscans: slice, reviewed: bool) -> None:
-    for labels, places in _to_mark(session, bscans):
+    for labels, places in to_mark(session, bscans):
         if (edit := review.mark_reviewed(labels, places, reviewed, session.display.grader)).bscans:
             session.do(edit)
 
@@ -64,7 +64,7 @@ def toggle_ungradable(session: Session, parent: QWidget, span: slice | None = No
         _reasons[:] = dict.fromkeys([reason, *_reasons])
     marks = [
         review.mark_ungradable(labels, places, span or slice(0, labels.volume.shape[2]), reason, session.display.grader)
-        for labels, places in _to_mark(session, bscans, whole_exam)
+        for labels, places in to_mark(session, bscans, whole_exam)
     ]
     if marks:
         session.do(review.joined(marks))

@@ -9,13 +9,15 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 from psygnal import Signal, SignalGroupDescriptor
 
-from oct_studio.core import grading, header
+from oct_studio.core import extra_strokes, forms, grading, header
 from oct_studio.core.edits import Edit, Where, put
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import WORKING_SET, Exam, Scan, ThicknessMap
+from oct_studio.core.extras import Marks
 from oct_studio.core.finding import Finding
 from oct_studio.core.geometry import Point
 from oct_studio.core.labels import LabelSet
+from oct_studio.core.protocol import Label, Protocol
 from oct_studio.core.strokes import Stroke
 from oct_studio.core.tissues import Tissue
 from oct_studio.formats.store.document import Document
@@ -52,14 +54,20 @@ class Display:
     masked: bool = False
     #: The label sets whose boundaries are drawn beside those of the shown one.
     compared: tuple[str, ...] = ()
+    #: A study's protocol keeps `masked` on.
+    mask_locked: bool = False
+    #: The protocol's label that the tools mark in place of a tissue, and the ids of those that are hidden.
+    extra: Label | None = None
+    hidden_extras: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
 class Proposal:
-    """An edit that awaits the user's word, and the surfaces that it would give each B-scan."""
+    """An edit that awaits the user's word, and the surfaces and marks that it would give each B-scan."""
 
     edit: Edit
     lines: dict[int, np.ndarray]
+    marks: dict[int, Marks] = field(default_factory=dict)
 
 
 class ChangeMap(NamedTuple):
@@ -87,6 +95,11 @@ class Session:
         #: How to measure any exam. `exam_settings` adds the label set that is on screen.
         self.settings = DEFAULT_SETTINGS
         self.document: Document | None = None
+        #: That of the study that the exam lies in, and the label set of the user's own grading, if this is its file.
+        self.protocol: Protocol | None = None
+        self.study_set: str | None = None
+        #: The protocol's labels, and any others that the shown label set has marks of.
+        self.extra_labels: tuple[Label, ...] = ()
         self.scan_index = self.bscan = self.ascan = 0
         #: The B-scan that the review queue last led to.
         self.queue_at: int | None = None
@@ -101,6 +114,7 @@ class Session:
         #: Returns once no save is under way. An edit is finished only after that.
         self.await_save: Callable[[], object] = lambda: None
         self.replaced.connect(self._outdate)
+        self.replaced.connect(self._list_extras)
         self.edited.connect(self._outdate)
         self.display.events.grader.connect(self._regrade)
         self.display.events.masked.connect(self._regrade)
@@ -112,7 +126,12 @@ class Session:
         if self.proposal:
             self.propose(None)
 
+    def _list_extras(self) -> None:
+        name = self.label_set or self.own_set
+        self.extra_labels = forms.labels_in(self.exam, name, self.protocol) if self.exam else ()
+
     def _regrade(self) -> None:
+        self.display.masked |= self.display.mask_locked
         if self.document:
             self.document.history.who = self.display.grader
         self.show_label_set(None)
@@ -177,9 +196,9 @@ class Session:
 
     @property
     def own_set(self) -> str:
-        """The label set that new labels go to: the grader's own while they are masked or have chosen it."""
-        graders = grading.set_of(self.display.grader)
-        return graders if self.display.masked or self._chosen_set == graders else WORKING_SET
+        """The label set that new labels go to: the grader's own in a study, while masked, or if they chose it."""
+        graders = self.study_set or grading.set_of(self.display.grader)
+        return graders if self.study_set or self.display.masked or self._chosen_set == graders else WORKING_SET
 
     @property
     def compared(self) -> dict[str, LabelSet]:
@@ -196,7 +215,7 @@ class Session:
         self.finish_stroke()
         if self.document:
             self.document.history.changed.disconnect(self._changed)
-        self.document = document
+        self.document, self.protocol, self.study_set, self.display.extra = document, None, None, None
         if document:
             document.history.changed.connect(self._changed)
             document.history.who = self.display.grader
@@ -239,7 +258,7 @@ class Session:
     def show_graders_set(self) -> None:
         """Show the grader's own label set, which starts as a copy of the shown one."""
         self.finish_stroke()
-        name = grading.set_of(self.display.grader)
+        name = self.study_set or grading.set_of(self.display.grader)
         if self.exam and self.labels and name not in self.label_sets:
             copy = wait_for(partial(grading.fresh_copy, self.labels))
             self.do(put("Own labels", self.exam, {(self.scan_index, name): copy}))
@@ -247,7 +266,7 @@ class Session:
 
     def set_to_edit(self) -> str | None:
         """The name of the label set that an edit goes to. A masked grader's always go to their own."""
-        if self.display.masked and self.labels and self.label_set != self.own_set:
+        if (self.display.masked or self.study_set) and self.labels and self.label_set != self.own_set:
             self.show_graders_set()
             return self.own_set if self.label_set == self.own_set else None
         return self.label_set or self.own_set
@@ -259,7 +278,11 @@ class Session:
                 self.document.check_writable()
                 self.display.overlay_hidden = False
                 where = Where(self.scan_index, name, self.bscan)
-                self.stroke = Stroke(self.document.history, where, title, self.display.locked)
+                if extra := self.display.extra:
+                    self.display.hidden_extras -= {extra.id}
+                    self.stroke = extra_strokes.begin(self.document.history, where, title, extra)
+                else:
+                    self.stroke = Stroke(self.document.history, where, title, self.display.locked)
         return self.stroke
 
     def finish_stroke(self, keep: bool = True) -> None:

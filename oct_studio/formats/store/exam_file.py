@@ -74,7 +74,7 @@ def read(path: Path) -> tuple[Exam, str]:
     with open_hdf5(path) as file:
         reader = ArrayReader(file)
         header = _header(reader)
-        scans = [_scan(reader, i, record, header["version"]) for i, record in enumerate(header["scans"])]
+        scans = [_scan(reader, i, record) for i, record in enumerate(header["scans"])]
         maps = [
             ThicknessMap(reader.array(f"maps/{i}", 2), **headers.with_tuples(record))
             for i, record in enumerate(header["maps"])
@@ -120,7 +120,7 @@ def _header(reader: ArrayReader) -> dict[str, Any]:
     return dict(header)
 
 
-def _scan(reader: ArrayReader, index: int, record: dict[str, Any], version: int) -> Scan:
+def _scan(reader: ArrayReader, index: int, record: dict[str, Any]) -> Scan:
     scan = Scan(reader.array(f"scans/{index}/pixels", 3), headers.geometry_from(record["geometry"]))
     parts = dict(record["parts"])
     if about := parts.pop(ENHANCED, None):
@@ -128,7 +128,7 @@ def _scan(reader: ArrayReader, index: int, record: dict[str, Any], version: int)
     for j, (set_name, about) in enumerate(parts.items()):
         arrays: dict[str, Any] = {
             name: reader.exactly(f"scans/{index}/labels/{j}/{name}", *form)
-            if version >= 3 or name != "drawn"
+            if name != "drawn" or reader.has(f"scans/{index}/labels/{j}/drawn")
             else np.zeros(*form)
             for name, form in array_layout(scan.shape).items()
         }

@@ -143,6 +143,11 @@ class GradersPanel(LazyPanel):
         for signal in (session.replaced, session.edited, display.events.compared):
             signal.connect(self.outdate)
         display.events.masked.connect(self._remember)
+        display.events.grader.connect(self._renamed)
+
+    def _renamed(self, name: str) -> None:
+        self.name.setText(name)
+        self._remember()
 
     def _rename(self) -> None:
         self._session.display.grader = " ".join(self.name.text().split()) or self._session.display.grader
@@ -151,13 +156,15 @@ class GradersPanel(LazyPanel):
         self._remember()
 
     def _remember(self) -> None:
-        for name in ("grader", "masked"):
+        for name in ("grader",) if self._session.display.mask_locked else ("grader", "masked"):
             self._settings.setValue(name, getattr(self._session.display, name))
 
     def refresh(self) -> None:
         session = self._session
         scan, labels, compared = session.scan, session.labels, session.compared
         self.masked.setChecked(session.display.masked)
+        self.masked.setEnabled(not session.display.mask_locked)
+        self.name.setEnabled(not (session.display.mask_locked or session.study_set))
         self.own_button.setEnabled(labels is not None)
         self.use_button.setEnabled(
             not session.display.masked and scan is not None and session.label_set != scan.default_set

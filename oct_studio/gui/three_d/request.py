@@ -25,6 +25,8 @@ class Tissues:
     bscan: int
     cut: bool
     face: np.ndarray
+    #: By colour, where a protocol's labels lie: `(n, 3)` as B-scan, A-scan and row.
+    marks: dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)

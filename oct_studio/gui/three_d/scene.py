@@ -38,7 +38,7 @@ def _polygons(points: np.ndarray, cells: np.ndarray) -> Any:
     holder.SetData(numpy_to_vtk(points, deep=True))
     array.SetData(cells.shape[1], numpy_to_vtkIdTypeArray(cells.astype(np.int64).ravel(), deep=True))
     data.SetPoints(holder)
-    (data.SetLines if cells.shape[1] == 2 else data.SetPolys)(array)
+    {1: data.SetVerts, 2: data.SetLines}.get(cells.shape[1], data.SetPolys)(array)
     return data
 
 
@@ -75,6 +75,7 @@ class Scene:
         self._window.AddRenderer(self._renderer)
         self._solids = {tissue: self._actor() for tissue in LAYERS}
         self._face, self._cursor = self._actor(lit=False), self._actor(lit=False)
+        self._marks: dict[str, Any] = {}
         self._cursor.GetProperty().SetColor(0.36, 0.95, 0.65)
         self._cursor.GetProperty().SetLineWidth(2)
         self._volume = vtkVolume()
@@ -159,6 +160,19 @@ class Scene:
         self._outline = outline[np.isfinite(outline[:, 2])]
         self._face.SetVisibility(tissues.cut or tissues.surfaces is None)
         self._build_face(tissues, smoothed)
+        self._build_marks(tissues)
+
+    def _build_marks(self, tissues: Tissues) -> None:
+        """A cloud of points for each label, whole whether or not the tissues are cut."""
+        for colour, places in tissues.marks.items():
+            actor = self._marks[colour] = self._marks.get(colour) or self._actor(lit=False)
+            actor.GetProperty().SetColor(*(channel / 255 for channel in bytes.fromhex(colour[1:])))
+            actor.GetProperty().SetPointSize(3 if len(places) > 200 else 7)
+            bscans, ascans = places[:, :2].T.astype(int)
+            points = self._space.place(tissues.geometry.points[bscans, ascans], places[:, 2])
+            actor.GetMapper().SetInputData(_polygons(points, np.arange(len(points))[:, None]))
+        for colour, actor in self._marks.items():
+            actor.SetVisibility(colour in tissues.marks)
 
     def _build_face(self, tissues: Tissues, smooth: np.ndarray | None) -> None:
         """The B-scan as a picture that stands along its path, a hair in front of the cut."""

@@ -9,6 +9,8 @@ from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QR
 from PySide6.QtWidgets import QWidget
 
 from oct_studio.core.exam import Scan
+from oct_studio.core.labels import LabelSet
+from oct_studio.core.protocol import Label
 from oct_studio.core.tissues import COLOURS, LAYERS
 from oct_studio.gui import theme
 from oct_studio.gui.analysis import Analysis
@@ -18,11 +20,14 @@ from oct_studio.gui.three_d.colouring import TISSUES, Colouring, colouring
 from oct_studio.gui.three_d.request import Camera, Drape, Request, Tissues, render
 from oct_studio.gui.views import marks
 from oct_studio.gui.views.slices import colour
+from oct_studio.measure.grading.sizes import places_of
 from oct_studio.measure.structure.meshes import Space
 from oct_studio.pipeline.worker import Worker
 
 _VOLUME_ROWS = 200
 _BAR_PX = 60
+#: The tissues are this opaque while a protocol's labels lie in them.
+_GLASS = 0.2
 _UNAVAILABLE = "The 3D view needs OpenGL, which did not work on this machine. Everything else works without it."
 
 
@@ -43,7 +48,7 @@ class ThreeDView(QWidget):
         self._worker = Worker()
         self._background, self._colouring_work = Background(self), Latest(self)
         self._wanted = self._tissues_stale = self._voxels_stale = True
-        self._bscan = -1
+        self._bscan, self._marks = -1, dict[str, np.ndarray]()
         self._retried = False
         self._last = QPointF()
         self._timer = QTimer(self, singleShot=True, interval=0)
@@ -53,7 +58,7 @@ class ThreeDView(QWidget):
         session.edited.connect(self._rebuild)
         session.moved.connect(self.refresh)
         analysis.updated.connect(self._recolour)
-        for name in ("levels", "hidden", "opacity", "overlay", "overlay_hidden", "overlay_strength"):
+        for name in ("levels", "hidden", "opacity", "overlay", "overlay_hidden", "overlay_strength", "hidden_extras"):
             session.display.events[name].connect(self._rebuild)
 
     @property
@@ -116,15 +121,20 @@ class ThreeDView(QWidget):
         if self._tissues_stale or bscan != self._bscan:
             overlay = (labels.volume[bscan], labels.gradable[bscan]) if labels else (None, None)
             face = colour(display, scan.grey(bscan), *overlay)
-            tissues = Tissues(
-                scan.geometry, scan.shape[1], labels.surfaces() if labels else None, bscan, self.cut, face
-            )
+            if self._tissues_stale:
+                shown = [one for one in session.extra_labels if one.id not in display.hidden_extras]
+                self._marks = _places(labels, shown) if labels and not display.overlay_hidden else {}
+            surfaces = labels.surfaces() if labels else None
+            tissues = Tissues(scan.geometry, scan.shape[1], surfaces, bscan, self.cut, face, self._marks)
             self._tissues_stale, self._bscan = False, bscan
         show_scan = self.show_scan and scan.geometry.pattern in ("raster", "radial")
         if show_scan and self._voxels_stale:
             voxels, self._voxels_stale = _thinned(scan), False
         looks = {
-            int(tissue): (tuple(theme.rgb(COLOURS[tissue]) / 255), display.opacity[tissue])
+            int(tissue): (
+                tuple(theme.rgb(COLOURS[tissue]) / 255),
+                display.opacity[tissue] * (_GLASS if self._marks else 1),
+            )
             for tissue in LAYERS
             if tissue not in display.hidden and not display.overlay_hidden
         }
@@ -205,6 +215,14 @@ class ThreeDView(QWidget):
     def wheelEvent(self, event: QWheelEvent) -> None:
         zoom = self.camera.zoom * 1.15 ** (event.angleDelta().y() / 120)
         self._look(replace(self.camera, zoom=min(max(zoom, 0.5), 20)))
+
+
+def _places(labels: LabelSet, shown: list[Label]) -> dict[str, np.ndarray]:
+    places: dict[str, list[np.ndarray]] = {}
+    for bscan, held in labels.extras.items():
+        for one in (one for one in shown if one.key in held and held[one.key].values.size):
+            places.setdefault(one.colour, []).append(np.insert(places_of(held[one.key], one), 0, bscan, axis=1))
+    return {colour: np.concatenate(parts) for colour, parts in places.items()}
 
 
 def _thinned(scan: Scan) -> np.ndarray:

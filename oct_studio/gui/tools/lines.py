@@ -6,7 +6,7 @@ import numpy as np
 from PySide6.QtCore import QPointF, QRect
 from PySide6.QtGui import QPainter, QPainterPath
 
-from oct_studio.core import boundaries
+from oct_studio.core import boundaries, extras
 from oct_studio.core.geometry import Point
 from oct_studio.core.strokes import Box, Stroke
 from oct_studio.core.tissues import SURFACES, Tissue, top_of
@@ -25,7 +25,7 @@ class _OnLines(Tool):
     def _near(self, position: QPointF | None) -> int | None:
         """The visible surface within reach. Of several at one depth, the one whose tissue is there."""
         labels = self.session.labels
-        if position is None or labels is None:
+        if position is None or labels is None or self.display.extra:
             return None
         (x, y), surfaces = self.view.at(position), self.view.surfaces(labels)
         distances = np.abs(surfaces[:, min(max(int(x), 0), surfaces.shape[1] - 1)] - y) * self.view.to_screen.m22()
@@ -38,12 +38,10 @@ class _OnLines(Tool):
 
     def line(self) -> np.ndarray:
         """The grabbed surface as it is now."""
-        labels = self.session.labels
-        return (
-            self.view.surfaces(labels)[self.surface].copy()
-            if labels
-            else np.full(int(self.view.bounds.width()), np.nan)
-        )
+        labels, width = self.session.labels, int(self.view.bounds.width())
+        if labels and self.display.extra:
+            return extras.line(labels.extras.get(self.session.bscan, {}), self.display.extra.key, width)
+        return self.view.surfaces(labels)[self.surface].copy() if labels else np.full(width, np.nan)
 
     def draw(self, painter: QPainter) -> None:
         near, labels = self._near(self.view.pointer), self.session.labels
@@ -103,6 +101,8 @@ class Nudge(_OnLines):
     def by_key(self, rows: int, whole: bool) -> None:
         """Move the top of the chosen tissue around the cursor, or all of it."""
         self.session.finish_stroke()
+        if self.display.extra and self.display.extra.kind != "boundary":
+            return
         self.surface = self.chosen_surface
         line = boundaries.nudged(self.line(), self.session.ascan + 0.5, rows, np.inf if whole else self._reach)
         if stroke := self.session.begin_stroke(self.title):
@@ -151,7 +151,9 @@ class LiveWire(_OnLines, Shape):
     def start(self, position: QPointF) -> list[Point]:
         assert self.session.scan
         self.grab(position)
-        self._wire = boundaries.LiveWire(self.session.scan.grey(self.session.bscan), self.surface)
+        grey = self.session.scan.grey(self.session.bscan)
+        surface = boundaries.surface_like(grey, self.view.at(position)) if self.display.extra else self.surface
+        self._wire = boundaries.LiveWire(grey, surface)
         self._stretches: dict[tuple[Point, Point], np.ndarray] = {}
         self._loose = QPainterPath()
         return []

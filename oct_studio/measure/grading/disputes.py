@@ -1,7 +1,8 @@
 """Where two gradings of one exam disagree beyond a protocol's limits, and a start for settling that."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import combinations
 from typing import get_args
 
 import numpy as np
@@ -60,21 +61,25 @@ def distance_um(exam: Exam, names: tuple[str, str], label: Label) -> float | Non
     return float(np.nanmean(known)) if np.isfinite(known).any() else None
 
 
-def find(exam: Exam, names: tuple[str, str], protocol: Protocol) -> list[Dispute]:
-    """The disputes between two label sets that every scan of the exam has: the exam's first, then by B-scan."""
+def among(exam: Exam, names: Iterable[str], protocol: Protocol) -> list[Dispute]:
+    """The disputes between any two of these label sets, which every scan has: the exam's first, then by B-scan."""
+    each = (dispute for pair in combinations(names, 2) for dispute in _between(exam, pair, protocol))
+    return sorted(dict.fromkeys(each), key=lambda one: (one.bscan is not None, one.scan, one.bscan or 0))
+
+
+def _between(exam: Exam, names: tuple[str, str], protocol: Protocol) -> list[Dispute]:
     disputes = [Dispute(words) for words in _differing_answers(exam, names, protocol, None)]
     for label in protocol.labels:
         if label.kind == "outline" and (score := dice(exam, names, label)) is not None and score < label.tolerance:
             disputes.append(Dispute(f"{label.name}: Dice {score:.2f}"))
     for index, scan in enumerate(exam.scans):
-        own = list(_of_tissues(scan, index, names, protocol.team.tissue_limit_um))
+        disputes += _of_tissues(scan, index, names, protocol.team.tissue_limit_um)
         for bscan, *marks in _marks(scan, names):
             answers = _differing_answers(exam, names, protocol, (index, bscan))
-            own += [Dispute(words, index, bscan) for words in answers]
+            disputes += [Dispute(words, index, bscan) for words in answers]
             for label in protocol.labels:
                 if difference := _of_label(scan, label, *marks):
-                    own.append(Dispute(f"{label.name}: {difference[0]}", index, bscan, difference[1]))
-        disputes += sorted(own, key=lambda dispute: dispute.bscan or 0)
+                    disputes.append(Dispute(f"{label.name}: {difference[0]}", index, bscan, difference[1]))
     return disputes
 
 

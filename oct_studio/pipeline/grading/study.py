@@ -8,7 +8,6 @@ import json
 import math
 from collections import Counter
 from dataclasses import dataclass, replace
-from itertools import combinations
 from pathlib import Path
 from typing import Literal
 
@@ -134,9 +133,8 @@ class GradingStudy:
         key, stamp = digest(self.folder, exam), digest(self.protocol, self._sign_offs(exam))
         with Cache("disputes") as cache:
             if (kept := cache.get(key, stamp)) is None:
-                together, pairs = self.read(exam, people), combinations(map(self.set_of, people), 2)
-                each = (one for pair in pairs for one in disputes.find(together, pair, self.protocol))
-                cache.put(key, stamp, kept := json.dumps(to_plain(list(dict.fromkeys(each)))).encode())
+                each = disputes.among(self.read(exam, people), map(self.set_of, people), self.protocol)
+                cache.put(key, stamp, kept := json.dumps(to_plain(each)).encode())
         return [Dispute(**record) for record in json.loads(kept)]
 
     def adjudicator_of(self, exam: str) -> str | None:
