@@ -10,6 +10,7 @@ import numpy as np
 import pydicom
 import pypdf
 import pytest
+from PySide6.QtTest import QTest
 
 from archives import LOOPBACK, Orthanc, certificate, free_port, scripted
 from clinic_files import write_dicom
@@ -18,6 +19,7 @@ from oct_studio.api import UserError
 from oct_studio.archive import Server
 from oct_studio.core.errors import Cancelled
 from oct_studio.formats import discovery
+from oct_studio.gui.archive import FetchDialog, SendDialog
 
 PIXELS = np.random.default_rng(7).integers(0, 255, (3, 40, 26), np.uint8)
 PERSON = {"SpecificCharacterSet": "ISO_IR 192", "PatientName": "Müller^Ève", "PatientBirthDate": "19500607"}
@@ -75,6 +77,7 @@ def test_search_by_patient_and_date(orthanc):
 
 def test_an_exam_goes_from_orthanc_through_segmentation_to_a_report_in_its_study(command, orthanc, tmp_path):
     server = "--server", orthanc.server().address
+    before = {one["SOPInstanceUID"] for one in reports_in(orthanc, "1.2.4")}
     code, (fetched,), _ = command(
         "archive", "fetch", *server, "--patient", "P1", "--date", "2020-01-15", "-o", tmp_path / "in"
     )
@@ -88,7 +91,7 @@ def test_an_exam_goes_from_orthanc_through_segmentation_to_a_report_in_its_study
     assert (code, "--signed-by" in unsigned["error"]) == (1, True)
     code, (sent,), _ = command("archive", "send", segmented["output"], *server, "--signed-by", "Dr Who")
     assert (code, sent["study"]) == (0, "1.2.4")
-    (report,) = reports_in(orthanc, "1.2.4")
+    (report,) = [one for one in reports_in(orthanc, "1.2.4") if one["SOPInstanceUID"] not in before]
     assert (report["PatientName"], report["AccessionNumber"], report["VerificationFlag"]) == (
         "Müller^Ève",
         "A4",
@@ -238,3 +241,32 @@ def test_an_archive_that_will_not_store(tmp_path):
     datasets = frames(tmp_path / "files")
     with scripted(datasets, on_store=lambda event: 0xA700) as server, pytest.raises(UserError, match="A700"):
         archive.send_report(server, api.load(tmp_path / "files"), b"%PDF")
+
+
+def test_the_window_fetches_a_visit_and_sends_its_signed_report(app, orthanc, tmp_path):
+    app.window.commands["Fetch from an archive…"][1].trigger()
+    dialog = app.window.findChild(FetchDialog)
+    app.click(dialog.search_button)
+    assert "AE-TITLE@HOST:PORT" in dialog.status.text()
+    QTest.keyClicks(dialog.entries["address"], orthanc.server().address)
+    QTest.keyClicks(dialog.folder, str(tmp_path))
+    QTest.keyClicks(dialog.until, "2020-12-31")
+    QTest.keyClicks(dialog.patient, "P1\r")
+    app.wait(dialog.fetch_button.isEnabled)
+    app.click(dialog.fetch_button)
+    app.wait(lambda: not dialog.isVisible())
+    app.settle()
+    app.open(*exams_in(tmp_path))
+    app.run("segment")
+
+    panel, before = app.window.plugin_panels["report"], len(reports_in(orthanc, "1.2.4"))
+    app.window.pages.turn_to(panel.plugin.beside)
+    QTest.keyClicks(panel.printout.signed_by, "Dr Who")
+    app.click(panel.send_button)
+    app.wait(lambda: app.window.findChild(SendDialog))
+    sending = app.window.findChild(SendDialog)
+    assert len(reports_in(orthanc, "1.2.4")) == before
+    app.click(sending.send_button)
+    app.wait(lambda: not sending.busy)
+    assert sending.status.text() == "The archive has filed it."
+    assert len(reports_in(orthanc, "1.2.4")) == before + 1

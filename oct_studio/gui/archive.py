@@ -59,7 +59,9 @@ class ArchiveDialog(QDialog):
         more.toggled.connect(further.setVisible)
         further.hide()
         self.status = label(wrap=True)
-        self.body = column(row(label("Archive"), self.entries["address"], self.tls, more), further, margin=14, spacing=10)
+        self.body = column(
+            row(label("Archive"), self.entries["address"], self.tls, more), further, margin=14, spacing=10
+        )
         self.setLayout(self.body)
 
     def _stored(self, name: str) -> str:
@@ -113,6 +115,7 @@ class FetchDialog(ArchiveDialog):
         self.since, self.until = _entry("From", "From YYYY-MM-DD"), _entry("To", "To YYYY-MM-DD")
         self.search_button = button("Search", self._search)
         self.search_button.setDefault(True)
+        self.search_button.setMinimumWidth(90)
         self.table = QTreeWidget(rootIsDecorated=False, selectionMode=QTreeWidget.SelectionMode.ExtendedSelection)
         self.table.setAccessibleName("Visits")
         self.table.setHeaderLabels(["Patient", "Name", "Date", "Holds", "Description"])
@@ -124,7 +127,7 @@ class FetchDialog(ArchiveDialog):
         self.body.addWidget(self.table, 1)
         self.body.addLayout(row(label("Into"), self.folder, button("Choose…", self._choose_folder)))
         self.body.addWidget(self.bar)
-        self.body.addLayout(row(self.status, self.close_button, self.fetch_button))
+        self.body.addLayout(row(self.status, None, self.close_button, self.fetch_button))
         self.status.setMinimumWidth(480)
         self.table.itemSelectionChanged.connect(self._refresh)
         self.folder.textChanged.connect(self._refresh)
@@ -143,7 +146,9 @@ class FetchDialog(ArchiveDialog):
         self._cancel.set() if self.busy and self.table.selectedItems() else self.reject()
 
     def _choose_folder(self) -> None:
-        self.folder.setText(QFileDialog.getExistingDirectory(self, "Fetch into", self.folder.text()) or self.folder.text())
+        self.folder.setText(
+            QFileDialog.getExistingDirectory(self, "Fetch into", self.folder.text()) or self.folder.text()
+        )
 
     def _search(self) -> None:
         patient, days = self.patient.text(), (self.since.text(), self.until.text())
@@ -195,7 +200,7 @@ class SendDialog(ArchiveDialog):
 
     def __init__(self, exam: Exam, pdf: bytes, settings: QSettings, parent: QWidget) -> None:
         super().__init__("Send the report to an archive", settings, parent)
-        self._is_sent, details = False, exam.details
+        details = exam.details
         whose = ", ".join(filter(None, (f"patient {details.patient or 'unknown'}", details.eye, details.date)))
         send = partial(self._ask, "Sending…", lambda server: archive.send_report(server, exam, pdf), self._sent)
         self.send_button = button("Send", send)
@@ -205,11 +210,11 @@ class SendDialog(ArchiveDialog):
         self.body.addLayout(row(None, button("Close", self.reject), self.send_button))
 
     def _sent(self, study_uid: str) -> str:
-        self._is_sent = True
+        self.send_button.hide()
         return "The archive has filed it."
 
     def _refresh(self) -> None:
-        self.send_button.setEnabled(not (self.busy or self._is_sent))
+        self.send_button.setEnabled(not self.busy)
 
     def reject(self) -> None:
         if not self.busy:  # The user must learn whether it was filed.

@@ -11,7 +11,7 @@ from oct_studio.exports import What
 from oct_studio.gui import demo, reviewing, side
 from oct_studio.gui.actions import Command, Menu, Place
 from oct_studio.gui.doctor_dialog import DoctorDialog
-from oct_studio.gui.exporting import export_map, export_part, export_picture
+from oct_studio.gui.exporting import export_map, export_part, export_picture, fetch_exams
 from oct_studio.gui.files import Files
 from oct_studio.gui.help import Manual, show_about, show_keys
 from oct_studio.gui.jobs import Jobs
@@ -80,6 +80,7 @@ class CommandTable:
         opening: list[Command | Menu] = [
             Command("Open…", files.choose_files, "Ctrl+O", "mdi6.file-outline", "toolbar", "Open"),
             Command("Open a folder…", files.choose_folder, "Ctrl+Shift+O", "mdi6.folder-outline", "toolbar", "Folder"),
+            Command("Fetch from an archive…", partial(fetch_exams, files, self.window)),
             Command("Open the simulated demo eye", lambda: files.open(demo.paths()[:1])),
         ]
         saving: list[Command | Menu] = [

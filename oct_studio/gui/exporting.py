@@ -1,4 +1,4 @@
-"""The Export menu: parts of the open exam, and pictures of the views."""
+"""Out of the window: parts of the open exam, pictures of the views and reports; and the way to an archive."""
 
 from dataclasses import replace
 from functools import partial
@@ -22,9 +22,11 @@ _KINDS = {
     "nrrd": "NRRD",
     "tif": "TIFF",
     "png": "PNG, one per B-scan",
+    "dcm": "DICOM",
     "csv": "Table",
     "ply": "Tissue meshes",
 }
+_REPORT_KINDS = {"pdf": "PDF", "dcm": "DICOM, filed under the scan's study"}
 
 
 def _kinds(what: exports.What) -> dict[str, str]:
@@ -53,6 +55,28 @@ def export_map(session: Session, files: Files) -> None:
             exports.write_layer_map(prepare(shown, settings), layer, path)
 
         files.ask_where("Export the map", layer, _kinds("map"), lambda path: wait_for(partial(write, path)))
+
+
+def save_report(session: Session, files: Files, stem: str, pdf: bytes, is_signed: bool) -> bool:
+    if (exam := session.exam) is None:
+        return False
+    write = partial(exports.write_report, pdf, exam, is_signed=is_signed)
+    return files.ask_where("Save the report", stem, _REPORT_KINDS, lambda path: wait_for(partial(write, path)))
+
+
+def send_report(session: Session, files: Files, pdf: bytes) -> None:
+    from oct_studio.gui.archive import SendDialog
+
+    if exam := session.snapshot():
+        SendDialog(exam, pdf, files.settings, files.parent()).open()  # type: ignore[arg-type]
+
+
+def fetch_exams(files: Files, window: QWidget) -> None:
+    from oct_studio.gui.archive import FetchDialog
+
+    dialog = FetchDialog(files.settings, window)
+    dialog.fetched.connect(lambda folder: files.open([folder]))
+    dialog.open()
 
 
 def export_picture(files: Files, view: QWidget, name: str) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ from psygnal import Signal
 from oct_studio.core.edits import Edit, Where
 from oct_studio.core.exam import Exam, Scan
 from oct_studio.core.labels import LabelSet
+from oct_studio.gui import exporting
 from oct_studio.gui.analysis import Analysis
 from oct_studio.gui.cohort import Cohort
 from oct_studio.gui.files import Files
@@ -43,6 +45,8 @@ class WindowHost:
         self.replaced, self.edited, self.moved = session.replaced, session.edited, session.moved
         self.measured, self.worklist_changed = analysis.updated, worklist.updated
         self.revise, self.keep, self.ask_where = session.revise, session.keep, files.ask_where
+        self.save_report = partial(exporting.save_report, session, files)
+        self.send_report = partial(exporting.send_report, session, files)
         self.hint, self.warn, self.reporting = session.hinted.emit, session.failed.emit, session.reporting
 
     def __getattr__(self, name: str) -> Any:

@@ -208,6 +208,12 @@ class Host(Protocol):
     def check_writable(self) -> None:
         """Raises `UserError` if the open exam is read-only."""
 
+    def save_report(self, stem: str, pdf: bytes, is_signed: bool) -> bool:
+        """Ask where to write a report of the open exam, as PDF or DICOM. Returns whether it was written."""
+
+    def send_report(self, pdf: bytes) -> None:
+        """Offer to send a signed report of the open exam to an archive."""
+
     def ask_where(self, title: str, stem: str, kinds: dict[str, str], write: Callable[[Path], object]) -> bool:
         """Ask the user for a file, and call `write` with it. A source file is refused.
 

@@ -1,15 +1,15 @@
 """Saves or prints the open exam's report, or the summary of both eyes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from PySide6.QtWidgets import QCheckBox, QComboBox, QFileDialog
 
+from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam
 from oct_studio.core.patient import patient_key
-from oct_studio.exports import write_pdf
 from oct_studio.figures.style import Drawing
 from oct_studio.gui.panels.plugin import PluginPanel
 from oct_studio.gui.printing import PrintoutForm, print_page
@@ -41,10 +41,11 @@ class Panel(PluginPanel):
     def __init__(self, plugin: Plugin, host: Host, jobs: Jobs) -> None:
         super().__init__(plugin, host, jobs)
         self.fellow: Exam | None = None
-        self._path, self._fellow_path = host.path, ""
+        self._path, self._fellow_path, self._is_signed = host.path, "", False
         self.options_button.hide()
         self.run_button.setText("Save PDF…")
         self.print_button = button("Print…", self._print)
+        self.send_button = button("Send to an archive…", self._send)
         self.order = QComboBox()
         self.order.setAccessibleName("The order of the circle")
         self.order.addItems(list(ORDERS))
@@ -56,6 +57,7 @@ class Panel(PluginPanel):
         self.printout = PrintoutForm()
         self.printout.changed.connect(self.options_changed)
         self.body.insertWidget(1, self.print_button)
+        self.body.insertWidget(2, self.send_button)
         order, both = row(label("Circle", "muted"), None, self.order), row(self.both, None, self.choose_button)
         for part in (holding(order), holding(both), self.fellow_name, self.printout):
             self.body.addWidget(part)
@@ -75,13 +77,27 @@ class Panel(PluginPanel):
 
     def run(self) -> None:
         with self.host.reporting():
-            options = self.values | self.printout.values
-            if (workup := self.host.workup) is None:
-                self.jobs.start(self.plugin, {**options, "fellow": self._fellow_path})
-            else:  # This needs no right to write to the exam.
-                exams = workup.exam, self.fellow, workup.settings
-                job = partial(self.plugin.load("job:report_exams"), *exams, Parameters(**options))
-                self.jobs.run_warm(self.plugin.id, self.plugin.title, job, self._save)
+            self._is_signed = bool(self.printout.printout.signed_by.strip())
+            if self.host.workup is None:
+                self.jobs.start(self.plugin, {**self.values, **self.printout.values, "fellow": self._fellow_path})
+            else:
+                self._draw(self.host.workup, self._save)
+
+    def _draw(self, workup: "Workup", use: Callable[[Result], str]) -> None:
+        """This needs no right to write to the exam."""
+        exams, parameters = (workup.exam, self.fellow), Parameters(**self.values, **self.printout.values)
+        job = partial(self.plugin.load("job:report_exams"), *exams, workup.settings, parameters)
+        self.jobs.run_warm(self.plugin.id, self.plugin.title, job, use)
+
+    def _send(self) -> None:
+        def offer(result: Result) -> str:
+            self.host.send_report(result.pdf or b"")
+            return ""
+
+        with self.host.reporting():
+            if self.host.workup is None or not self.printout.printout.signed_by.strip():
+                raise UserError("Only a report that is shown and signed off is sent. Enter your name under it.")
+            self._draw(self.host.workup, offer)
 
     def _print(self) -> None:
         with self.host.reporting():
@@ -96,8 +112,7 @@ class Panel(PluginPanel):
         if self.host.path is None or result.pdf is None:
             return ""
         stem = f"{self.host.path.stem} {'both eyes' if result.record.symmetry else 'report'}.pdf"
-        is_saved = self.host.ask_where("Save the report", stem, {"pdf": "PDF"}, partial(write_pdf, result.pdf))
-        return "Saved." if is_saved else ""
+        return "Saved." if self.host.save_report(stem, result.pdf, self._is_signed) else ""
 
     def _toggled(self, wanted: bool) -> None:
         exam = self.host.exam
