@@ -51,7 +51,8 @@ class ArchiveDialog(QDialog):
         super().__init__(parent, windowTitle=title, minimumWidth=640)
         self._settings, self._background, self.busy = settings, Background(self), False
         self.entries = {name: _entry(*words, self._stored(name)) for name, words in _FIELDS.items()}
-        self.tls = QCheckBox("Encrypt (TLS)", checked=self._stored("tls") == "yes")
+        self.tls = QCheckBox("Encrypt (TLS)")
+        self.tls.setChecked(self._stored("tls") == "yes")
         form, more = QFormLayout(), QCheckBox("More settings")
         for name, (name_shown, _) in list(_FIELDS.items())[1:]:
             form.addRow(name_shown, self.entries[name])
@@ -116,7 +117,9 @@ class FetchDialog(ArchiveDialog):
         self.search_button = button("Search", self._search)
         self.search_button.setDefault(True)
         self.search_button.setMinimumWidth(90)
-        self.table = QTreeWidget(rootIsDecorated=False, selectionMode=QTreeWidget.SelectionMode.ExtendedSelection)
+        self.table = QTreeWidget()
+        self.table.setRootIsDecorated(False)
+        self.table.setSelectionMode(QTreeWidget.SelectionMode.ExtendedSelection)
         self.table.setAccessibleName("Visits")
         self.table.setHeaderLabels(["Patient", "Name", "Date", "Holds", "Description"])
         self.folder = _entry("Folder", "The study's folder", self._stored("folder"))
