@@ -7,6 +7,7 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QGridLayout, QScrollArea, QSizePolicy, QToolButton, QWidget
 
 from oct_studio.core.errors import plain
+from oct_studio.gui.grading.panel import StudyPanel
 from oct_studio.gui.panels.exam import ExamPanel
 from oct_studio.gui.panels.plugin import PluginPanel
 from oct_studio.gui.panels.review import ReviewPanel
@@ -15,7 +16,7 @@ from oct_studio.pipeline.prepare import SEGMENTER
 from oct_studio.plugin.host import Host
 from oct_studio.plugin.registry import SCAN_PAGE, plugins
 
-EXAM, CORRECT, REVIEW, GRADERS = "Exam", "Correct", "Review", "Graders"
+EXAM, CORRECT, REVIEW, GRADERS, STUDY = "Exam", "Correct", "Review", "Graders", "Study"
 WIDTH_PX = 276
 _TOOLS_IN_A_ROW = 4
 
@@ -57,13 +58,20 @@ class SideColumn(QScrollArea):
     """Segment and the label sets stand above the tabs. Any other panel beside the scan is at the foot of a tab."""
 
     def __init__(
-        self, host: Host, sets: QWidget, exam: ExamPanel, tissues: QWidget, review: ReviewPanel, graders: QWidget
+        self,
+        host: Host,
+        sets: QWidget,
+        exam: ExamPanel,
+        tissues: QWidget,
+        review: ReviewPanel,
+        graders: QWidget,
+        study: StudyPanel,
     ) -> None:
         super().__init__(widgetResizable=True)
         self._palette = QGridLayout()
         self._palette.setSpacing(1)
         self._on_top, self._beside_page = column(sets), column()
-        self._under = {SCAN_PAGE: column(exam, spacing=10), REVIEW: review.body}
+        self._under = {SCAN_PAGE: column(exam, spacing=10), REVIEW: review.body, STUDY: study.body}
         correct = holding(column(self._palette, tissues))
         self._tabs = Tabs(
             {
@@ -71,6 +79,7 @@ class SideColumn(QScrollArea):
                 CORRECT: correct,
                 REVIEW: review,
                 GRADERS: graders,
+                STUDY: study,
             }
         )
         self._beside_scan = holding(column(self._on_top, self._tabs))
@@ -81,6 +90,16 @@ class SideColumn(QScrollArea):
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setMinimumWidth(WIDTH_PX)
         self.panels.build(SCAN_PAGE, REVIEW)
+
+    def show_study(self, is_wanted: bool) -> None:
+        """The Study tab, which is the last, is there only while an exam has a protocol or its marks."""
+        bar = self._tabs.bar
+        if is_wanted != bar.isTabVisible(bar.count() - 1):
+            self.panels.build(*[STUDY] if is_wanted else [])
+            if is_wanted or bar.currentIndex() == bar.count() - 1:
+                bar.setTabVisible(bar.count() - 1, True)
+                self.turn_to(STUDY if is_wanted else EXAM)
+            bar.setTabVisible(bar.count() - 1, is_wanted)
 
     def add_tool(self, action: QAction) -> None:
         tool = QToolButton(toolButtonStyle=Qt.ToolButtonStyle.ToolButtonTextUnderIcon, iconSize=QSize(20, 20))

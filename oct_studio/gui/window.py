@@ -13,6 +13,7 @@ from oct_studio.gui.background import Background
 from oct_studio.gui.commands import CommandTable
 from oct_studio.gui.exporting import export_picture
 from oct_studio.gui.files import Files
+from oct_studio.gui.grading.menu import StudyParts
 from oct_studio.gui.host import WindowHost
 from oct_studio.gui.jobs import Jobs
 from oct_studio.gui.pages import Pages
@@ -65,13 +66,16 @@ class Window(QMainWindow):
         self.review, self.graders = ReviewPanel(session), GradersPanel(session, self.files.settings)
         host = WindowHost(session, self.workspace.analysis, self.files, self.jobs, self.cohort.model, self._panel)
         self.host: Host = host
-        self.side = side.SideColumn(host, self.sets, self.exam_panel, self.tissues, self.review, self.graders)
+        self.study = StudyParts(session, self.files, self.jobs, self)
+        tabs = self.exam_panel, self.tissues, self.review, self.graders, self.study.panel
+        self.side = side.SideColumn(host, self.sets, *tabs)
         self.plugin_panels = self.side.panels
         self.pages = Pages(host, self.workspace)
         host.page_wanted.connect(self.pages.turn_to)
         self._lay_out()
         parts = self.files, self.jobs, self.workspace, self.pages, self.side, self.cohort, self.graders
         menus = CommandTable(self, session, *parts).menus()
+        menus.insert(-1, self.study.menu())
         self.commands = Actions(self, menus, {"palette": self.side.add_tool, "bscan": self.workspace.add_switch})
         self.commands.toolbar.insertWidget(self.commands.toolbar.actions()[0], self.identity)
         self._warm_up = QTimer(self, singleShot=True, interval=_WARM_UP_MS)
@@ -94,7 +98,7 @@ class Window(QMainWindow):
         self._centre.addWidget(self.pages)
         centre = column(self.banner, self._centre, spacing=0)
         centre.setStretch(1, 1)
-        self.left = holding(column(self.cohort, self.recent, margin=8))
+        self.left = holding(column(self.study.queue, self.cohort, self.recent, margin=8))
         self._splitter = QSplitter(handleWidth=1, childrenCollapsible=False)
         for part in (self.left, holding(centre), self.side):
             self._splitter.addWidget(part)
@@ -104,7 +108,7 @@ class Window(QMainWindow):
         self.hint.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.hint.setIndent(8)
         self.masked_badge = label("Masked", "badge")
-        self.masked_badge.setToolTip("Other graders' work and the other pages are hidden. Unmask in the Graders tab")
+        self.masked_badge.setToolTip("Other graders' work and the other pages are hidden. This is not access control")
         self.statusBar().addWidget(self.hint, 1)
         self.statusBar().addPermanentWidget(self.masked_badge)
         self.statusBar().addPermanentWidget(label("For research use only  ", "muted"))
@@ -122,6 +126,8 @@ class Window(QMainWindow):
         self._warm_up.timeout.connect(self._warm_worker)
         self.pages.changed.connect(self._show_page)
         self.cohort.model.updated.connect(self._show_left)
+        self.study.desk.changed.connect(self._show_left)
+        self.study.desk.changed.connect(self._refresh)
         if SEGMENTER in self.plugin_panels:
             self.plugin_panels[SEGMENTER].options_changed.connect(self._segmenter_chosen)
 
@@ -130,6 +136,7 @@ class Window(QMainWindow):
         self._centre.setCurrentIndex(document is not None)
         self.left.setHidden(self.session.display.left_hidden and document is not None)
         self.side.show_page(self.pages.title if document else SCAN_PAGE)
+        self.side.show_study(bool(self.session.protocol or self.session.extra_labels or self.study.desk.folder))
         self.commands.refresh()
         title = "OCT Studio"
         if document:
@@ -143,12 +150,12 @@ class Window(QMainWindow):
         self._focus_bscan()
 
     def _show_tool(self, tool: str) -> None:
-        if tool not in LOOKING and not self.review.isVisible() and not self.graders.isVisible():
+        if tool not in LOOKING and not any(tab.isVisible() for tab in (self.review, self.graders, self.study.panel)):
             self.side.turn_to(side.CORRECT)
 
     def _show_left(self) -> None:
         """The worklist takes the place of the recent files."""
-        has_worklist = bool(self.cohort.model.entries)
+        has_worklist = bool(self.cohort.model.entries or self.study.desk.folder)
         if has_worklist != self.recent.isHidden():
             self.session.display.left_hidden = False
             self.recent.setHidden(has_worklist)

@@ -17,7 +17,7 @@ from oct_studio.core.strokes import Box
 from oct_studio.core.tissues import Tissue, top_of
 from oct_studio.gui import theme
 from oct_studio.gui.session import Session
-from oct_studio.gui.views import marks
+from oct_studio.gui.views import extras, marks
 from oct_studio.gui.views.slices import SliceView, colour
 from oct_studio.measure.structure import comparison
 from oct_studio.measure.structure.rim_arrow import rim_arrow_tips
@@ -39,7 +39,8 @@ class BScanView(SliceView):
         self.shown_flags: dict[str, tuple[str, np.ndarray]] = {}
         self.pointer: QPointF | None = None
         session.proposed.connect(self.redraw)
-        session.display.events.compared.connect(self._compared)
+        for name in ("compared", "extra", "hidden_extras"):
+            session.display.events[name].connect(self._compared)
 
     def _compared(self) -> None:
         self.redraw()
@@ -92,6 +93,7 @@ class BScanView(SliceView):
             return
         right, y = self.width() - 8, self.height() - 12
         if labels and not self.session.display.overlay_hidden:
+            self._draw_extras(painter, labels)
             self._draw_others(painter, labels)
             if labels.reviewed[self.session.bscan]:
                 log = labels.log.get(self.session.bscan, ())
@@ -112,6 +114,8 @@ class BScanView(SliceView):
                 y -= 19
         if None in (scan.geometry.axial_um, scan.geometry.lateral_um(self.session.bscan)):
             marks.text(painter, right, y, "No scale", 1, theme.WARNING)
+        if extra := self.session.display.extra:
+            marks.text(painter, self.width() / 2, 15, f"Marking: {extra.name}", 0.5, extra.colour)
         if exam.details.simulated:
             marks.text(painter, 6, 36, "SIMULATED", colour=theme.WARNING)
         if scan.enhanced and self.session.display.wipe < 1:
@@ -119,6 +123,14 @@ class BScanView(SliceView):
             painter.fillRect(QRectF(x - 1, 0, 2, self.height()), QColor(theme.TEXT))
             marks.text(painter, x - 4, 57, "Raw", 1)
             marks.text(painter, max(x, 0) + 4, 57, "Enhanced")
+
+    def _draw_extras(self, painter: QPainter, labels: LabelSet) -> None:
+        session, bscan = self.session, self.session.bscan
+        if shown := [one for one in session.extra_labels if one.id not in session.display.hidden_extras]:
+            others = [other.extras for other in session.compared.values()]
+            everyone = labels.extras, *([session.proposal.marks] if session.proposal else others)
+            for held, tint in zip(everyone, ("", "#ffffff", theme.WARNING), strict=False):
+                extras.draw(painter, self.to_screen, held.get(bscan, {}), shown, tint)
 
     def _draw_others(self, painter: QPainter, labels: LabelSet) -> None:
         """Dashed lines: a proposal, and the label sets that are compared. Each only where it differs."""
