@@ -13,14 +13,18 @@ from oct_studio.core import edits
 from oct_studio.core.errors import UserError, plain
 from oct_studio.core.exam import WORKING_SET, Details, Exam, Scan
 from oct_studio.core.facts import Facts, complete, facts_of, origins_of
+from oct_studio.core.field import VisualField
 from oct_studio.core.labels import LabelSet
+from oct_studio.core.patient import patient_key
 from oct_studio.core.progress import Progress, quiet, share_of
 from oct_studio.core.tissues import Tissue
 from oct_studio.formats import label_files
+from oct_studio.formats.fields.points import PointOrder
 from oct_studio.formats.store import document
 from oct_studio.formats.tables.manifest import Row
 from oct_studio.learn.cards import CARD, Card
 from oct_studio.measure.settings import Settings
+from oct_studio.pipeline.eye_tables import EyeTables
 from oct_studio.pipeline.jobs import run_plugin, split_options
 from oct_studio.pipeline.prepare import check_reference, prepare
 from oct_studio.pipeline.study import Study
@@ -54,6 +58,7 @@ __all__ = [
     "info",
     "load",
     "measure",
+    "patient",
     "report",
     "run",
     "run_series",
@@ -169,11 +174,14 @@ def run(plugin_id: str, exam: Exam, progress: Progress = quiet, **options: Any) 
     return result
 
 
-def run_series(plugin_id: str, exams: Sequence[Exam], progress: Progress = quiet, **options: Any) -> list[Result]:
+def run_series(
+    plugin_id: str, exams: Sequence[Exam], progress: Progress = quiet, tables: EyeTables | None = None, **options: Any
+) -> list[Result]:
     """Run a plugin whose scope is an eye or a cohort, in this process.
 
     Args:
         exams: Of any patients, in any order.
+        tables: Fields and sectors for the eyes.
         options: The plugin's parameters and the measurement settings, named as the command's flags are.
 
     Returns:
@@ -184,7 +192,7 @@ def run_series(plugin_id: str, exams: Sequence[Exam], progress: Progress = quiet
         raise UserError(f"{plugin.title} works on one exam at a time.")
     settings, own = split_options(plugin, options)
     study = Study.of_exams(exams, settings)
-    subjects: list[Any] = study.eyes() if plugin.scope == "eye" else [study]
+    subjects: list[Any] = study.eyes(tables=tables) if plugin.scope == "eye" else [study]
     return [plugin.run(one, own, share_of(progress, number, len(subjects))) for number, one in enumerate(subjects)]
 
 
@@ -280,8 +288,42 @@ class Change(Protocol):
 
 
 def change(exams: Sequence[Exam], **options: Any) -> Change:
-    """Whether and where an eye is thinning, from its dated exams in any order."""
-    return registry.find("change").load("job:find_change")(exams, **options)
+    """Whether and where an eye is thinning.
+
+    Args:
+        exams: One eye's dated exams, in any order. The patient record beside their files is applied.
+        options: The command's flags, such as `baseline` and `leave_out`, and `progress`.
+    """
+    for fact in ("patient", "eye"):
+        if len({patient_key(getattr(exam.details, fact)) for exam in exams}) != 1:
+            raise UserError(f"These exams are of different {fact}s, or there are none, so they are not one series.")
+    change: Change = run_series("change", exams, **options)[0].record
+    return change
+
+
+def patient(
+    exams: Sequence[Exam],
+    fields: Sequence[VisualField | str | PathLike[str]] = (),
+    sectors: Sequence[str | PathLike[str]] = (),
+    point_order: PointOrder | None = None,
+    **options: Any,
+) -> list[Any]:
+    """Whether each eye is getting worse, in structure or function, and how fast.
+
+    Args:
+        exams: Dated exams of any eyes; there may be none. The patient record beside their files is applied.
+        fields: Visual fields, or their tables and DICOM files. They are matched by patient and eye.
+        sectors: Tables of sectors, matched likewise.
+        point_order: Of a left eye in a table of fields.
+        options: As for `change`.
+
+    Returns:
+        An `oct_studio_plugins.patient.result.EyeOverview` for each eye. Its `record` is what the command prints.
+    """
+    tests = tuple(one for one in fields if isinstance(one, VisualField))
+    files = tuple(Path(one) for one in fields if not isinstance(one, VisualField))
+    tables = EyeTables(files, tuple(map(Path, sectors)), point_order, tests=tests)
+    return [result.record for result in run_series("patient", exams, tables=tables, **options)]
 
 
 def train(

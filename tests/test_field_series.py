@@ -4,15 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from oct_studio.core.errors import UserError
 from oct_studio.core.field import VisualField
 from oct_studio.formats.fields import read_fields
 from oct_studio.measure.perimetry.events import Flag
 from oct_studio.measure.perimetry.field_normals import normal_db
-from oct_studio.measure.perimetry.permutation import loss_scores, visit_orders
+from oct_studio.measure.perimetry.permutation import permutation_p
 from oct_studio.measure.perimetry.series import follow
 
 ARCUATE = [10, 11, 12, 13, 18, 19, 20, 21]
@@ -48,13 +46,15 @@ def test_the_permutation_test_finds_steady_and_sudden_loss_but_not_gain(losses):
     assert follow(series(losses[::-1])).p_value > 0.5
 
 
-@given(st.integers(0, 1000))
-def test_exactly_one_order_in_24_of_any_four_tests_is_called_progressing(seed):
-    followed = follow(series([0, 20, 3, 9], seed=seed, noise_db=3))
-    scores = loss_scores(followed.years, followed.total_db, visit_orders(4))
-    assert (scores >= scores.max() - 1e-9).sum() == 1
-    moved = loss_scores(followed.years, followed.total_db[np.argsort(visit_orders(4)[seed % 24])], visit_orders(4))
-    assert moved[0] == pytest.approx(scores[seed % 24])
+@pytest.mark.parametrize("count", [4, 7])
+def test_one_stable_series_in_twenty_is_called_progressing_even_with_one_bad_last_test(count):
+    rng, years = np.random.default_rng(0), np.arange(count) / 2
+    p_values = []
+    for number in range(200):
+        total_db = rng.standard_t(4, (count, 52)) + rng.normal(0, 0.7, (count, 1))
+        total_db[-1] -= 8 if number < 10 else 0
+        p_values.append(permutation_p(years, total_db))
+    assert np.mean(np.less(p_values, 0.05)) < 0.08
 
 
 def test_every_test_that_does_not_count_has_its_reason():

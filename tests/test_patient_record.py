@@ -54,7 +54,11 @@ def test_two_users_edits_are_merged_or_caught(tmp_path):
     edit(start, notes=(PRESSURE, DROPS), baseline="2021-01-01", alignments={"k": Alignment("a", 1)})
     merged = edit(start, notes=(), scans_left_out={"y": "blink"}).patient.eye("OD")
     assert (merged.notes, merged.baseline, merged.scans_left_out) == ((DROPS,), "2021-01-01", {"y": "blink"})
-    for clash in ({"baseline": "2022-02-02"}, {"alignments": {"k": Alignment("a", 0, 1)}}):
+    for clash in (
+        {"baseline": "2022-02-02"},
+        {"alignments": {"k": Alignment("a", 0, 1)}},
+        {"notes": (replace(DROPS, treatment="Timolol"),)},
+    ):
         with pytest.raises(EditConflict, match="Someone else"):
             edit(start, **clash)
     assert read(start.anchors).patient.eye("OD") == merged

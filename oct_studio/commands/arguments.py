@@ -14,6 +14,7 @@ from oct_studio.core.facts import CHOICES, Facts
 from oct_studio.core.parsing import DateOrder, parse_fact
 from oct_studio.formats.tables import manifest
 from oct_studio.measure.settings import Settings
+from oct_studio.pipeline.eye_tables import EyeTables
 from oct_studio.pipeline.jobs import SETTINGS
 from oct_studio.pipeline.path_pattern import PathPattern
 from oct_studio.pipeline.study import Study
@@ -79,6 +80,20 @@ def rows_from(arguments: argparse.Namespace) -> list[manifest.Row]:
     if not rows:
         raise UserError(f"{arguments.manifest} lists no inputs.")
     return rows
+
+
+def add_eye_tables(parser: argparse.ArgumentParser) -> None:
+    for flag, about in (("--fields", "tables or DICOM files of visual fields"), ("--sectors", "tables of sectors")):
+        about += ", matched by patient, eye and date"
+        parser.add_argument(flag, nargs="+", action="extend", default=[], metavar="FILE", help=about)
+    parser.add_argument("--point-order", choices=("right-eye", "printed"), help="of a left eye in a table of fields")
+
+
+def eye_tables_from(arguments: argparse.Namespace) -> EyeTables | None:
+    if "sectors" not in arguments or "point_order" not in arguments:
+        return None
+    fields, sectors = (tuple(map(Path, expand_wildcards(names))) for names in (arguments.fields, arguments.sectors))
+    return EyeTables(fields, sectors, arguments.point_order, arguments.date_order)
 
 
 def add_output(parser: argparse.ArgumentParser, required: bool) -> None:

@@ -9,11 +9,13 @@ from oct_studio.commands.arguments import (
     Run,
     add_csv,
     add_device,
+    add_eye_tables,
     add_inputs,
     add_output,
     add_parameters,
     add_settings,
     check_format,
+    eye_tables_from,
     facts_from,
     pattern_from,
     rows_from,
@@ -70,6 +72,8 @@ def configure_plugin(parser: argparse.ArgumentParser, plugin_id: str) -> Run:
     plugin = registry.find(plugin_id)
     _add_shared(parser, plugin.format, each="input" if plugin.scope == "exam" else plugin.scope)
     own = add_parameters(parser, plugin_id)
+    if plugin.reads_tables:
+        add_eye_tables(parser)
     if plugin.measures:
         add_settings(parser, but=own)
     return partial(_run, plugin_id, own)
@@ -99,14 +103,16 @@ def _run(command: str, option_names: list[str], arguments: argparse.Namespace) -
     job, other_layer = job_of(command), {}
     if job.chooses_layer and (layer := "".join(arguments.layer or ()).lower()) in set(LAYERS) - {*CHOICES["layer"]}:
         other_layer, arguments.layer = {"layer": layer}, None  # No bare map shows it, so it is no fact.
-    rows, facts, meter = rows_from(arguments), facts_from(arguments), Meter()
+    tables, facts, meter = eye_tables_from(arguments), facts_from(arguments), Meter()
+    has_tables_alone = tables and (tables.fields or tables.sectors) and not (arguments.inputs or arguments.manifest)
+    rows = [] if has_tables_alone else rows_from(arguments)
     # An option that is also a fact, such as the layer, has the fact's flag.
     values = {name: getattr(facts if hasattr(facts, name) else arguments, name) for name in option_names}
     options = {
         name: tuple(v) if isinstance(v, list) else v for name, v in values.items() if v is not None
     } | other_layer
     flags = {name: getattr(arguments, name) for name in _BATCH_FLAGS} | {"path_pattern": pattern_from(arguments)}
-    batch = Batch(job, rows, facts, settings_from(arguments), options, table=arguments.csv, **flags)
+    batch = Batch(job, rows, facts, settings_from(arguments), options, table=arguments.csv, eye_tables=tables, **flags)
 
     def report(record: Record, text: str) -> None:
         if arguments.json or record["error"] or not arguments.csv:

@@ -23,6 +23,7 @@ from oct_studio.measure.settings import DEFAULT_SETTINGS, Settings
 from oct_studio.pipeline import cluster, naming
 from oct_studio.pipeline.cache import Cache, digest
 from oct_studio.pipeline.cohort_table import CohortTable, Columns
+from oct_studio.pipeline.eye_tables import EyeTables
 from oct_studio.pipeline.ledger import Claim, Ledger
 from oct_studio.pipeline.output import Destination
 from oct_studio.pipeline.path_pattern import PathPattern
@@ -41,6 +42,7 @@ class Batch:
         path_pattern: Reads facts from the inputs' paths, as in `{patient}/{date}/{eye}`.
         output: A file, or a folder whose files have this `format`.
         table: The CSV that ends the run, with these `columns`.
+        eye_tables: Files of fields and sectors, for a job that reads them.
         scheduler: The address of a Dask scheduler to run on.
     """
 
@@ -58,6 +60,7 @@ class Batch:
     path_pattern: PathPattern | None = None
     scheduler: str | None = None
     manifest: Path | None = None
+    eye_tables: EyeTables | None = None
 
 
 def run_batch(
@@ -115,15 +118,23 @@ class _Run:
         study = Study(batch.rows, batch.facts, batch.settings, batch.override, batch.path_pattern)
         table = CohortTable(batch.table, self._asked, batch.manifest, batch.rows, self._cache) if batch.table else None
         self._leave_out_own_files(study, table)
-        for path, reason in study.skipped.items():
-            skip(path, reason)
         read = [batch.manifest, *self._files, *(one.path for one in study.inputs if one.name)]
+        if batch.eye_tables:
+            read += [*batch.eye_tables.fields, *batch.eye_tables.sectors]
         if table:
             table.check(batch.force, read, batch.output)
         if batch.job.scope == "exam":
             subjects: list[Subject] = [*study.inputs]
         else:
-            subjects = [*study.eyes(share_of(progress, 0, 10))] if batch.job.scope == "eye" else [study]
+            subjects = (
+                [*study.eyes(share_of(progress, 0, 10), batch.eye_tables)] if batch.job.scope == "eye" else [study]
+            )
+        for path, reason in study.skipped.items():
+            skip(path, reason)
+        if used := [path for path in study.tables if path not in study.skipped]:
+            read += used
+            if table:
+                table.check(batch.force, read, batch.output)
         if len(subjects) > 1 and (single := [name for name in batch.job.single if batch.options.get(name)]):
             raise UserError(f"--{single[0].replace('_', '-')} belongs to one input. Give a single input.")
         steps = self._plan(subjects, read)
@@ -142,6 +153,7 @@ class _Run:
         typed = {row.path.absolute() for row in self._batch.rows}
         if own:
             study.inputs = [one for one in study.inputs if one.path in typed or one.path.resolve() not in own]
+            study.tables = [path for path in study.tables if path.resolve() not in own]
             study.skipped = {path: why for path, why in study.skipped.items() if path.resolve() not in own}
 
     def _plan(self, subjects: list[Subject], read: list[Path | None]) -> list[_Step]:

@@ -8,6 +8,7 @@ Exams are measured one at a time and only their summaries are kept, so a series 
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Layer
@@ -19,20 +20,26 @@ from oct_studio.formats import tables
 from oct_studio.formats.store import patient_record
 from oct_studio.formats.store.patient_record import Anchor, StoredRecord
 from oct_studio.learn import cards
-from oct_studio.measure.progression.function import FieldTest, Function, assess_function
+from oct_studio.measure.progression.function import UNDATED, UNRELIABLE, FieldTest, Function, assess_function
+from oct_studio.measure.progression.identity import misfits
 from oct_studio.measure.progression.scan_summary import ScanSummary
-from oct_studio.measure.progression.series import years_between
+from oct_studio.measure.progression.series import OTHER_EYE, years_between
 from oct_studio.measure.progression.stable_eye import StableEye
 from oct_studio.measure.progression.structure import Structure, assess_structure
 from oct_studio.measure.progression.verdict import Verdict, judge
-from oct_studio.pipeline.prepare import needs_relabelling
+from oct_studio.measure.settings import DEFAULT_SETTINGS, Settings
+from oct_studio.pipeline.cache import digest
+from oct_studio.pipeline.prepare import needs_relabelling, prepare, relabelled
 from oct_studio.pipeline.study import EyeSeries, Input
 from oct_studio.pipeline.summaries import ExamIndex, index_of, summaries_of
 from oct_studio.plugin.series_parameters import SeriesChoices
 
+if TYPE_CHECKING:
+    from oct_studio.measure.workup import Workup
+
 #: The task of the model whose card says how a site's stable eyes behave.
 CHANGE_MODEL = "change"
-MAX_EXAMS = 120
+MAX_EXAMS, MAX_TESTS = 120, 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +55,8 @@ class History:
         stored: The patient's record, to be given to `patient_record.write` with an edit.
         record: This eye's part of that, with the manifest's notes and this run's choices added.
         problems: A line for each input, row or choice that could not be used at all.
+        settings: How its exams were measured.
+        relabelled: The numbers of those that the present model labelled for the sake of the series.
     """
 
     patient: str | None
@@ -58,16 +67,31 @@ class History:
     stored: StoredRecord
     record: EyeRecord
     problems: list[str]
+    settings: Settings = DEFAULT_SETTINGS
+    relabelled: frozenset[int] = frozenset()
+
+    def check_has_data(self) -> None:
+        """Raises `UserError`, with the first reason, if nothing of a kind that can be followed was given."""
+        if all(scan.kind == "other" for scan in self.scans) and not (self.tests or self.record.notes):
+            raise UserError([*self.problems, *(scan.problem for scan in self.scans), "It has no scan or map."][0])
 
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
-    """What an eye's scans and fields say, the verdict that joins them, and what they were set against."""
+    """What an eye's scans and fields say, and the verdict that joins them.
+
+    Attributes:
+        stable: What they were set against.
+        doubt: Why there is no verdict, if they seem to be of two people.
+        cautions: A sentence for whatever was not used, or may mislead.
+    """
 
     structure: Structure
     function: Function
     verdict: Verdict
     stable: StableEye
+    doubt: str
+    cautions: list[str]
 
 
 def read_history(
@@ -81,15 +105,13 @@ def read_history(
         layer: Follow this layer alone.
         progress: Told of each exam.
     """
-    if len(series.inputs) > MAX_EXAMS:
-        raise UserError(f"An eye may have {MAX_EXAMS} exams, not {len(series.inputs):,}.")
+    if len(series.inputs) + len(series.sectors) > MAX_EXAMS or len(series.tests) > MAX_TESTS:
+        raise UserError(f"An eye may have {MAX_EXAMS} exams and {MAX_TESTS} fields. Check that these are one person's.")
     indexes = [index_of(one, series.settings) for one in series.inputs]
-    anchors = [
-        Anchor(None if one.path == Path() else one.path, index.details.patient, series.eye, index.fingerprint)
-        for one, index in zip(series.inputs, indexes, strict=True)
-    ]
-    stored = patient_record.read(anchors or [Anchor(None, series.patient, series.eye)])
-    scans, tests, problems = [], [], list(series.problems)
+    stored = patient_record.read(_anchors(series, indexes))
+    scans = [row for row in series.sectors if row.details.date]
+    tests, problems, numbers = list(series.tests), [*series.problems, *series.warnings], set()
+    problems += {f"{row.name}: Rows without a date are not used." for row in series.sectors if not row.details.date}
     for number, (one, index) in enumerate(zip(series.inputs, indexes, strict=True)):
         share = share_of(progress, number, len(indexes))
         share(0, f"Measuring {number + 1} of {len(indexes)}")
@@ -98,6 +120,7 @@ def read_history(
             problems.append(f"{one.name}: Its date is unknown. Give it in the manifest, or in the exam's details.")
             continue
         relabel = needs_relabelling([other.labeller for other in _comparable(index, indexes)], series.settings)
+        numbers |= {number} if relabel else set()
         try:
             summaries = summaries_of(one, index, series.settings, relabel, layer, share)
         except UserError as error:
@@ -107,7 +130,8 @@ def read_history(
     record = stored.patient.eye(series.eye)
     record = replace(record, notes=tuple(dict.fromkeys([*record.notes, *_notes(series, indexes, problems)])))
     history = History(series.patient, series.eye, series.inputs, scans, tests, stored, record, problems)
-    return _with_choices(history, choices or SeriesChoices())
+    history = replace(history, tests=_with_ages(history), settings=series.settings, relabelled=frozenset(numbers))
+    return _with_choices(_without_strangers(history, series.fellow), choices or SeriesChoices())
 
 
 def assess(history: History, model: str = "") -> Assessment:
@@ -115,14 +139,87 @@ def assess(history: History, model: str = "") -> Assessment:
     stable = stable_eye(model)
     structure = assess_structure(history.scans, history.record, stable)
     function = assess_function(history.tests, history.record)
-    verdict = judge(structure, function)
-    return Assessment(structure, function, verdict, stable)
+    scans = {scan.key: layer.series.left_out.get(scan) for layer in structure.layers for scan in layer.series.visits}
+    tests = [function.left_out.get(test) for test in function.tests]
+    doubt = ""
+    if any(why.count(OTHER_EYE) >= max(2, why.count(None) / 2) for why in (list(scans.values()), tests)):
+        doubt = "Two people may share this code: several visits do not fit the others. Leave out one person's."
+    layers = (layer for number, layer in enumerate(structure.layers) if layer.evidence or not number)
+    cautions = [*history.problems, *(line for layer in layers for line in layer.series.cautions)]
+    for reason, words in ((UNRELIABLE, "are unreliable"), (UNDATED, "have no date"), (OTHER_EYE, "have another age")):
+        cautions += [f"Fields that {words} are not used ({tests.count(reason)})."] if reason in tests else []
+    cautions += [words for layer in structure.layers for scan in layer.series.used for words in scan.assumptions]
+    cautions = list(dict.fromkeys(filter(None, [*cautions, history.stored.note])))
+    verdict = judge(None, None) if doubt else judge(structure, function)
+    return Assessment(structure, function, verdict, stable, doubt, cautions)
+
+
+def visit_workup(history: History, date: str, progress: Progress = quiet) -> "Workup":
+    """One work-up of a day's disc scan, macular scan and fields, with the labels that the trends rest on."""
+    from oct_studio.measure.workup import Workup
+
+    left_out = history.record.scans_left_out | history.record.fields_left_out
+    scans = [scan for scan in history.scans if scan.date == date and scan.number is not None]
+    numbers = sorted({scan.number or 0 for scan in [s for s in scans if s.key not in left_out] or scans})
+    if not numbers:
+        raise UserError(f"No scan was taken on {date}.")
+    workups = []
+    for number in numbers:
+        exam = history.inputs[number].load()
+        exam = relabelled(exam, history.settings, progress) if number in history.relabelled else exam
+        workups.append(prepare(exam, history.settings, progress))
+    tests = (test for test in history.tests if test.field.date == date and test.number not in numbers)
+    return Workup.of_visit(workups, [test.field for test in tests if test.key not in left_out])
 
 
 def stable_eye(model: str = "") -> StableEye:
     """From the card of a change model. Its eyes can raise the rate of ageing, and never lower it."""
     learned, usual = cards.read_card(cards.model_folder(CHANGE_MODEL, model)).network, StableEye()
     return replace(usual, rnfl_ageing_um=max(learned.get("ageing_um", 0), usual.rnfl_ageing_um))
+
+
+def _anchors(series: EyeSeries, indexes: list[ExamIndex]) -> list[Anchor]:
+    """The fellow eye's files count too, so that the two find one record. Tables count only for an eye without exams."""
+    anchors = [
+        Anchor(None if one.path == Path() else one.path, index.details.patient, series.eye, index.fingerprint)
+        for one, index in zip(series.inputs, indexes, strict=True)
+    ]
+    if fellow := series.fellow:
+        anchors += [Anchor(one.path, fellow.patient, fellow.eye) for one in fellow.inputs if one.path != Path()]
+    paths = sorted(({test.path for test in series.tests} | {row.path for row in series.sectors}) - {""})
+    tables = [
+        Anchor(Path(path), series.patient, series.eye, "" if series.patient else digest(Path(path).name)[:8])
+        for path in paths
+    ]
+    return anchors or tables or [Anchor(None, series.patient, series.eye)]
+
+
+def _with_ages(history: History) -> list[FieldTest]:
+    """A dated test without an age gets that which the eye's scans imply."""
+    aged = next((scan.details for scan in history.scans if scan.details.age is not None), None)
+    return [
+        replace(test, field=replace(test.field, age=aged.age + years_between(str(aged.date), test.field.date)))
+        if aged and aged.age is not None and test.field.age is None and test.field.date
+        else test
+        for test in history.tests
+    ]
+
+
+def _without_strangers(history: History, fellow: EyeSeries | None) -> History:
+    """Leave out what has another person's age, and warn if the fellow eye has."""
+    ages = {scan.key: (scan.details.date, scan.details.age) for scan in history.scans}
+    ages |= {test.key: (test.field.date, test.field.age) for test in history.tests}
+    record, problems = history.record, history.problems
+    strangers = dict.fromkeys(misfits(ages) - set(record.same_eye), OTHER_EYE)
+    if fellow:
+        details = [index_of(one, fellow.settings).details for one in fellow.inputs]
+        details += [row.details for row in fellow.sectors]
+        others = [(one.date, one.age) for one in details] + [(test.field.date, test.field.age) for test in fellow.tests]
+        both = ages | {f"fellow {number}": one for number, one in enumerate(others)}
+        if len(misfits(both)) > len(misfits(ages)) + len(misfits({k: v for k, v in both.items() if k not in ages})):
+            problems = [*problems, "The ages of the two eyes do not fit one person. Two people may share this code."]
+    left_out = {name: strangers | getattr(record, name) for name in ("scans_left_out", "fields_left_out")}
+    return replace(history, record=replace(record, **left_out), problems=problems)
 
 
 def _comparable(index: ExamIndex, indexes: list[ExamIndex]) -> list[ExamIndex]:

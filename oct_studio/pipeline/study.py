@@ -15,11 +15,14 @@ from oct_studio.formats import discovery, reading
 from oct_studio.formats.store import document, error_log
 from oct_studio.formats.tables.manifest import Row
 from oct_studio.measure.settings import DEFAULT_SETTINGS, Settings
+from oct_studio.pipeline.eye_tables import EyeTables, join_tables
 from oct_studio.pipeline.path_pattern import PathPattern
 from oct_studio.pipeline.prepare import prepare
 from oct_studio.pipeline.summaries import index_of
 
 if TYPE_CHECKING:
+    from oct_studio.measure.progression.function import FieldTest
+    from oct_studio.measure.progression.scan_summary import ScanSummary
     from oct_studio.measure.workup import Workup
 
 
@@ -84,6 +87,10 @@ class EyeSeries:
         inputs: Its exams, in the study's order.
         rows: Every row that names it, those without a path too: they hold a day's pressure or treatment.
         problems: A line for each of its inputs that could not be read.
+        tests: Its visual fields from tables and DICOM files. Its exams may hold more.
+        sectors: Its rows from tables of sectors.
+        warnings: A line for each table in the study's folders that may be about it, and could not be read.
+        fellow: The same patient's other eye, if the study has it.
     """
 
     patient: str | None
@@ -92,6 +99,16 @@ class EyeSeries:
     inputs: list[Input] = field(default_factory=list)
     rows: list[Row] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    tests: "list[FieldTest]" = field(default_factory=list)
+    sectors: "list[ScanSummary]" = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    fellow: "EyeSeries | None" = field(default=None, repr=False, compare=False)
+
+    def check_readable(self) -> None:
+        """Raises `UserError` if any input could not be read, since a result without it might be another."""
+        if self.problems:
+            others = len(self.problems) - 1
+            raise UserError(self.problems[0] + (f" ({others} more of this eye's inputs failed.)" if others else ""))
 
     @property
     def first(self) -> Row:
@@ -113,6 +130,7 @@ class Study(Sequence[Exam]):
     Attributes:
         inputs: One for each exam.
         skipped: The files in its folders that hold no exam, each with the reason.
+        tables: Those of them that may hold fields or sectors. `eyes` takes the ones that it uses out of `skipped`.
     """
 
     def __init__(
@@ -123,7 +141,8 @@ class Study(Sequence[Exam]):
         override: bool = False,
         path_pattern: PathPattern | None = None,
     ) -> None:
-        self.settings = settings
+        self.settings, self._flags = settings, flags or Facts()
+        self.tables: list[Path] = []
         self.skipped: dict[Path, str] = {}
         self.inputs = [
             Input(each, flags or Facts(), override) for row in rows for each in self._expand(row, flags or Facts())
@@ -150,6 +169,7 @@ class Study(Sequence[Exam]):
                 facts = flags
             listing = discovery.list_input(row.path, facts)
             sources, self.skipped = listing.exams or sources, self.skipped | listing.skipped
+            self.tables += [*listing.tables, *listing.fields]
         start = str(row.path)
         return [
             replace(row, name=row.name.rstrip("/\\") + str(path).removeprefix(start), path=path)
@@ -191,11 +211,12 @@ class Study(Sequence[Exam]):
                 outcome = error
             yield one, outcome
 
-    def eyes(self, progress: Progress = quiet) -> list[EyeSeries]:
-        """In the order in which they first appear.
+    def eyes(self, progress: Progress = quiet, tables: EyeTables | None = None) -> list[EyeSeries]:
+        """In the order in which they first appear, each with its fields and sectors from the study's folders.
 
         If no input has a patient's code, all are taken to be one patient's. Among inputs that do have one, an input
         without cannot be placed, and is an eye of its own with that problem. So is an unreadable one.
+        `tables` names more files of fields and sectors. With it, an eye that has no exam is listed too.
         """
         identified: list[tuple[Input, Details, str | None]] = []
         for number, one in enumerate(self.inputs):
@@ -218,7 +239,13 @@ class Study(Sequence[Exam]):
                 series.problems.append(problem)
             elif one.name:
                 series.inputs.append(one)
-        return list(eyes.values())
+        joined = join_tables(self, list(eyes.values()), self._flags, tables or EyeTables(make_eyes=False))
+        sides = {(patient_key(one.patient), one.eye): one for one in joined if one.patient}
+        for series in joined:
+            series.fellow = sides.get(
+                (patient_key(series.patient), {"OD": "OS", "OS": "OD"}.get(series.eye or "", "neither"))
+            )
+        return joined
 
 
 def _with_path_cells(inputs: list[Input], pattern: PathPattern) -> list[Input]:

@@ -35,6 +35,7 @@ class Plugin:
     those of `--json` that are there, as null, even when it fails. `other_models` has the parameter that names a model
     of each task besides its own.
     `training_options` names a dataclass, whose fields become flags of `oct-studio train` for this plugin's trainer.
+    The command of an eye's plugin that `reads_tables` takes `--fields` and `--sectors`, and needs no exam.
     `batch` says whether the worklist offers to run it on all exams.
     `format` is that of the files that it writes to a folder, unless another is asked for.
     `pages` are tabs of the window, by title, and `beside` is the page that the panel stands beside.
@@ -54,6 +55,7 @@ class Plugin:
     scope: Scope = "exam"
     needs_labels: bool = False
     needs_workup: bool = False
+    reads_tables: bool = False
     keys: Sequence[str] = ()
     other_models: dict[str, str] = field(default_factory=dict)
     icon: str = "mdi6.puzzle-outline"

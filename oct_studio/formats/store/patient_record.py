@@ -249,10 +249,10 @@ def _merge(base: Patient, mine: Patient, theirs: Patient, strict: bool) -> Patie
             return their
         if their == old:
             return my
-        if isinstance(my, list) and isinstance(their, list):
+        if isinstance(my, list) and not (strict and name == "notes" and _notes_clash(old, my, their)):
             return [x for x in their if x in my or x not in old] + [x for x in my if x not in old and x not in their]
         if isinstance(my, dict) and isinstance(their, dict) and "onto" not in my:  # An alignment is one value.
-            pairs = ((k, merge(*(side.get(k, _ABSENT) for side in (old, my, their)), k)) for k in their | my)
+            pairs = ((k, merge(old.get(k, _ABSENT), my.get(k, _ABSENT), their.get(k, _ABSENT), k)) for k in their | my)
             return {key: value for key, value in pairs if value is not _ABSENT}
         if strict:
             raise EditConflict(
@@ -266,6 +266,12 @@ def _merge(base: Patient, mine: Patient, theirs: Patient, strict: bool) -> Patie
     old, my, their = map(to_plain, whole)
     merged = from_plain(Patient, merge(old, my, their, ""))
     return replace(merged, eyes={side: eye for side, eye in merged.eyes.items() if eye != EyeRecord()})
+
+
+def _notes_clash(old: list[dict], mine: list[dict], theirs: list[dict]) -> bool:
+    """Whether both have given one day's pressure, MD, treatment or surgery, and differently."""
+    pairs = ((a, b) for a in mine if a not in old for b in theirs if b not in old and a["date"] == b["date"])
+    return any(a[name] != b[name] and not {a[name], b[name]} & {None, ""} for a, b in pairs for name in a)
 
 
 @contextmanager

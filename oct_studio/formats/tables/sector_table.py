@@ -5,6 +5,7 @@ from pathlib import Path
 
 from oct_studio.core.errors import UserError
 from oct_studio.core.limits import check_range
+from oct_studio.core.parsing import DateOrder
 from oct_studio.formats import tables
 from oct_studio.formats.tables.columns import SECTORS
 
@@ -17,13 +18,15 @@ _WIDTHS_DEG = {"t": 90, "ts": 40, "ns": 40, "n": 110, "ni": 40, "ti": 40}
 _MEAN_TOLERANCE = 0.25
 
 
-def read_rows(path: Path, with_dates: bool = True) -> list[dict[str, str]]:
+def read_rows(path: Path, with_dates: bool = True, date_order: DateOrder | None = None) -> list[dict[str, str]]:
     """Each row's cells by column: `patient`, `eye`, `age`, `date`, `bmo_area`, `rnfl_g`, `mrw_ts` and so on."""
     about = [name for name in _ABOUT if with_dates or name != "date"]
     try:
-        table = tables.read_table(path, "(rnfl|mrw)_(g|ts)", (*about, *_MEASURES))
+        table = tables.read_table(path, "(rnfl|mrw)_(g|ts)", (*about, *_MEASURES), date_order=date_order)
     except tables.NoColumn:
-        raise UserError(f"{path.name} is not a table of sectors: it has no column such as rnfl_g or rnfl_ts.") from None
+        raise tables.NoColumn(
+            f"{path.name} is not a table of sectors: it has no column such as rnfl_g or rnfl_ts."
+        ) from None
     for measure in ("rnfl", "mrw"):
         absent = [f"{measure}_{sector}" for sector in _WIDTHS_DEG if f"{measure}_{sector}" not in table.headers]
         if 0 < len(absent) < len(_WIDTHS_DEG) and table.unused:

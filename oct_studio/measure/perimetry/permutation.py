@@ -4,67 +4,51 @@ If nothing changes, every order of the tests is as likely as the true one. So th
 or of how the points vary together.
 """
 
-import itertools
-import math
-from functools import lru_cache
-
 import numpy as np
 
 from oct_studio.measure.perimetry.retest import retest
+from oct_studio.measure.statistics.trends import Trend, mean_known, rotation_p, some_of, with_share
 
-ORDERS = 2000
-#: A point's own variance is pooled with the retest variance, which counts as this many tests.
-_PRIOR_TESTS = 4
-#: The loss that is looked for: this share of the points, each falling by this many standard errors.
-_FALLING_SHARE, _EFFECT = 0.3, 1.5
-#: The weight of a sudden loss against a steady one, and the most times at which one is looked for.
-_STEP_WEIGHT, _MOST_STEPS = 0.2, 6
-
-
-@lru_cache(32)
-def visit_orders(count: int) -> np.ndarray:
-    """`(order, visit)`: every order of so many visits, or a fixed sample of `ORDERS`. The first is the true order."""
-    if math.factorial(count) <= ORDERS:
-        return np.array(list(itertools.permutations(range(count))))
-    shuffled = np.random.default_rng(0).permuted(np.tile(np.arange(count), (ORDERS - 1, 1)), axis=1)
-    return np.vstack([np.arange(count), shuffled])
-
-
-def _courses(years: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`(course, test)`, centred and of unit length, and their weights: a line, and steps that two tests show."""
-    starts = np.arange(2, len(years) - 1)
-    starts = starts[np.linspace(0, len(starts) - 1, min(len(starts), _MOST_STEPS)).round().astype(int)]
-    courses = np.vstack([years, np.arange(len(years)) >= starts[:, None]]).astype(float)
-    courses -= courses.mean(axis=1, keepdims=True)
-    weights = np.append(1 - _STEP_WEIGHT, np.full(len(starts), _STEP_WEIGHT / max(len(starts), 1)))
-    return courses / np.linalg.norm(courses, axis=1, keepdims=True), weights
-
-
-def loss_scores(years: np.ndarray, total_db: np.ndarray, orders: np.ndarray) -> np.ndarray:
-    """The evidence of loss, as a log likelihood ratio, had the tests come in each of these orders.
-
-    Args:
-        years: `(test,)`, rising, and not all the same.
-        total_db: `(test, point)` total deviations. NaN is a point that was not tested.
-        orders: `(order, test)`: each row gives the place in time that each test is moved to. Give another modality's
-            test the same rows to join the two.
-
-    Returns:
-        `(order,)`. Larger is more evidence.
-    """
-    known = np.isfinite(total_db)
-    mean = np.nansum(total_db, axis=0) / known.sum(axis=0).clip(1)
-    losses = np.where(known, mean - total_db, 0)
-    variance = (losses**2).sum(axis=0) + _PRIOR_TESTS * retest().point_sd_db(mean) ** 2
-    losses /= np.sqrt(variance / (known.sum(axis=0) - 1 + _PRIOR_TESTS))
-    scores = []
-    for course, weight in zip(*_courses(years), strict=True):
-        ratios = np.exp(_EFFECT * (course[orders] @ losses) - _EFFECT**2 / 2)
-        scores.append(np.log(1 - _FALLING_SHARE + _FALLING_SHARE * ratios).sum(axis=1) + np.log(weight))
-    return np.logaddexp.reduce(scores, axis=0)
+#: Each test's share of the false alarms. They overlap, so the sum may pass 1.
+_SHARES = {"steady": 1.0, "drift": 0.05, "step": 0.04}
+#: Single points drift in real retests. So a fall may be drift, and takes more evidence, unless the points' mean falls
+#: too at this one-sided p-value, and the tests span so many years.
+_MEAN_FALLS, _DRIFT_YEARS = 0.2, 0.5
+#: The evidence is tuned to this share of healthy points falling by so many SDs. Damaged ones fall oftener and faster.
+_FALLING_SHARE, _EFFECT = 0.1, 1.3
+#: A point's noise is judged by its own scatter, and by that of the eye's other points with the weight of so many tests.
+_BORROWED = 16
+#: Fewer tests have too few orders, so random courses stand in for them.
+_FEWEST_TO_SHUFFLE = 6
 
 
 def permutation_p(years: np.ndarray, total_db: np.ndarray) -> float:
-    """The share of orders with as much evidence of loss as the true one: at least 1/24 for four tests."""
-    scores = loss_scores(years, total_db, visit_orders(len(years)))
-    return float(np.mean(scores >= scores[0] - 1e-9))
+    """The p-value of steady loss, or of a step that the last two tests share, at any of the points.
+
+    Args:
+        years: `(test,)`, rising, with at least four different values.
+        total_db: `(test, point)` total deviations. NaN is a point that was not tested.
+    """
+    known = np.isfinite(total_db)
+    middle = np.ma.median(np.ma.masked_invalid(total_db), axis=0).filled(0)
+    scatter = (retest().point_sd_db(middle) / retest().point_sd_db(np.zeros(1))).clip(1, 3.5)
+    scores, coverage = _standardised((total_db - middle) / scatter), known.clip(0.05)
+    pool = some_of(_FALLING_SHARE * scatter, _EFFECT * np.sqrt(scatter))
+    steady = rotation_p(-years, scores, coverage, pool, shuffle=len(years) >= _FEWEST_TO_SHUFFLE)
+    step = rotation_p(-1.0 * (years >= np.unique(years)[-2]), scores, coverage, pool)
+    mean = Trend.through(years, mean_known(total_db - middle, 1))
+    may_be_drift = mean is None or mean.p_below(0) > _MEAN_FALLS or np.ptp(years) < _DRIFT_YEARS
+    return min(with_share(steady, _SHARES["drift" if may_be_drift else "steady"]), with_share(step, _SHARES["step"]))
+
+
+def _standardised(apart: np.ndarray) -> np.ndarray:
+    """Each point about its mean, in its own SDs, without a look at the tests' order.
+
+    The test that stands furthest from the others is drawn in to where the next is, so that one bad day is no trend.
+    """
+    counts, distances = np.isfinite(apart).sum(axis=0), np.sqrt(np.nansum(apart**2, axis=1)) + 1e-9
+    apart = apart * np.minimum(np.sort(distances)[-2] / distances, 1)[:, None]
+    apart = np.nan_to_num(apart - mean_known(apart))
+    squares, freedom = np.sum(apart**2, axis=0), np.maximum(counts - 1, 1)
+    pooled = max(float(np.median((squares / freedom)[counts > 0])), 0.25)
+    return np.asarray(apart / np.sqrt((squares + _BORROWED * pooled) / (freedom + _BORROWED)))

@@ -29,8 +29,8 @@ def select(scans: Sequence[ScanSummary], record: EyeRecord) -> dict[ScanSummary,
     left_out: dict[ScanSummary, str] = {}
     originals: list[ScanSummary] = []
     for scan in scans:
-        if scan.key in record.scans_left_out or scan.date in record.scans_left_out:
-            left_out[scan] = reasons.BY_USER
+        if reason := reasons.reason_by_hand(record.scans_left_out, scan.key, scan.date):
+            left_out[scan] = reason
         elif scan.problem:
             left_out[scan] = reasons.UNUSABLE
         elif any(is_copy(scan, other) for other in originals):
@@ -42,8 +42,13 @@ def select(scans: Sequence[ScanSummary], record: EyeRecord) -> dict[ScanSummary,
             elif scan.quality < _LEAST_QUALITY:
                 left_out[scan] = reasons.UNGRADABLE
 
-    def rank(line: list[ScanSummary]) -> tuple[int, str, bool]:
-        return min(len({scan.date for scan in line}), MIN_VISITS), line[-1].date, line[0].is_map
+    def rank(line: list[ScanSummary]) -> tuple[int, str, bool, bool]:
+        return (
+            min(len({scan.date for scan in line}), MIN_VISITS),
+            line[-1].date,
+            line[0].is_map,
+            line[0].kind != "sectors",
+        )
 
     lines = lines_of([scan for scan in scans if scan not in left_out], record.pool_devices)
     followed = max(lines, key=rank, default=[])

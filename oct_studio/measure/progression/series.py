@@ -31,8 +31,15 @@ _WHY = {
     OTHER_KIND: "it is another kind of scan",
     OTHER_DEVICE: "it is from another device",
     OTHER_SCALE: "it is corrected for another axial length",
-    OTHER_EYE: "it does not look like the same eye",
+    OTHER_EYE: "by its pictures or its age, it does not look like the same eye",
 }
+
+
+def reason_by_hand(left_out: dict[str, str], key: str, date: str | None) -> str | None:
+    """Why a record's `left_out` names a scan or a test, if it does. One whose age does not fit is entered there too."""
+    if left_out.get(key) == OTHER_EYE:
+        return OTHER_EYE
+    return BY_USER if key in left_out or date in left_out else None
 
 
 def years_between(first: str, second: str) -> float:

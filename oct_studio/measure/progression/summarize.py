@@ -35,6 +35,9 @@ def summarize(workup: Workup, layer: Layer | None = None) -> list[ScanSummary]:
     Returns:
         At least one. For an exam that cannot be followed, its `problem` says why.
     """
+    if any(scan.shape[0] == 1 and scan.geometry.axial_um is None for scan in workup.exam.scans[:1]):
+        lack = "Its scale is unknown. A flat array is a map only with --size-mm; a B-scan needs --axial-um."
+        return [ScanSummary.unusable(workup.details, lack)]
     if problem := workup.problem:
         return [ScanSummary.unusable(workup.details, problem, "refused")]
     rnfl, gcc = (_followed_map(workup, name) if layer in (None, name) else None for name in ("rnfl", "gcc"))
@@ -50,9 +53,7 @@ def summarize(workup: Workup, layer: Layer | None = None) -> list[ScanSummary]:
     if gcc and (gcc.shows(gcc.fovea) or not gcc.scan or not summaries):
         mean = workup.macula.mean if workup.macula else None
         summaries.append(_of_map(workup, gcc, {"gcc": mean.um["G"]} if mean else {}))
-    scans = workup.exam.scans
-    hint = " A flat array is a map only with --size-mm." if scans and scans[0].shape[0] == 1 else ""
-    lack = f"It gives no thickness map and no circle. {workup.note or ''}".strip() + hint
+    lack = f"It gives no thickness map and no circle. {workup.note or ''}".strip()
     assumptions = tuple(workup.assumptions)
     return [replace(one, assumptions=assumptions) for one in summaries] or [ScanSummary.unusable(workup.details, lack)]
 

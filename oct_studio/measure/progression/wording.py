@@ -1,9 +1,13 @@
 """Rates, p-values and findings in a clinic's words."""
 
+import numpy as np
+
+from oct_studio.core.field import POINTS_DEG
+from oct_studio.measure.progression.function import Function
 from oct_studio.measure.progression.scan_summary import MEASURE_NAMES
 from oct_studio.measure.progression.structure import Structure
-from oct_studio.measure.progression.verdict import Call
-from oct_studio.measure.statistics.trends import MIN_VISITS, Trend, mean_known
+from oct_studio.measure.progression.verdict import POSSIBLE_BELOW, Call
+from oct_studio.measure.statistics.trends import MIN_VISITS, Trend, mean_known, slopes
 
 SECTOR_NAMES = {
     "T": "temporal",
@@ -61,3 +65,24 @@ def place_text(structure: Structure) -> str:
     if layer.series.is_map and layer.series.baseline.oriented and layer.where is not None and layer.where.any():
         return "superior" if mean_known(layer.where.nonzero()[0]) < len(layer.where) / 2 else "inferior"
     return "local"
+
+
+def function_text(function: Function, call: Call) -> str:
+    """Why the fields got this call, in a sentence."""
+    if call.level == "cannot-tell":
+        return too_few("reliable 24-2 fields", len({test.day for test in function.used}))
+    if call.level == "none-found":
+        return "Field: no loss beyond this eye's scatter."
+    place = field_place_text(function)
+    if function.p_value is not None and function.p_value >= POSSIBLE_BELOW:
+        return f"Field: worse than both baselines at the last test ({place}), but this may yet be chance."
+    return f"Field: getting worse ({place})" + ("." if call.level == "progressing" else ", but this may yet be chance.")
+
+
+def field_place_text(function: Function) -> str:
+    """The hemifield that has over two thirds of the loss, if one has."""
+    if function.typed_trend:
+        return "whole"
+    losses = np.nan_to_num(slopes(function.series.years, function.series.total_db, 3)).clip(max=0) ** 2
+    upper = losses[POINTS_DEG["24-2"][:, 1] > 0].sum() / max(losses.sum(), 1e-9)
+    return "superior" if upper > 2 / 3 else "inferior" if upper < 1 / 3 else "superior and inferior"

@@ -32,8 +32,9 @@ def _compare_rates(arguments: argparse.Namespace) -> bool:
     study, meter = study_from(arguments), Meter()
     if arguments.csv:
         check_table_free(arguments.csv, arguments.force, [arguments.manifest, *(row.path for row in study.rows)], None)
-    options = {name: getattr(arguments, name) for name in _OPTIONS} | {"layer": study.inputs[0].flags.layer or "auto"}
-    comparisons, problems = cohort.compare(study, Parameters(**options), reference, meter)
+    options = {name: getattr(arguments, name) for name in _OPTIONS}
+    parameters = Parameters(**options, layer=study.inputs[0].flags.layer or "auto")
+    comparisons, problems = cohort.compare(study, parameters, reference, meter)
     meter.clear()
     for problem in problems:
         print(problem, file=sys.stderr)

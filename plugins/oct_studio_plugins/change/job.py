@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from oct_studio.core.errors import UserError
 from oct_studio.core.finding import Finding
 from oct_studio.core.geometry import directions
+from oct_studio.core.patient import EyeRecord
 from oct_studio.core.progress import Progress
 from oct_studio.measure.anatomy.landmarks import smooth
 from oct_studio.measure.anatomy.registration import resample, smooth_ring
@@ -27,10 +27,7 @@ _FLOOR_UM = 45.5
 
 
 def run(series: EyeSeries, parameters: Parameters, progress: Progress) -> Result:
-    """An input that cannot be read is an error, since a verdict without it might be another."""
-    if series.problems:
-        others = len(series.problems) - 1
-        raise UserError(series.problems[0] + (f" ({others} more of this eye's inputs failed.)" if others else ""))
+    series.check_readable()
     change = change_of(series, parameters, progress)
     values = change.record
     # An exam file must not tell the names of the other files, which may be the patient's.
@@ -53,19 +50,9 @@ def run(series: EyeSeries, parameters: Parameters, progress: Progress) -> Result
 def change_of(series: EyeSeries, parameters: Parameters, progress: Progress) -> Change:
     """Inputs that cannot be used are left out, and named in the result's `cautions`."""
     history = read_history(series, parameters, None if parameters.layer == "auto" else parameters.layer, progress)
-    if all(scan.kind == "other" for scan in history.scans):
-        reasons = [*history.problems, *(scan.problem for scan in history.scans), "It has no scan or map."]
-        raise UserError(reasons[0])
+    replace(history, tests=[], record=EyeRecord()).check_has_data()
     progress(1, "Comparing the visits")
     return analyse(history, parameters.model, parameters.device)
-
-
-def find_change(exams: list, **options: object) -> Change:
-    from oct_studio import api
-
-    if len(results := api.run_series("change", exams, **options)) != 1:
-        raise UserError("These exams are of different eyes or patients, so they are not one series.")
-    return results[0].record
 
 
 def analyse(history: History, model: str = "", device: str = "auto") -> Change:

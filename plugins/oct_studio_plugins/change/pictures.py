@@ -142,7 +142,8 @@ def _grown(cells: tuple[float, ...]) -> tuple[float, ...]:
 
 def _profiles(axes: "Axes", change: Change, marks: dict[tuple[str, str], np.ndarray], style: Style) -> None:
     series = change.series
-    angles = (np.arange(series.stack.shape[2]) + 0.5) * 360 / series.stack.shape[2]
+    assert series.polar
+    angles = series.polar[1][0]
     for visit, (profile,) in zip(series.used, series.stack, strict=True):
         colour = style.text if visit is series.baseline else style.accent if visit is series.used[-1] else None
         axes.plot(angles, profile, color=colour or style.rule, lw=1.2 if colour else 0.7, zorder=3 if colour else 2)

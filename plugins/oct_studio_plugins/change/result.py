@@ -9,9 +9,10 @@ import numpy as np
 from oct_studio.core.patient import ClinicNote
 from oct_studio.core.records import to_plain
 from oct_studio.measure.progression.events import EVENT_NAMES, LIKELY, POSSIBLE
+from oct_studio.measure.progression.function import OTHER_TIME
 from oct_studio.measure.progression.lines import MeanLine, mean_lines
 from oct_studio.measure.progression.scan_summary import MEASURE_NAMES
-from oct_studio.measure.progression.series import BEFORE_BASELINE, CELL_MM, OTHER_KIND, Series
+from oct_studio.measure.progression.series import BEFORE_BASELINE, CELL_MM, Series
 from oct_studio.measure.progression.structure import LayerChange
 from oct_studio.measure.progression.verdict import HEADLINES, Level
 from oct_studio.measure.progression.wording import p_text, structure_text
@@ -135,10 +136,11 @@ class Change:
     def notes(self) -> list[ClinicNote]:
         """Those of the record and the manifest, and the MD of each dated, reliable field."""
         function = self.assessment.function
-        shown = (t for t in function.tests if function.left_out.get(t) in (None, BEFORE_BASELINE, OTHER_KIND))
-        analyses = [(test, function.analyses[test]) for test in shown if test.field.pattern == "24-2"]
         fields = [
-            ClinicNote(test.field.date, float(np.clip(a.md_db, -40, 10))) for test, a in analyses if test.field.date
+            ClinicNote(test.field.date, float(np.clip(analysis.md_db, -40, 10)))
+            for test, analysis in function.analyses.items()
+            if function.left_out.get(test) in (None, BEFORE_BASELINE, OTHER_TIME)
+            if test.field.date and test.field.pattern == "24-2"
         ]
         return sorted([*self.history.record.notes, *fields], key=lambda note: note.date)
 
@@ -164,7 +166,7 @@ class Change:
 
     @property
     def evidence(self) -> str:
-        text = structure_text(self.assessment.structure, self.assessment.verdict.structure)
+        text = self.assessment.doubt or structure_text(self.assessment.structure, self.assessment.verdict.structure)
         return f"{text[:-1]}; {p_text(self.p_value)}." if self.progressing and self.p_value is not None else text
 
     @property
@@ -175,12 +177,8 @@ class Change:
     @property
     def cautions(self) -> list[str]:
         """A sentence for whatever was not used, or may mislead."""
-        layers = (layer for layer in self.assessment.structure.layers if layer is self.layer or layer.evidence)
-        lines = [*self.history.problems, *(line for layer in layers for line in layer.series.cautions)]
-        if undated := sum(test.field.date is None for test in self.history.tests):
-            lines.append(f"Fields that have no date are not drawn ({undated}).")
-        lines += [words for visit in self.series.used for words in visit.assumptions]
-        return list(dict.fromkeys(filter(None, [*lines, self.history.stored.note])))
+        undated = sum(test.field.date is None for test in self.history.tests)
+        return self.assessment.cautions + ([f"Fields that have no date are not drawn ({undated})."] if undated else [])
 
     @cached_property
     def record(self) -> dict[str, Any]:
@@ -195,7 +193,7 @@ class Change:
             | {"aligned_by": series.aligned_by.get(visit), "alignment": series.rigids.get(visit)}
             for visit in series.visits
         ]
-        means = {line.measure: _trend_record(line.trend) for line in self.lines}
+        means: dict[str, Any] = {line.measure: _trend_record(line.trend) for line in self.lines}
         record = {
             "patient": self.history.patient,
             "eye": self.history.eye,

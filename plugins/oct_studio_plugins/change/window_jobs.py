@@ -42,19 +42,19 @@ def find_change(
     own = rows.setdefault(path.resolve(), Row(path.name, path))
     stated = Study([own]).inputs[0].stated
     series = EyeSeries(facts.patient or stated.patient, facts.eye or stated.eye, settings, problems=problems)
-    study = Study([_completed(row, facts, series if row is own else None) for row in rows.values()], settings=settings)
+    added = {source.resolve() for source in (path, *others)}
+    whose = {"patient": series.patient or "", "eye": series.eye or ""}
+    cells = {place: whose if place in added else {} for place in rows} | {
+        path.resolve(): whose | {"date": facts.date or ""}
+    }
+    study = Study([_completed(row, facts, cells[place]) for place, row in rows.items()], settings=settings)
     study.inputs = [one for one in study.inputs if _fits(series, one.stated.patient, one.stated.eye)]
     for eye in study.eyes(progress):
-        is_added = any(row.path in (*others, path) for row in eye.rows)
-        is_same = (patient_key(eye.patient), eye.eye) == (patient_key(series.patient), series.eye)
-        if is_same or (is_added and _fits(series, eye.patient, eye.eye)):
-            series.inputs += eye.inputs
-            series.rows += eye.rows
-            series.problems += eye.problems
-        elif is_added:
-            series.problems.append(f"{eye.first.name}: It is of another eye or patient, so it is not used.")
-        elif eye.patient is None:
-            series.problems += eye.problems
+        if (patient_key(eye.patient), eye.eye) == (patient_key(series.patient), series.eye):
+            series = replace(eye, problems=series.problems + eye.problems, fellow=None)
+        elif any(row.path.resolve() in added for row in eye.rows):
+            reason = f"{eye.first.name}: It is of another eye or patient, so it is not used."
+            series.problems += eye.problems or [reason]
     return job.change_of(series, Parameters(**options), progress)
 
 
@@ -66,11 +66,10 @@ def _rows_of(source: Path) -> list[Row]:
         return [Row(source.name, source)]
 
 
-def _completed(row: Row, facts: Facts, whose: EyeSeries | None) -> Row:
-    """The open exam's row gets what the window knows of it, and a bare map is taken to be like the open one."""
-    cells = {"patient": whose.patient or "", "eye": whose.eye or "", "date": facts.date or ""} if whose else {}
+def _completed(row: Row, facts: Facts, cells: dict[str, str]) -> Row:
+    """A row gets these cells where it has none, and a bare map is taken to be like the open one."""
     if facts.size_mm and row.name and reading.could_be_map(row.path):
-        cells |= {"size_mm": "{} {}".format(*facts.size_mm), "layer": str(facts.layer)}
+        cells = cells | {"size_mm": "{} {}".format(*facts.size_mm), "layer": str(facts.layer)}
     return replace(row, cells=cells | {name: cell for name, cell in row.cells.items() if cell})
 
 

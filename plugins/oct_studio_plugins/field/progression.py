@@ -1,7 +1,7 @@
 """Is one eye's field getting worse? The verdict, and the four criteria of Shi et al. 2023."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +13,7 @@ from oct_studio.core.patient import EyeRecord
 from oct_studio.measure.perimetry import with_date_and_age
 from oct_studio.measure.perimetry.events import EventLevel, Flag
 from oct_studio.measure.perimetry.series import FieldSeries, Projection
-from oct_studio.measure.progression.function import FieldTest, Function, assess_function, years_of
+from oct_studio.measure.progression.function import FieldTest, Function, assess_function
 from oct_studio.measure.progression.verdict import Call, Level, judge
 from oct_studio.measure.statistics.trends import MIN_VISITS, Trend
 
@@ -58,9 +58,8 @@ class Progression:
 
     @cached_property
     def series(self) -> FieldSeries:
-        used = [test for test in self.function.used if test.field.pattern == "24-2"]
-        left_out = {test.field: f"{reason}." for test, reason in self.function.left_out.items()}
-        return FieldSeries([t.field for t in used], [self.function.analyses[t] for t in used], years_of(used), left_out)
+        left_out = {test.field: f"{reason.rstrip('.')}." for test, reason in self.function.left_out.items()}
+        return replace(self.function.series, left_out=left_out)
 
     @cached_property
     def call(self) -> Call:

@@ -17,7 +17,8 @@ from oct_studio.formats.store.patient_record import Anchor, StoredRecord
 from oct_studio.gui import demo
 from oct_studio.gui.pages import Page
 from oct_studio.gui.widgets import button, column, holding, label, row
-from oct_studio.measure.anatomy.rigid import Rigid
+from oct_studio.measure.anatomy import registration
+from oct_studio.measure.anatomy.rigid import Rigid, centres_mm
 from oct_studio.measure.progression.scan_summary import ScanSummary
 from oct_studio.measure.progression.series import OTHER_DEVICE, OTHER_EYE
 from oct_studio.plugin.host import Host
@@ -94,7 +95,7 @@ class ChangePage(Page):
         """The eye's exams in the worklist, and what the user has added. This reads the record anew."""
         exam, path = self.host.exam, self.host.path
         assert exam and path
-        patient, side = exam.details.patient, exam.details.eye
+        patient, side = exam.details.patient, cast(str | None, exam.details.eye)
         whose = patient_key(patient), side
         listed = [Path(e.path) for e in self.host.worklist() if patient and (patient_key(e.patient), e.eye) == whose]
         listed = demo.series() if path in demo.series() else sorted(listed)
@@ -140,7 +141,16 @@ class ChangePage(Page):
         if asked is self._asked:
             self._stored, self._side = change.history.stored, change.history.eye
             self._show(change)
+            self._offer_map(change, asked[0])
         return f"{len(change.series.used)} of {len(change.series.visits)} exams are used."
+
+    def _offer_map(self, change: Change, path: Path) -> None:
+        """For the 3D view, as the open exam lies."""
+        series = change.series
+        if visit := next((visit for visit in series.used if visit.is_map and Path(visit.path) == path), None):
+            points = series.rigids[visit].inverse(centres_mm(visit.thickness_um.shape, registration.CELL_MM))
+            on_baseline = registration.to_cells(change.map_um, series.baseline.size_mm)
+            self.host.offer_change_map(visit.layer, registration.read_at(on_baseline, points))
 
     def _ended(self, name: str) -> None:
         """A job that failed or was cancelled must not leave an earlier verdict standing."""

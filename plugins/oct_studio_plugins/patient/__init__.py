@@ -1,0 +1,1 @@
+"""The patient overview: is each eye getting worse, in structure or function, and how fast?"""
