@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -15,6 +16,7 @@ from oct_studio.core.geometry import Geometry
 from oct_studio.core.labels import LOW_CONFIDENCE, LabelSet
 from oct_studio.core.tissues import Tissue
 from oct_studio.gui.background import Latest
+from oct_studio.gui.colormaps import colour_map
 from oct_studio.gui.session import Session
 from oct_studio.measure.settings import Settings
 from oct_studio.measure.structure import sampling
@@ -22,12 +24,14 @@ from oct_studio.measure.structure.thickness import thickness
 from oct_studio.pipeline.prepare import prepare, scans_to_segment
 from oct_studio.plugin.host import Cursor
 from oct_studio.plugin.memory import hand_back_memory
+from oct_studio.plugin.registry import plugins
 
 if TYPE_CHECKING:
     from oct_studio.measure.structure.measured_scan import MeasuredScan
     from oct_studio.measure.workup import Workup
 
 _GRID = 240
+_SHIPPED = "oct_studio_plugins."
 
 
 @dataclass(frozen=True)
@@ -109,6 +113,7 @@ def _measure(
     plane: Plane | None,
 ) -> Measured:
     """`shown` is the name of a label set, or an imported map. `plane` is reused if it still fits."""
+    colour_map()  # This imports pyqtgraph for the views, off the window's thread.
     result, scan = _work_up(exam, settings, cursor), exam.scans[cursor.scan] if exam.scans else None
     sources = result.workup.measured_scans if result.workup else []
     source = next((one for one in sources if (one.scan is scan if scan else shown in one.maps)), None)
@@ -134,9 +139,16 @@ def _measure(
 
 
 def _settle(sets: list[LabelSet]) -> None:
-    """What is left of opening an exam. By now the last one has been freed."""
+    """Do now what a first edit or a first turn of the page would wait for. By now the last exam has been freed.
+
+    An outside plugin's pages are left alone, since they may not bear being imported on this thread.
+    """
     for labels in sets:
         labels.prepare()
+    for plugin in plugins().values():
+        for page in filter(None, (*plugin.pages.values(), plugin.panel)) if plugin.package.startswith(_SHIPPED) else ():
+            with suppress(Exception):  # Turning to the page meets the same failure, and reports it.
+                plugin.load(page)
     hand_back_memory()
 
 
@@ -201,8 +213,9 @@ class Analysis(QObject):
             self._show(Measured())
             raise result
         self._show(result)
-        if self._is_new and (scan := self._session.scan):  # The first edit of all B-scans would wait for this.
-            self._is_new, sets = False, list(scan.label_sets.values())
+        if self._is_new:
+            scan, self._is_new = self._session.scan, False
+            sets = list(scan.label_sets.values()) if scan else []
             self._work.run(partial(_settle, sets), lambda outcome: None)
 
     def _show(self, result: Measured) -> None:

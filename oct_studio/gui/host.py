@@ -49,10 +49,6 @@ class WindowHost:
         self.send_report = partial(exporting.send_report, session, files)
         self.hint, self.warn, self.reporting = session.hinted.emit, session.failed.emit, session.reporting
 
-    def __getattr__(self, name: str) -> Any:
-        """For the plugins that still reach past `Host`."""
-        return getattr(self._session if hasattr(self._session, name) else self.jobs.parent(), name)
-
     @property
     def settings(self) -> Settings:
         return self._session.exam_settings

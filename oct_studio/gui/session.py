@@ -218,6 +218,7 @@ class Session:
         self.document, self.protocol, self.study_set, self.display.extra = document, None, None, None
         if document:
             document.history.changed.connect(self._changed)
+            document.run_slow = wait_for
             document.history.who = self.display.grader
         self.show_scan(0)
         self.display.levels = (0.0, 255.0)

@@ -1,8 +1,10 @@
 """An exam that is open for editing: its file, its lock, its journal and its history."""
 
 import copy
+from collections.abc import Callable
 from contextlib import closing, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +22,8 @@ from oct_studio.formats.store.unsaved import stamp as stamp
 
 if TYPE_CHECKING:
     from filelock import FileLock
+
+_FEW_BSCANS = 32
 
 
 def load(path: Path, facts: Facts) -> Exam:
@@ -136,6 +140,8 @@ class Document:
 
     def __init__(self, path: Path, facts: Facts | None = None) -> None:
         self.path = path.absolute()
+        #: Runs the journalling of a large edit, and returns when that is done. A window goes on painting meanwhile.
+        self.run_slow: Callable[[Callable[[], None]], None] = lambda work: work()
         self._lock: FileLock | None = None
         self.read_only: str | None = None
         try:
@@ -192,7 +198,8 @@ class Document:
 
     def _store(self, edit: Edit) -> None:
         self.check_writable()
-        self._journal.record(edit, self._saved_header)
+        record = partial(self._journal.record, edit, self._saved_header)
+        self.run_slow(record) if edit.parts or len(edit.bscans) > _FEW_BSCANS else record()
         self.modified = True
 
     def expect_pictures(self, pictures: dict[int, Enhanced]) -> None:

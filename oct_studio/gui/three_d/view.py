@@ -141,7 +141,7 @@ class ThreeDView(QWidget):
         size = self._picture_area.size() * self.devicePixelRatioF()
         drape = None
         if isinstance(self.colouring, Colouring) and (plane := self._analysis.plane):
-            drape = Drape(self.colouring.rgb, np.reshape(plane.bounds.getCoords(), (2, 2)))
+            drape = Drape(self.colouring.rgb, np.array(plane.bounds.getCoords()).reshape(2, 2))
         return Request(
             (size.width(), size.height()), self.camera, looks, show_scan, session.ascan, tissues, voxels, drape
         )

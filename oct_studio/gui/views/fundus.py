@@ -175,13 +175,13 @@ class MapView(PlaneView):
     def refresh(self) -> None:
         scan, result = self.session.scan, self.analysis.result
         self._values, self._unit = result.map_um, "px" if scan and scan.geometry.axial_um is None else "µm"
-        self._scale = thickness_scale(self._tissue, self._unit == "µm")
         hatching = {
             "▨ low confidence": _hatched(result.unsure, 1, 0xD0000000),
             "▧ artifact": _hatched(result.artifacts, -1, 0xFFFFFFFF),
         }
         self._hatching = {words: stripes for words, stripes in hatching.items() if stripes is not None}
         if self._values is not None:
+            self._scale = thickness_scale(self._tissue, self._unit == "µm")
             self.frame(result.plane.bounds if result.plane else QRectF(0, 0, *self._values.shape[::-1]))
             self._argb = np.where(np.isnan(self._values), np.uint32(0), as_argb(self._scale.rgb(self._values)))
         self.redraw()

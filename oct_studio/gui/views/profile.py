@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtWidgets import QGridLayout, QTabBar, QWidget
 
-from oct_studio.core.startup import loading
 from oct_studio.figures.limits import INKS, MARKS, SCREEN_FILLS
 from oct_studio.gui import theme
 from oct_studio.gui.analysis import Analysis
@@ -56,7 +55,7 @@ class ProfileView(QWidget):
             self.measures.setTabToolTip(self.measures.addTab(title), tip)
         self._wanted = _RNFL
         self._chart = column()
-        self.numbers = {name: label("–", "number") for name in _SECTORS}
+        self.numbers = {name: label(style="number") for name in _SECTORS}
         self._titles = {name: label(style="muted") for name in _SECTORS}
         self._table = QGridLayout()
         self._table.setContentsMargins(4, 2, 4, 4)
@@ -77,9 +76,8 @@ class ProfileView(QWidget):
 
     @cached_property
     def plot(self) -> ProfilePlot:
-        """Made once the window is on screen, which importing pyqtgraph would delay."""
-        with loading():
-            from oct_studio.gui.views.profile_plot import ProfilePlot
+        """Made when the first exam has been measured, by when a thread has imported pyqtgraph."""
+        from oct_studio.gui.views.profile_plot import ProfilePlot
 
         self._chart.addWidget(plot := ProfilePlot(self._session))
         return plot
@@ -95,6 +93,8 @@ class ProfileView(QWidget):
     def _refresh(self) -> None:
         result, exam = self._analysis.result, self._session.exam
         workup = result.at_cursor
+        if not (workup or result.problem or self._chart.count()):
+            return
         parts = [workup.rnfl, workup.mrw, workup.macula] if workup else [None] * len(_MEASURES)
         measure = next((index for index in (self._wanted, _RNFL, _MACULA) if parts[index]), _RNFL)
         with QSignalBlocker(self.measures):
