@@ -19,6 +19,7 @@ from oct_studio.core.exam import Details, Exam
 from oct_studio.core.field import POINTS_DEG, SCORED, VisualField
 from oct_studio.formats import tables
 from oct_studio.learn.cards import read_card
+from oct_studio.learn.public_maps import topcon_eyes
 from oct_studio.measure.perimetry.field_normals import normal_db
 from oct_studio.measure.statistics import scoring
 from oct_studio.pipeline.study import Study
@@ -137,6 +138,48 @@ def test_a_wide_map_is_checked_against_its_eye_and_may_have_its_disc_assumed():
     exam.maps = [replace(exam.maps[0], values=np.full((90, 120), 25.0))]
     values = api.run("field", exam).values
     assert values["disc_assumed"] and values["md_db"] < -20
+
+
+def test_at_the_devices_floor_the_interval_reaches_the_bottom(from_sectors):
+    thin = [50, 70, 70, 55, 65, 65]
+    cirrus, spectralis = from_sectors(thin, "Zeiss Cirrus"), from_sectors(thin, "Spectralis")
+    assert cirrus["at_floor"]
+    assert {cirrus["md_interval_db"][0], *cirrus["td_low_db"]} == {-35}
+    assert not spectralis["at_floor"]
+    assert spectralis["md_interval_db"][0] > -25
+
+
+def test_real_blind_eyes_are_not_called_moderate_and_a_thick_macula_changes_nothing(data):
+    eyes = {eye.person: eye.exam for eye in topcon_eyes(data)}
+    blind = api.run("field", eyes["topcon-OCT018"])
+    assert blind.record.macula_used
+    assert blind.record.md_db < -26
+    assert "cannot tell how much worse" in eyes["topcon-OCT018"].findings["field"].summary
+    arcuate = eyes["topcon-OCT009"]
+    assert api.field(arcuate)["td_db"] == api.field(arcuate, method="circle")["td_db"]
+
+
+def test_progression_tells_people_apart_and_counts_only_reliable_tests(command, cases):
+    records = command("fields", "progression", cases / "tables" / "fields_patid.csv", "--point-order", "right-eye")[1]
+    assert [(record["patient"], record["verdict"]) for record in records] == [
+        ("S1", "progressing"),
+        ("S2", "none-found"),
+        ("S3", "none-found"),
+    ]
+    assert "This eye has 3" in command("fields", "progression", cases / "tables" / "fields_fp_rate.csv")[1][0]["error"]
+
+
+def test_the_command_leaves_tests_out_starts_anew_and_refuses_two_peoples_ages(command, tmp_path):
+    def follow(ages, *flags):
+        rows = [[f.date, age, *f.threshold_db.round(1)] for f, age in zip(series(-2, 8), ages, strict=True)]
+        tables.write_rows([["date", "age", *(f"l{i + 1}" for i in range(54))], *rows], tmp_path / "t.csv")
+        return command("fields", "progression", tmp_path / "t.csv", "--eye", "OD", *flags)[1][0]
+
+    record = follow(range(60, 68), "--baseline", "2011-01-01", "--leave-out", "2013-01-01", "--csv", tmp_path / "r.csv")
+    assert (record["fields"], record["left_out"], record["years"]) == (6, 2, 6)
+    assert record["projection"]["age"] == pytest.approx(72, abs=0.1)
+    assert tables.read_records(tmp_path / "r.csv", "verdict")[0]["verdict"] == "progressing"
+    assert "not one person's" in follow([60, 75, 62, 77, 64, 79, 66, 81])["error"]
 
 
 def test_a_blink_is_not_taken_for_disease():

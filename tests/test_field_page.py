@@ -51,10 +51,13 @@ def test_a_left_eyes_fields_are_imported_predicted_followed_and_undone(app, tmp_
     assert np.array_equal([field.threshold_db for field in app.session.exam.fields], tests)
     assert "MEASURED  24-2, OS, 2013-01-01" in text and "outside normal limits" in text and "OUT OF DATE" not in text
 
+    app.qtbot.keyClicks(app.window.host.panel("field").printout.signed_by, "Dr Ode")
     app.will_choose(tmp_path / "field.pdf")
     with app.qtbot.waitSignal(app.window.jobs.ended, timeout=120_000):
         app.click(page.pdf_button)
-    assert "PREDICTED" in PdfReader(tmp_path / "field.pdf").pages[0].extract_text()
+    printed = PdfReader(tmp_path / "field.pdf").pages[0].extract_text()
+    assert "PREDICTED" in printed
+    assert "Dr Ode" in printed
 
     app.qtbot.keyClicks(page.tests, "P")
     assert "6 fields over 5.0 years" in shown(app, page)

@@ -115,6 +115,16 @@ def test_units_totals_and_remarks_are_named_and_not_read(write, caplog):
     assert "'years', 'Total', 'Exported by the clinic'" in caplog.text
 
 
+def test_days_in_the_thousands_and_days_of_the_month(write):
+    def days(*cells):
+        return [field.day for field in read_fields(write(f"day,{POINTS}", *(f"{c},{VALUES}" for c in cells)), "OD")]
+
+    assert days("0", '"1,266"', "2.400", "3 000") == [0, 1266, 2400, 3000]
+    assert days("0.5", "1.266") == [0.5, 1.266]
+    with pytest.raises(UserError, match="Join them"):
+        read_fields(write(f"day,month,year,{POINTS}", f"15,3,2021,{VALUES}"), "OD")
+
+
 def test_one_date_settles_the_order_of_its_column(cases):
     dates = [row.cells["date"] for row in manifest.read(cases / "tables" / "us_dates.csv")]
     assert dates == ["2020-01-15", "2020-07-15", "2021-01-04", "2021-07-15"]

@@ -35,6 +35,7 @@ def draw_trend(axes: "Axes", series: FieldSeries, index: Literal["md", "vfi"], s
     end = last + (series.projection.years_ahead if series.projection else 0)
     if index == "md":
         axes.axhspan(normals("24-2").md_limits_db[-1], high, color=style.rule, alpha=0.45, linewidth=0)
+        axes.text(0.99, 0.97, "Healthy", transform=axes.transAxes, ha="right", va="top", color=style.muted)
     if trend:
         for first, final, dashes in ((0, last, "-"), (last, end, "--")):
             years = np.linspace(first, final, 20)
@@ -46,6 +47,7 @@ def draw_trend(axes: "Axes", series: FieldSeries, index: Literal["md", "vfi"], s
     axes.plot(x[:BASELINES], values[:BASELINES], "s", color=style.text, markersize=4, fillstyle="none")
     axes.plot(x[BASELINES:], values[BASELINES:], "o", color=style.text, markersize=3.5)
     axes.set(xlim=(start - 0.3, start + max(end, _FEWEST_YEARS) + 0.3), ylim=(low, high), ylabel=unit, title=title)
+    axes.locator_params("x", integer=True)
     axes.set_xlabel("Years from the first test" if series.first_age is None else "Age", labelpad=1)
 
 
@@ -86,7 +88,7 @@ def draw_strip(sheet: Sheet, box: Box, series: FieldSeries, eye: str | None, mos
     numbers = list(range(len(series.tests)))
     shown = numbers[:BASELINES] + numbers[BASELINES:][-(most - BASELINES) :]
     style, line = sheet.style, 1.4 * sheet.size
-    for number, column in zip(shown, box.columns([1] * max(len(shown), 5), sheet.size / 2), strict=False):
+    for number, column in zip(shown, box.columns([1] * max(len(shown), min(most, 5)), sheet.size / 2), strict=False):
         test, middle = series.tests[number], column.x + column.width / 2
         height = min((column.height - 3 * line) / 2, 0.86 * column.width)
         upper, lower = (Box(column.x, column.y + line + row * (height + line), column.width, height) for row in (0, 1))

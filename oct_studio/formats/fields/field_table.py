@@ -46,11 +46,14 @@ def read(path: Path, eye: Eye | None, order: PointOrder | None, date_order: Date
     records = _with_standard_stimulus(path, table.rows)
     for record in records:  # Some data sets know an eye only by the file of its scan.
         record.setdefault("patient", record.get("filename", ""))
+    _read_days(table)
     in_percent = {name: _is_percent(name, table) for name in _RATES}
     numbered = table_points.numbered_columns(list(table.headers))
     tests: dict[object, list[Record]] = {}
     for place, record in enumerate(records):
-        tests.setdefault(place if any(numbered) else tuple(map(record.get, _ABOUT_TEST)), []).append(record)
+        tests.setdefault(
+            place if any(numbered) else tuple(record.get(name, "").casefold() for name in _ABOUT_TEST), []
+        ).append(record)
     fields = []
     for place, rows in enumerate(tests.values(), 1):
         try:
@@ -82,6 +85,18 @@ def _with_standard_stimulus(path: Path, records: list[Record]) -> list[Record]:
         message = "%s: %d rows are not used, since their stimulus is %s. %s"
         logging.getLogger(__name__).warning(message, path.name, len(unusual), kinds, STANDARD_STIMULUS)
     return [record for place, record in enumerate(records) if place not in unusual]
+
+
+def _read_days(table: tables.Table) -> None:
+    """Among whole days, 1,266 or 1.266 is in the thousands. A day of the month is not a count of days."""
+    if "day" not in table.headers:
+        return
+    if {"month", "year"} & table.headers.keys():
+        raise UserError("Its dates are split into day, month and year. Join them in one column named date.")
+    whole = [re.sub(r"^([1-9]\d?)[,.\s](\d{3})$", r"\1\2", row["day"]) for row in table.rows]
+    if not any(re.search(r"\d[,.]\d", cell) for cell in whole):
+        for row, cell in zip(table.rows, whole, strict=True):
+            row["day"] = cell
 
 
 def _check_identities(fields: list[VisualField]) -> None:

@@ -21,7 +21,8 @@ Rows = list[list[str]]
 
 def number(cell: str) -> float:
     """A cell's number, with a decimal point or comma. NaN if it is unknown; `ValueError` if it is a word."""
-    return math.nan if cell.lower() in UNKNOWN else float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    value = math.nan if cell.lower() in UNKNOWN else float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    return math.nan if math.isinf(value) else value
 
 
 def is_workbook(path: Path) -> bool:

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -66,7 +67,7 @@ def read_table(
     unused = [name for name in keys if name not in used and (headers[name] or any(row[name] for row in rows))]
     if "patient" in used:
         for row in rows:  # A column of whole numbers with a gap is often saved as 1.0, 2.0 and so on.
-            row["patient"] = re.sub(r"^(\d+)[.,]0$", r"\1", row["patient"])
+            row["patient"] = re.sub(r"^(\d+)[.,]0$", r"\1", unicodedata.normalize("NFC", row["patient"]))
     for name in unused:
         _check_can_be_dropped(path, name, headers, rows, [wanted for wanted in names if wanted not in used])
     if "date" in used:
@@ -142,11 +143,17 @@ def _without_remarks(path: Path, rows: list[Record]) -> list[Record]:
         names_file = "path" in row and (re.search(r"\.\w{2,4}$", first) or _exists(path.parent / first))
         return is_alone and not names_file
 
+    def is_units(row: Record) -> bool:
+        if 2 * sum(bool(re.fullmatch(_UNIT, word)) for word in words(row)) > len(words(row)):
+            return True
+        is_nobodys = all(row.get(name, "").lower() in UNKNOWN for name in ("path", "patient", "eye"))
+        return is_nobodys and not any(re.match(r"\d", word) for word in words(row))
+
     def is_summary(row: Record) -> bool:
         return bool(re.fullmatch(_SUMMARY, words(row)[0])) and not re.search("[a-zA-Z]", row.get("eye", ""))
 
     kept = [row for row in rows if not is_remark(row)]
-    if kept and 2 * sum(bool(re.fullmatch(_UNIT, word)) for word in words(kept[0])) > len(words(kept[0])):
+    if kept and is_units(kept[0]):
         del kept[0]
     while kept and is_summary(kept[-1]):
         del kept[-1]

@@ -57,7 +57,7 @@ def body_of(sheet: Sheet, about: Details, title: str, printout: Printout) -> Box
     """The room inside a printed page's heading and sign-off. The window names the patient itself."""
     if sheet.style is not PAPER:
         return sheet.box.inset(8, 4, 8, 4)
-    details = " · ".join(filter(None, (None if about.age is None else f"age {int(about.age)}", about.date)))
+    details = " · ".join(filter(None, ("Age unknown" if about.age is None else f"Age {int(about.age)}", about.date)))
     eye = {"OD": "OD, right eye", "OS": "OS, left eye"}.get(about.eye or "", "Eye unknown")
     return draw_frame(sheet, Heading(about.patient, details, eye, title, about.simulated), {}, printout)
 

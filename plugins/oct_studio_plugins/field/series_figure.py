@@ -37,11 +37,14 @@ class SeriesSheet:
         sheet.paragraph(page.inset(top=page.height - foot_height), foot, 0.9, color=style.muted)
         if not series.tests:
             return
-        charts, strip = page.inset(top=0.6 * size, bottom=foot_height + 1.6 * size).rows([1, 1.15], 0.5 * size)
+        room = page.inset(top=0.6 * size, bottom=foot_height + 1.6 * size)
+        most = min(max(int(room.width / size / _COLUMN), 4), 8)
+        strip_height = min(1.65 * room.width / min(max(len(series.tests), 5), most) + 4.2 * size, 0.55 * room.height)
+        charts, strip = room.rows([room.height - strip_height, strip_height], 0.5 * size)
         for index, cell in zip(("md", "vfi"), charts.columns([1, 1], size), strict=True):
             axes = sheet.axes(cell.inset(4 * size, 1.8 * size, 0, 2.9 * size))
             axes.set_axis_on()
             plots.draw_trend(axes, series, index, style)  # type: ignore[arg-type]
-        plots.draw_strip(sheet, strip, series, self.about.eye, max(int(strip.width / size / _COLUMN), 4))
+        plots.draw_strip(sheet, strip, series, self.about.eye, most)
         if series.events:
             plots.draw_events_key(sheet, Box(page.x, strip.bottom, page.width, 1.5 * size))

@@ -54,7 +54,8 @@ def reference_note(field: VisualField) -> str:
 
 def predicted_md(record: PredictedField) -> str:
     low, high = record.md_interval_db or (0, 0)
-    return f"MD {record.md_db:z.1f} dB{' or worse' if record.at_floor else ''} (90% interval {low:z.1f} to {high:z.1f})"
+    doubt = ", or far worse" if record.at_floor else ""
+    return f"MD {record.md_db:z.1f} dB{doubt} (90% interval {low:z.1f} to {high:z.1f})"
 
 
 def _caveats(record: PredictedField) -> list[str]:
@@ -101,11 +102,13 @@ def series_summary(progression: Progression) -> str:
         return f"{lines[0]} A trend needs {MIN_VISITS} reliable 24-2 fields."
     chance = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
     lines.append(f"Test for loss at any of the points: {chance}.")
+    if progression.call.level == "progressing" and (falling := int(progression.falling_points.sum())):
+        lines.append(f"Points that fall 1 dB a year or more: {falling}.")
     if ahead := series.projection:
         then = f"in {ahead.years_ahead:.0f} years" + ("" if ahead.age is None else f", at age {ahead.age:.0f}")
         low, high = ahead.md_interval_db
         lines.append(
-            f"At this rate, {then}: MD {ahead.md_db:z.1f} dB ({low:z.1f} to {high:z.1f}), VFI {ahead.vfi:.0f}%."
+            f"\nAt this rate, {then}: MD {ahead.md_db:z.1f} dB ({low:z.1f} to {high:z.1f}), VFI {ahead.vfi:.0f}%."
         )
     return " ".join(lines)
 

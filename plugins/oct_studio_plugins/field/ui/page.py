@@ -11,10 +11,10 @@ from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam
 from oct_studio.core.field import VisualField
 from oct_studio.core.patient import EyeRecord
-from oct_studio.figures.style import Drawing
 from oct_studio.formats import reading
 from oct_studio.formats.store import patient_record
 from oct_studio.gui.pages import Page
+from oct_studio.gui.printing import print_page
 from oct_studio.gui.views.figure import FigureView
 from oct_studio.gui.widgets import button, column, row
 from oct_studio.measure.perimetry import index_of_field
@@ -22,7 +22,7 @@ from oct_studio.measure.progression.function import FieldTest
 from oct_studio.plugin.findings import current_findings
 from oct_studio.plugin.host import Host
 from oct_studio_plugins.field import words
-from oct_studio_plugins.field.figure import FieldSheet, write_pdf
+from oct_studio_plugins.field.figure import PAGE_INCHES, FieldSheet, write_pdf
 from oct_studio_plugins.field.parameters import TASK
 from oct_studio_plugins.field.progression import dated_fields, followed
 from oct_studio_plugins.field.result import PredictedField
@@ -51,9 +51,10 @@ class FieldPage(Page):
         self.leave_out.clicked.connect(self._leave_out)
         self.baseline.clicked.connect(self._start_here)
         self.remove_button, self.pdf_button = button("Remove", self._remove), button("Save PDF…", self._save)
+        self.print_button = button("Print…", self._print)
         self.remove_button.setToolTip("Take this test off the exam")
         choices = self.tests, self.leave_out, self.baseline
-        bar = row(self.import_button, *choices, None, self.remove_button, self.pdf_button, margin=6)
+        bar = row(self.import_button, *choices, None, self.remove_button, self.print_button, self.pdf_button, margin=6)
         layout = column(bar, self.view, spacing=0)
         layout.setStretch(1, 1)
         self.setLayout(layout)
@@ -74,7 +75,7 @@ class FieldPage(Page):
         if exam.fields != self._listed:
             self._listed = list(exam.fields)
             self.tests.clear()
-            self.tests.addItems([f"{number}. {words.title_of(field)}" for number, field in enumerate(exam.fields, 1)])
+            self.tests.addItems([f"Test {n}: {words.title_of(field)}" for n, field in enumerate(exam.fields, 1)])
             if sum(field.pattern == "24-2" for field in exam.fields) > 1:
                 self.tests.addItem("Progression")
             self.tests.setCurrentIndex(index_of_field(exam) or 0)
@@ -96,7 +97,7 @@ class FieldPage(Page):
         fields = dated_fields(self.host.exam) if self.host.exam else []
         return fields[self.tests.currentIndex()] if 0 <= self.tests.currentIndex() < len(fields) else None
 
-    def _drawing(self, exam: Exam, hints: tuple[str, str] = ("", "")) -> Drawing:
+    def _drawing(self, exam: Exam, hints: tuple[str, str] = ("", "")) -> FieldSheet | SeriesSheet:
         if exam.fields and self._chosen is None:
             return SeriesSheet(exam.details, followed(dated_fields(exam), self._record))
         if finding := current_findings(exam, self.host.settings).get(TASK):
@@ -110,7 +111,7 @@ class FieldPage(Page):
         self.remove_button.setVisible(chosen is not None)
         self.leave_out.setVisible(bool(chosen and self._stored))
         self.baseline.setVisible(bool(chosen and self._stored and chosen.date))
-        self.pdf_button.setEnabled(False)
+        self._enable_printing(False)
         if chosen:
             self.leave_out.setChecked(bool({FieldTest(chosen).key, chosen.date} & record.fields_left_out.keys()))
             self.baseline.setChecked(chosen.date == record.field_baseline)
@@ -120,7 +121,7 @@ class FieldPage(Page):
         if (exam := self.host.exam) and (exam.fields or TASK in exam.findings):
             try:
                 self.view.show_drawing(self._drawing(exam, (_NO_FIELD, _NO_PREDICTION)))
-                self.pdf_button.setEnabled(True)
+                self._enable_printing(True)
             except UserError as error:
                 self.view.show_notice(str(error))
         else:
@@ -150,12 +151,22 @@ class FieldPage(Page):
             kept = [field for index, field in enumerate(exam.fields) if index != self.tests.currentIndex()]
             self.host.revise("Remove field", replace(exam, fields=kept))
 
+    def _enable_printing(self, can_print: bool) -> None:
+        self.print_button.setEnabled(can_print)
+        self.pdf_button.setEnabled(can_print)
+
+    def _printed(self) -> FieldSheet | SeriesSheet:
+        """What is shown, with the panel's comment and sign-off."""
+        assert self.host.exam is not None
+        return replace(self._drawing(self.host.exam), printout=self.host.panel(TASK).printout.printout)
+
+    def _print(self) -> None:
+        with self.host.reporting():
+            print_page(self, self._printed(), PAGE_INCHES)
+
     def _save(self) -> None:
-        if exam := self.host.exam:
-            drawing = self._drawing(exam)
+        def write(path: Path) -> None:
+            job = partial(write_pdf, self._printed(), path)
+            self.host.jobs.run_apart("field printout", "Saving the printout", job, lambda _: f"Saved {path}")
 
-            def write(path: Path) -> None:
-                job = partial(write_pdf, drawing, path)
-                self.host.jobs.run_apart("field printout", "Saving the printout", job, lambda _: f"Saved {path}")
-
-            self.host.ask_where("Save the printout", "field", {"pdf": "PDF"}, write)
+        self.host.ask_where("Save the printout", "field", {"pdf": "PDF"}, write)

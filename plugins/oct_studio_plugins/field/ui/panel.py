@@ -1,17 +1,32 @@
-"""The generated panel, with a list of forecasters."""
+"""The generated panel, with a list of forecasters, and the comment and sign-off of the printout."""
 
 from pathlib import Path
 
 from PySide6.QtWidgets import QComboBox, QFileDialog, QWidget
 
 from oct_studio.gui.panels.plugin import PluginPanel
+from oct_studio.gui.printing import PrintoutForm
 from oct_studio.gui.widgets import holding, icon_button, row
 from oct_studio.learn.cards import all_models
+from oct_studio.plugin.host import Host, Jobs
 from oct_studio.plugin.parameters import Parameter
+from oct_studio.plugin.registry import Plugin
 from oct_studio_plugins.field.parameters import FORECAST_TASK
 
 
 class Panel(PluginPanel):
+    def __init__(self, plugin: Plugin, host: Host, jobs: Jobs) -> None:
+        super().__init__(plugin, host, jobs)
+        self.printout, self._path = PrintoutForm(), host.path
+        self.body.addWidget(self.printout)
+        host.replaced.connect(self._clear_printout)
+
+    def _clear_printout(self) -> None:
+        """What was typed for one exam is never printed on another's."""
+        if self.host.path != self._path:
+            self._path = self.host.path
+            self.printout.clear()
+
     def _entry(self, parameter: Parameter) -> QWidget:
         if parameter.name != "forecast":
             return super()._entry(parameter)
