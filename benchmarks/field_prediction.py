@@ -7,7 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from oct_studio import api
 from oct_studio.core.progress import quiet
+from oct_studio.formats.fields import read_fields
 from oct_studio.measure.fundus_map import FundusMap
 from oct_studio.measure.perimetry import analyse
 from oct_studio.measure.statistics import scoring
@@ -35,11 +37,21 @@ def simulated(model):
         for name, (least, most) in BANDS_DB.items():
             rows = (true > least) & (true <= most)
             errors, inside = np.abs(md - true)[rows], ((low <= true) & (true <= high))[rows]
-            interval = scoring.interval(scoring.resampled(np.arange(len(errors)), lambda some, e=errors: e[some].mean()))
+            interval = scoring.interval(
+                scoring.resampled(np.arange(len(errors)), lambda some, e=errors: e[some].mean())
+            )
             print(
                 f"simulated maps, {method}, {name} ({rows.sum()}): MD error {errors.mean():.1f} dB {interval}; "
                 f"{inside.mean():.0%} inside the interval; {at_floor[rows].mean():.0%} at the floor"
             )
+
+
+def real_cube(data, model):
+    """The one real raster with a field, through our own segmentation. Its scale and direction are guesses."""
+    facts = api.Facts(6, 6000 / 384, 6000 / 256, eye="OS", first_bscan="superior")
+    predicted = api.field(api.load(data / "disc_cube", facts), model=model)
+    (measured,) = read_fields(data / "fields" / "disc_cube_24-2.csv", point_order="printed")
+    print(f"disc_cube: MD {measured.printed['md_db']}, predicted", predicted["md_db"], predicted["md_interval_db"])
 
 
 if __name__ == "__main__":
@@ -50,3 +62,5 @@ if __name__ == "__main__":
         for figure in train(Training(Path(folder), data, device="cpu"), quiet).figures if data else ():
             print(f"{figure['what']}: {figure['value']}")
         simulated(folder if data else "")
+        if data:
+            real_cube(data, folder)
