@@ -8,7 +8,7 @@ from skimage.draw import polygon2mask
 
 from oct_studio.core.exam import ThicknessMap
 from oct_studio.measure.artifacts import find_artifacts
-from oct_studio.simulate.maps import FAILURES, _spoil
+from oct_studio.simulate.maps import FAILURES, _add_failure
 from oct_studio_plugins.fill.train.recipe import split_public
 
 #: An inserted artifact is where a pixel has changed by more than both of these.
@@ -68,7 +68,7 @@ def _reading(change, blur_mm=0):
 def _simulated(failure):
     def spoil(clean, rng):
         values, (x, y) = clean.values.copy(), axes_mm(clean)
-        _spoil(values, failure, x[:1] - x.mean(), y[:, :1] - y.mean(), rng)
+        _add_failure(values, failure, x[:1] - x.mean(), y[:, :1] - y.mean(), rng)
         return values
 
     return spoil

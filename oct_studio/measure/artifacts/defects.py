@@ -25,7 +25,9 @@ _KEPT_SHARE = {"rnfl": 0.62, "gcc": 0.4}
 _FAINT = 1.12
 #: A smaller patch has no shape to judge by.
 _LEAST_MM2 = 0.02
-_CUP_MM = 1.1
+_CUP_MM, _BLUR_UM = 1.1, 70
+#: A patch of this area whose measured outline is under this share of its width is set apart by gaps, not by steps.
+_CUT_OFF_MM2, _CUT_OFF_SHARE = 6.0, 0.6
 
 
 def without_defects(
@@ -47,7 +49,7 @@ def without_defects(
     if centre is not None and layer == "rnfl":
         around *= distance_mm(thickness_map, centre) > _CUP_MM
     rows, columns = np.nonzero(around)
-    slopes = np.gradient(smooth(np.log(um + 10), 1.2), y_um, x_um)
+    slopes = np.gradient(smooth(np.log(um + 10), np.maximum(1.2, _BLUR_UM / np.array([y_um, x_um]))), y_um, x_um)
     down, right = (np.nan_to_num(slope[rows, columns]) for slope in slopes)
 
     def total(values: np.ndarray) -> np.ndarray:
@@ -69,7 +71,9 @@ def without_defects(
         is_defect |= is_thinned & ~(is_band & is_sharp) & (across_rays > _ACROSS_RAYS * whole)
         is_defect |= is_tall & (across_rays > _ON_RAYS * whole)
         is_defect |= is_tall & ends_at_raphe & (pixels > _HEMIFIELD_SHARE * np.isfinite(um).sum())
-    is_defect &= (mean_um > _RESIDUE_UM[layer]) & (pixels * x_um * y_um / 1e6 > _LEAST_MM2)
+    area_mm2 = pixels * x_um * y_um / 1e6
+    is_defect &= (mean_um > _RESIDUE_UM[layer]) & (area_mm2 > _LEAST_MM2)
+    is_defect |= is_thinned & (area_mm2 > _CUT_OFF_MM2) & (total(~inside) / 3 < _CUT_OFF_SHARE * np.sqrt(pixels))
     return np.asarray(mask & ~is_defect[patches])
 
 

@@ -58,7 +58,7 @@ def find_spared(thickness_map: ThicknessMap, um: np.ndarray) -> tuple[np.ndarray
         closed = um[tuple(nearest)]
         faded = (values == 0) & (closed < FADED_UM) & (apart_um < _FADED_REACH_UM)
         if centre is None and layer == "rnfl":
-            centre = _unmarked_disc(um, closed, unit_um)
+            centre = _unmarked_disc(thickness_map, um, closed)
         if centre is None:
             fovea = fovea or landmarks.fovea(closed, layer, unit_um, None)
         elif len(places := _usual_foveas(thickness_map, centre)):
@@ -69,13 +69,14 @@ def find_spared(thickness_map: ThicknessMap, um: np.ndarray) -> tuple[np.ndarray
     return spared | _nan_disc(thickness_map, centre), centre, fovea
 
 
-def _unmarked_disc(um: np.ndarray, closed: np.ndarray, unit_um: Point) -> Point | None:
-    """A cup of zeros shows the centre best, but only the map with its gaps closed tells the cup from a dropout."""
-    by_cup = landmarks.unmarked_disc(um, unit_um)
-    by_ridges = landmarks.unmarked_disc(closed, unit_um) if np.isnan(um).any() else None
-    if by_cup and by_ridges and np.hypot(*np.subtract(by_cup, by_ridges) * unit_um) > 1000 * _DISC_MM[1]:
-        return by_ridges
-    return by_cup or by_ridges
+def _unmarked_disc(thickness_map: ThicknessMap, um: np.ndarray, closed: np.ndarray) -> Point | None:
+    """A cup of zeros shows the centre best. Where a gap runs on from it, the map with its gaps closed does."""
+    by_cup, gaps = landmarks.unmarked_disc(um, thickness_map.unit_um), np.isnan(um)
+    if by_cup:
+        away_mm = distance_mm(thickness_map, by_cup)
+        if not (gaps & ~_contained(gaps, away_mm > _DISC_MM[1]) & (away_mm < _DISC_MM[1])).any():
+            return by_cup
+    return landmarks.unmarked_disc(closed, thickness_map.unit_um) or by_cup
 
 
 def _usual_foveas(thickness_map: ThicknessMap, centre: Point | None) -> np.ndarray:
