@@ -1,6 +1,6 @@
 """Finding and filling artifacts, on real people that the model did not learn from.
 
-python benchmarks/fill.py DATA [--model MODEL] [--only filling finding clean wedges speed]
+python benchmarks/fill.py DATA [--model MODEL] [--only filling visits seen prior finding clean wedges speed]
 """
 
 import argparse
@@ -9,12 +9,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from fill_cases import SPOILERS, axes_mm, gap_cases, real_maps, shape, spoilt
+from fill_cases import SPOILERS, axes_mm, earlier_visit, gap_cases, real_maps, shape, spoilt
 
+from oct_studio import api
 from oct_studio.core.exam import Details, Exam, ThicknessMap
-from oct_studio.core.progress import quiet
 from oct_studio.measure.artifacts import find_artifacts
-from oct_studio.plugin.registry import find
+from oct_studio.measure.statistics.scoring import interval, resampled
+from oct_studio.measure.statistics.trends import mean_known
+from oct_studio.measure.workup import Workup
 from oct_studio.simulate import make_eye, map_eye
 from oct_studio_plugins.fill.correct import fill_map
 from oct_studio_plugins.fill.model import load_model
@@ -26,29 +28,91 @@ def from_disc_mm(clean, found):
     return x - found.disc[0] * clean.unit_um[0] / 1000, y - found.disc[1] * clean.unit_um[1] / 1000
 
 
-def filling(data, network):
-    """Every second map is mirrored, and the eye is never given. A pixel left unfilled counts as 0 µm."""
-    rows = {}
-    for case, (device, clean, own, gap) in enumerate(gap_cases(data, 7)):
+def _errors(cases, fill):
+    """A row for each gap: its person, its groups, and on the map and the circle its errors, biharmonic's and coverage.
+
+    Every second map is mirrored, and the eye is never given. A pixel left unfilled counts as 0 µm.
+    """
+    for case, (device, clean, own, gap) in enumerate(cases):
         gapped, turn = np.where(gap, 0, clean.values), np.s_[:, :: (-1) ** case]
-        filled = fill_map(replace(clean, values=gapped[turn]), network=network)
+        filled = fill(replace(clean, values=gapped[turn]), replace(clean, values=clean.values[turn]))
         ours, half_width = filled.values[turn], filled.half_width_um[turn]
-        plain, ratio = biharmonic(replace(clean, values=gapped).measured_um), gap.sum() / (~own.spared).sum()
+        errors = np.abs(np.stack([ours, biharmonic(replace(clean, values=gapped).measured_um)]) - clean.values)
         circle = gap & (np.abs(np.hypot(*from_disc_mm(clean, own)) - 1.73) < clean.unit_um[0] / 2000)
-        for group in ["all", device, *(["<= 10%"] if ratio <= 0.1 else ["> 10%"]), *["> 20%"] * int(ratio > 0.2)]:
-            for place, where in (("map", gap), ("circle", circle)):
-                rows.setdefault((place, group), []).append([a[where] for a in (clean.values, ours, plain, half_width)])
-    print("where, artifact ratio: gaps, error, biharmonic's, their ratio, median ratio of a gap, r, coverage")
-    for (place, group), cases in sorted(rows.items()):
-        cases = [case for case in cases if len(case[0])]
-        errors = np.array([[np.abs(made - case[0]).mean() for made in case[1:3]] for case in cases])
-        truth, ours, _, half_width = np.concatenate(cases, axis=1)
-        mine, theirs = errors.mean(axis=0)
+        ratio = gap.sum() / (~own.spared).sum()
+        groups = ["all", device, "up to 10%" if ratio <= 0.1 else "10 to 20%" if ratio <= 0.2 else "over 20%"]
+        for place, where in (("map", gap), ("circle", circle)):
+            if where.any():
+                yield (
+                    id(clean),
+                    place,
+                    groups,
+                    [*errors[:, where].mean(axis=1), (errors[0] <= half_width)[where].mean()],
+                )
+
+
+def _report(cases, fill, only_all=False):
+    """Intervals are 95%, by resampling people."""
+    rows = {}
+    for person, place, groups, scores in _errors(list(cases), fill):
+        for group in groups[:1] if only_all else groups:
+            rows.setdefault((place, group), []).append((person, *scores))
+    print("where, group: gaps, error, biharmonic's, their ratio (interval), coverage")
+    for (place, group), table in sorted(rows.items()):
+        people, ours, theirs, covered = np.array(table).T
+        ratios = resampled(people, lambda chosen, a=ours, b=theirs: a[chosen].mean() / b[chosen].mean())
         print(
-            f"{place}, {group}: {len(cases)}, {mine:.2f}, {theirs:.2f}, {mine / theirs:.3f}, "
-            f"{np.median(errors[:, 0] / errors[:, 1]):.3f}, {np.corrcoef(truth, ours)[0, 1]:.3f}, "
-            f"{np.mean(np.abs(ours - truth) <= half_width):.1%}"
+            f"{place}, {group}: {len(table)}, {ours.mean():.2f}, {theirs.mean():.2f}, "
+            f"{ours.mean() / theirs.mean():.3f} {interval(ratios)}, {covered.mean():.1%}"
         )
+
+
+def _fundus(thickness_map):
+    return Workup(Exam(maps=[thickness_map])).fundus_map()
+
+
+def filling(data, network):
+    _report(gap_cases(data, 7), lambda gapped, _: fill_map(gapped, network=network))
+
+
+def visits(data, network):
+    """With one simulated earlier visit of each real eye."""
+    rng = np.random.default_rng(15)
+
+    def fill(gapped, clean):
+        return fill_map(gapped, network=network, other_visits=[_fundus(earlier_visit(clean, rng))])
+
+    _report(gap_cases(data, 7), fill)
+
+
+def seen(data, network):
+    """The people that the model learned from: what it would do if no eye were new to it."""
+    _report(gap_cases(data, 1, tuning=True), lambda gapped, _: fill_map(gapped, network=network), only_all=True)
+
+
+def prior(data, network):
+    """A linear prior of whole maps: the training people's, upright and upside down, combined to fit what is measured.
+
+    It stands in for another visit, and so adds whatever detail it has in common with this eye.
+    """
+    people = [_fundus(one) for _, one in real_maps(data, tuning=True)]
+
+    def fill(gapped, _):
+        own = _fundus(gapped)
+        if own is None or own.disc is None:
+            return fill_map(gapped, network=network)
+        points = own.points_mm()
+        basis = np.array([one.sample(points * (1, up)) for one in people for up in (1, -1)])
+        basis = np.array([np.where(np.isnan(um), mean_known(basis, 0, 1), um) for um in basis])
+        known = np.isfinite(own.thickness_um + basis.sum(axis=0))
+        design = basis[:, known] / np.sqrt(known.sum())
+        weights = np.linalg.solve(
+            design @ design.T + 2 * np.eye(len(basis)), design @ own.thickness_um[known] / np.sqrt(known.sum())
+        )
+        fitted = replace(own, thickness_um=np.tensordot(weights, basis, 1).astype(np.float32))
+        return fill_map(gapped, network=network, other_visits=[fitted])
+
+    _report(gap_cases(data, 7), fill, only_all=True)
 
 
 def finding(data, network):
@@ -113,17 +177,20 @@ def wedges(data, network):
                 replace(diseased, values=np.where(gap, 0, diseased.values)),
                 gap & (diseased.values < 0.7 * healthy.values),
             )
-            made = fill_map(gapped, network=network).values, biharmonic(gapped.measured_um)
+            before = [_fundus(earlier_visit(healthy, np.random.default_rng(index)))]
+            made = [fill_map(gapped, network=network, other_visits=other).values for other in ([], before)]
+            made.append(biharmonic(gapped.measured_um))
             loss = (healthy.values - diseased.values)[under].sum()
             touched = fill_map(diseased, network=network).artifacts.mask[diseased.values < 0.7 * healthy.values].mean()
             list(shares.values())[index >= 32].append(
                 [*((healthy.values - um)[under].sum() / loss for um in made), touched]
             )
     for name, kept in shares.items():
-        (ours, theirs, touched), least = np.mean(kept, axis=0), np.min(kept, axis=0)
+        (ours, helped, theirs, touched), least = np.mean(kept, axis=0), np.min(kept, axis=0)
         print(
             f"{len(kept)} {name}: {ours:.0%} kept, at least {least[0]:.0%}; "
-            f"biharmonic {theirs:.0%}, at least {least[1]:.0%}"
+            f"with a visit from before the wedge {helped:.0%}, at least {least[1]:.0%}; "
+            f"biharmonic {theirs:.0%}, at least {least[2]:.0%}"
         )
         print(f"  with no gap, {touched:.2%} of their pixels are taken for artifacts")
 
@@ -134,14 +201,14 @@ def speed(data, network):
     for device, one in real_maps(data) * 5:
         gapped = replace(one, values=np.where(shape(one, rng) & (one.values > 0), 0, one.values))
         started = time.process_time()
-        find("fill").run(Exam([], Details("OD", age=60), maps=[gapped]), {}, quiet)
+        api.run("fill", Exam([], Details("OD", age=60), maps=[gapped]))
         times.setdefault(device, []).append(1000 * (time.process_time() - started))
     for device, taken in times.items():
         print(f"{device}: median {np.median(taken):.0f} ms of CPU")
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (filling, finding, clean, wedges, speed)}
+    parts = {part.__name__: part for part in (filling, visits, seen, prior, finding, clean, wedges, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", default="")

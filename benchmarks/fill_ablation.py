@@ -14,9 +14,9 @@ from scipy.stats import wasserstein_distance
 
 from oct_studio.core.progress import quiet
 from oct_studio.learn.loop import fit
-from oct_studio_plugins.fill.correct import load_model, sheet_of
+from oct_studio.measure.artifacts.features import MapInput
 from oct_studio_plugins.fill.inpaint import inpaint
-from oct_studio_plugins.fill.model import RNFLTCorrect
+from oct_studio_plugins.fill.model import RNFLTCorrect, load_model
 from oct_studio_plugins.fill.train.dataset import public_set
 from oct_studio_plugins.fill.train.losses import LossWeights, filler_loss
 from oct_studio_plugins.fill.train.recipe import RATES, split_public
@@ -33,7 +33,7 @@ def scores(filler, cases):
     """For each gap: the mean error, and the distance between the distributions of filled and true values."""
     rows = []
     for _, clean, own, gap in cases:
-        map_input, _ = sheet_of(clean, own, "OD")
+        map_input = MapInput.of(own.masked(clean, "OD"))
         um = inpaint(filler, replace(map_input, um=np.where(gap, np.nan, map_input.um)), gap)[0, gap]
         rows.append((np.abs(um - clean.values[gap]).mean(), wasserstein_distance(um, clean.values[gap])))
     return np.array(rows)

@@ -8,15 +8,19 @@ from skimage.draw import polygon2mask
 
 from oct_studio.core.exam import ThicknessMap
 from oct_studio.measure.artifacts import find_artifacts
-from oct_studio.simulate.maps import FAILURES, _add_failure
+from oct_studio.measure.fundus_map import read_at
+from oct_studio.simulate.maps import FAILURES, MapNoise, _add_failure, _with_noise
+from oct_studio.simulate.series import draw_pose
 from oct_studio_plugins.fill.train.recipe import split_public
 
 #: An inserted artifact is where a pixel has changed by more than both of these.
 WRONG_UM, WRONG_SHARE = 5, 0.1
 
 
-def real_maps(data):
-    """The maps of the six people that the shipped model did not learn from, by device."""
+def real_maps(data, tuning=False):
+    """The maps of the six people that the shipped model did not learn from, by device. For `tuning`, the others."""
+    if tuning:
+        return [(eye.exam.details.device, eye.rnfl) for eye in split_public(data)[0]]
     held_out = [(eye.exam.details.device, eye.rnfl) for eye in split_public(data)[1]]
     return [("Cirrus", ThicknessMap(np.load(data / "maps/cirrus_printout_OD.npy"), (6, 6))), *held_out]
 
@@ -44,10 +48,10 @@ def shape(clean, rng):
     return np.abs(y - middle[1]) < rng.uniform(0.02, 0.08) * size[1]
 
 
-def gap_cases(data, each):
+def gap_cases(data, each, tuning=False):
     """(device, the clean map, its landmarks, a gap), `each` for every person in each of three ranges of size."""
     rng = np.random.default_rng(11)
-    for device, clean in real_maps(data):
+    for device, clean in real_maps(data, tuning):
         own = find_artifacts(clean)
         usable = ~(own.mask | own.spared | own.frame)
         for low, high in [(0.02, 0.1), (0.1, 0.2), (0.2, 0.45)] * each:
@@ -55,6 +59,19 @@ def gap_cases(data, each):
             while not low < (ratio := gap.sum() / (~own.spared).sum()) <= high:
                 gap = (gap & (ratio <= low)) | (shape(clean, rng) & usable)
             yield device, clean, own, gap
+
+
+def earlier_visit(clean, rng):
+    """A simulated visit of a real eye: thicker by up to a tenth, moved and turned, with the noise of two visits.
+
+    No real series of maps is public. Both visits share whatever error the real map has.
+    """
+    (x, y), middle = axes_mm(clean), np.divide(clean.size_mm, 2)
+    places = (draw_pose(rng).to_eye(np.stack([x, y], axis=-1) - middle) + middle) * 1000 / clean.unit_um
+    um = read_at(clean.measured_um, places) * rng.uniform(1, 1.1)
+    noisy = _with_noise(um, x[:1], y[:, :1], MapNoise().times(2**0.5), rng).clip(0.5)
+    on_disc = np.isnan(read_at(clean.values, places)) & (read_at(np.ones(x.shape), places) > 0)
+    return replace(clean, values=np.where(on_disc, np.nan, np.nan_to_num(noisy)).astype(np.float32))
 
 
 def _reading(change, blur_mm=0):

@@ -15,8 +15,8 @@ import numpy as np
 from scipy import ndimage
 
 from oct_studio import simulate
-from oct_studio.core.exam import ThicknessMap
-from oct_studio.measure.structure import profile
+from oct_studio.core.exam import Details, Exam, ThicknessMap
+from oct_studio.measure.workup import Workup
 from oct_studio.simulate import fields, make_eye, map_eye, truth
 
 #: Cirrus, 3.46 mm circle, 239 healthy adults: mean and SD.
@@ -146,7 +146,7 @@ def global_retest_sd(count=40, first=FIRST_SEED):
     for eye in eyes("healthy", count, first):
         visits = simulate.follow(eye, "stable", 4)
         maps: list[ThicknessMap] = [map_eye(v.eye, seed=i, pose=v.pose).measured for i, v in enumerate(visits)]
-        variances.append(np.var([profile.of_map(m, eye.side).global_um for m in maps], ddof=1))
+        variances.append(np.var([Workup(Exam([], Details(eye.side), maps=[m])).rnfl_global_um for m in maps], ddof=1))
     return np.sqrt(np.mean(variances))
 
 

@@ -13,7 +13,7 @@ from oct_studio.core import surfaces
 from oct_studio.core.exam import Details, Exam, ThicknessMap
 from oct_studio.core.geometry import directions, from_temporal
 from oct_studio.core.labels import LabelSet, Source
-from oct_studio.measure.anatomy import disc
+from oct_studio.measure.artifacts import find_artifacts
 from oct_studio.measure.structure.macula import ELLIPSE_MM, INNER_SHARE
 from oct_studio.measure.structure.profile import ANGLES_DEG, SCHEMES, in_sector
 from oct_studio.measure.workup import Workup
@@ -127,14 +127,15 @@ def real(data):
         print(f"onh_exam, {name} labels: BMO-MRW {found.mrw_global_um:.1f} µm, BMO {found.bmo_area_mm2:.2f} mm²")
     wide = [ThicknessMap(np.load(path), (12, 9)) for path in sorted(data.glob("maps/topcon_wide/*_rnfl.npy"))]
     apart = [
-        np.hypot(*np.subtract(disc.in_map(m), seen) * m.unit_um)
+        np.hypot(*np.subtract(find_artifacts(m).disc, seen) * m.unit_um)
         for m, seen in zip(wide, MODEL_LABELLED_DISCS, strict=True)
     ]
     print(f"Unmarked disc, 12 wide maps: median {np.median(apart):.0f} µm, largest {max(apart):.0f}")
     marked = [ThicknessMap(np.load(path), (6, 6)) for path in sorted(data.glob("maps/cirrus*/*.npy"))]
     zeroed = [ThicknessMap(np.where(m.values > 0, m.values, 0), (6, 6)) for m in marked]
     apart = [
-        np.hypot(*np.subtract(disc.in_map(a), disc.in_map(b)) * a.unit_um) for a, b in zip(marked, zeroed, strict=True)
+        np.hypot(*np.subtract(find_artifacts(a).disc, find_artifacts(b).disc) * a.unit_um)
+        for a, b in zip(marked, zeroed, strict=True)
     ]
     print(f"Disc set to 0, {len(marked)} Cirrus maps: median {np.median(apart):.0f} µm, largest {max(apart):.0f}")
 

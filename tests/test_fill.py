@@ -23,6 +23,7 @@ from oct_studio.plugin import registry
 from oct_studio.plugin.contract import Training
 from oct_studio.plugin.findings import current_findings
 from oct_studio.simulate import make_eye, map_eye, scan_eye
+from oct_studio.simulate.acquire import Pose
 from oct_studio_plugins.fill.correct import fill_map
 from oct_studio_plugins.fill.model import load_model
 from oct_studio_plugins.fill.plate import settle
@@ -279,3 +280,30 @@ def test_the_finder_that_every_workup_runs_is_the_one_that_was_trained():
     map_input = MapInput(spoilt(eye_map(), patch(eye_map()), 0.4).measured_um[:190], (6.0, 5.7), (3.1, 2.9))
     with torch.no_grad():
         assert np.allclose(artifact_odds(map_input), load_model(device="cpu")[0].finder([map_input])[0], atol=1e-3)
+
+
+def test_another_visit_gives_detail_but_never_a_measurement(command, tmp_path):
+    eye = make_eye(3, "glaucoma", side="OS", defect="wedge", severity=0.6)
+    now, earlier = map_eye(eye).measured, map_eye(eye, seed=1, pose=Pose((0.15, -0.1), 3)).measured
+    gap = patch(now, 0.05, 0.33, 0.3, 0.9)
+    np.save(tmp_path / "now.npy", spoilt(now, gap).values)
+    np.save(tmp_path / "earlier.npy", earlier.values * 1.1)
+    records, errors = [], []
+    for more in ([], ["--other-visits", tmp_path / "earlier.npy"]):
+        out = tmp_path / f"{len(more)}.h5"
+        records += command("fill", tmp_path / "now.npy", "--size-mm", 6, 6, "--eye", "OS", "-o", out, *more)[1]
+        errors.append(np.abs(api.load(out).findings["fill"].arrays["filled_um"] - now.values)[gap].mean())
+    assert errors[1] < 0.6 * errors[0]
+    assert [record["other_visits_used"] for record in records] == [0, 1]
+    assert records[1]["sectors"]["quadrants"]["S"]["measured_um"] is None
+    assert np.isnan(api.measure(api.load(out)).fundus_map().thickness_um[gap]).all()  # What change reads.
+
+
+def test_a_visit_of_another_eye_is_refused_or_not_used(tmp_path):
+    exam = Exam([], Details("OD", "P1"), maps=[spoilt(eye_map(), patch(eye_map()))])
+    api.save(Exam([], Details("OD", "P2"), maps=[eye_map()]), tmp_path / "other.h5")
+    with pytest.raises(UserError, match="one patient"):
+        api.run("fill", exam, other_visits=(str(tmp_path / "other.h5"),))
+    noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(80, 200, eye_map().values.shape), 4)
+    unlike = replace(api.measure(exam).fundus_map(), thickness_um=noise.astype(np.float32))
+    assert not fill_map(exam.maps[0], "OD", other_visits=[unlike]).used_other_visits

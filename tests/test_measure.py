@@ -13,8 +13,8 @@ from oct_studio.core.exam import WORKING_SET, Details, Exam, Scan
 from oct_studio.core.facts import complete
 from oct_studio.core.geometry import Circle, Geometry, Line, directions, lay_out
 from oct_studio.core.labels import LabelSet, Source
-from oct_studio.measure.anatomy import disc
-from oct_studio.measure.structure import maps, sampling
+from oct_studio.measure.artifacts import find_artifacts
+from oct_studio.measure.structure import sampling
 
 DISC_MM = np.array([3.2, 2.8])
 TRUTH = {"T": 40, "S": 120, "N": 80, "I": 160}
@@ -66,10 +66,10 @@ def test_a_rasters_map_is_seen_as_the_fundus_is(pattern):
 def test_a_raster_gives_a_map_with_the_usual_codes(pattern):
     exam = scanned(PATTERNS[pattern], 150, "OD")
     exam.scans[0].label_sets[WORKING_SET].gradable[100, :20] = False
-    made = maps.map_of(exam)
-    assert made.size_mm == pytest.approx((6, 6), abs=0.06) and maps.knows_superior(exam)
+    made = api.measure(exam).thickness_map()
+    assert made.size_mm == pytest.approx((6, 6), abs=0.06)
     assert np.isnan(made.values).mean() * 36 == pytest.approx(np.pi * 0.8**2, rel=0.1)
-    assert np.multiply(disc.in_map(made), made.unit_um) / 1000 == pytest.approx(DISC_MM, abs=0.04)
+    assert np.multiply(find_artifacts(made).disc, made.unit_um) / 1000 == pytest.approx(DISC_MM, abs=0.04)
     assert 20 <= np.count_nonzero(made.values == 0) <= 60
     assert api.measure(Exam(details=exam.details, maps=[made])).rnfl_quadrants_um == pytest.approx(TRUTH, abs=1.5)
 

@@ -7,9 +7,11 @@ import pytest
 
 from oct_studio import clinic, simulate
 from oct_studio.core.errors import UserError
+from oct_studio.core.exam import Details, Exam
 from oct_studio.core.tissues import Tissue
 from oct_studio.formats.store import exam_file
 from oct_studio.measure.structure import profile
+from oct_studio.measure.workup import Workup
 from oct_studio.simulate import (
     TRUTH,
     Flaws,
@@ -71,8 +73,8 @@ def test_an_inferior_wedge_shows_in_cube_circle_and_map_and_in_the_superior_fiel
     lost = truth.circle_um(make_eye(25, side=side, age=60)) - true
     assert 270 < lost.argmax() < 330 and lost.max() > 40
     scans = scan_eye(eye, size=(90, 110), look="spectralis"), scan_eye(eye, "circle")
-    profiles = [profile.of_scan(scan, scan.label_sets[TRUTH], side) for scan in scans]
-    for found in (*profiles, profile.of_map(map_eye(eye, noise=NO_NOISE).measured, side)):
+    profiles = [Workup(Exam([scan], Details(side))).profile for scan in scans]
+    for found in (*profiles, Workup(Exam([], Details(side), maps=[map_eye(eye, noise=NO_NOISE).measured])).profile):
         for name, middle in profile.QUADRANTS_DEG.items():
             assert found.quadrants_um[name] == pytest.approx(np.roll(true, 45 - middle)[:90].mean(), abs=1.5)
     deviation, upper = true_deviation_db(eye), fields.POINTS_DEG["24-2"][:, 1] > 0
@@ -300,10 +302,7 @@ def test_bad_arguments_are_refused_at_once(call):
 
 def test_the_demo_clinic_has_a_healthy_eye_a_flawed_wedge_and_a_progressing_series():
     healthy, wedge, first, last = (clinic.make_exam(clinic.TITLES[i]) for i in (0, 1, 2, -1))
-    profiles = [
-        profile.of_scan(exam.scans[0], exam.scans[0].label_sets[TRUTH], exam.details.eye)
-        for exam in (healthy, wedge, first, last)
-    ]
+    profiles = [Workup(exam).profile for exam in (healthy, wedge, first, last)]
     assert healthy.scans[0].shape == (200, 1024, 200) and 88 < profiles[0].global_um < 105
     assert 0.9 < profiles[1].measured_share < 1 and np.nanmin(wedge.fields[0].deviation_db[:27]) < -8
     assert first.details.patient == last.details.patient != healthy.details.patient

@@ -13,11 +13,10 @@ from oct_studio.core.exam import Details, Exam, ThicknessMap
 from oct_studio.core.facts import complete
 from oct_studio.core.labels import Source
 from oct_studio.measure import pictures, reference
-from oct_studio.measure.anatomy import disc
-from oct_studio.measure.artifacts import distance_mm
+from oct_studio.measure.artifacts import distance_mm, find_artifacts
 from oct_studio.measure.reference.norm_fit import Fit
+from oct_studio.measure.structure.measured_scan import with_landmarks
 from oct_studio.measure.structure.profile import ANGLES_DEG, SCHEMES
-from oct_studio.measure.structure.survey import with_landmarks
 from oct_studio.measure.workup import Workup
 from oct_studio.simulate import TRUTH, Flaws, MapNoise, make_eye, map_eye, scan_eye, truth
 
@@ -143,7 +142,7 @@ def test_a_blink_beside_an_unmarked_disc_is_not_taken_for_its_cup():
         made = map_eye(make_eye(seed, side="OD"), "wide")
         bare, row = ThicknessMap(np.nan_to_num(made.measured.values, nan=90), (12, 9)), round(made.disc_centre[1])
         bare.values[row - 30 : row - 8] = 0
-        assert np.hypot(*(disc.in_map(bare) - made.disc_centre) * bare.unit_um) < 400
+        assert np.hypot(*(find_artifacts(bare).disc - made.disc_centre) * bare.unit_um) < 400
 
 
 def test_swelling_of_the_outer_retina_does_not_shift_the_fovea():
@@ -172,7 +171,7 @@ def test_no_disc_is_made_up(kind, size_mm):
         "noise": np.random.default_rng(0).uniform(20, 140, (200, 200)),
         "empty": np.zeros((90, 120)),
     }[kind]
-    assert disc.in_map(ThicknessMap(values, size_mm)) is None
+    assert find_artifacts(ThicknessMap(values, size_mm)).disc is None
 
 
 def test_real_maps_have_their_landmarks_and_the_printed_hours(data):

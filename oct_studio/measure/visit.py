@@ -19,7 +19,7 @@ def joined(exams: Sequence[Exam], fields: Sequence[VisualField] = ()) -> Exam:
     details = [exam.details for exam in exams]
     eyes, patients = {d.eye for d in details if d.eye}, {patient_key(d.patient) for d in details if d.patient}
     if len(eyes) > 1 or len(patients) > 1:
-        raise UserError("The exams of one visit must be of one patient and one eye.")
+        raise UserError("The exams must be of one patient and one eye.")
     known: dict[str, Any] = {"simulated": any(d.simulated for d in details)}
     for name in ("eye", "patient", "age", "date"):
         known[name] = next((getattr(d, name) for d in details if getattr(d, name) is not None), None)

@@ -105,10 +105,6 @@ class Workup:
         whole._assemble(visit.joined([workup.exam for workup in ordered], fields), scans, first.settings, None)
         return whole
 
-    @property
-    def surveys(self) -> list[MeasuredScan]:
-        return self.measured_scans
-
     # Whether, and on what, the numbers can be trusted.
 
     @property

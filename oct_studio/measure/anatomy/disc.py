@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from oct_studio.core.exam import Scan, ThicknessMap
+from oct_studio.core.exam import Scan
 from oct_studio.core.geometry import Geometry, Point, as_point
 from oct_studio.core.labels import LabelSet
-from oct_studio.measure.anatomy import landmarks
 from oct_studio.measure.structure.thickness import in_disc
 
 _AREA_MM2 = (0.3, 12.0)
@@ -38,20 +37,6 @@ def opening(geometry: Geometry, bmo: np.ndarray) -> np.ndarray:
     """Where the BMO landmarks of the straight B-scans lie on the fundus, `(lines, 2, 2)`; NaN where unknown."""
     starts, ends = geometry.line_ends[:, :1], geometry.line_ends[:, 1:]
     return starts + (ends - starts) * bmo[geometry.lines, :, :1] / geometry.ascans
-
-
-def in_map(thickness_map: ThicknessMap) -> Point | None:
-    """Where the user put it; else the middle of the map's island of NaN or negative values.
-
-    An RNFL map that has no such island is searched for the shape of a disc.
-    """
-    if thickness_map.disc_centre is not None:
-        return thickness_map.disc_centre
-    opening_mask = island(~(thickness_map.values >= 0), *thickness_map.unit_um)
-    if opening_mask is not None:
-        return _mean(np.argwhere(opening_mask)[:, ::-1] + 0.5)
-    is_rnfl = thickness_map.layer == "rnfl"
-    return landmarks.unmarked_disc(thickness_map.measured_um, thickness_map.unit_um) if is_rnfl else None
 
 
 def _mean(points: np.ndarray) -> Point:

@@ -70,13 +70,15 @@ def find_spared(thickness_map: ThicknessMap, um: np.ndarray) -> tuple[np.ndarray
 
 
 def _unmarked_disc(thickness_map: ThicknessMap, um: np.ndarray, closed: np.ndarray) -> Point | None:
-    """A cup of zeros shows the centre best. Where a gap runs on from it, the map with its gaps closed does."""
-    by_cup, gaps = landmarks.unmarked_disc(um, thickness_map.unit_um), np.isnan(um)
-    if by_cup:
-        away_mm = distance_mm(thickness_map, by_cup)
-        if not (gaps & ~_contained(gaps, away_mm > _DISC_MM[1]) & (away_mm < _DISC_MM[1])).any():
-            return by_cup
-    return landmarks.unmarked_disc(closed, thickness_map.unit_um) or by_cup
+    """A cup of zeros, or one behind a step, shows the centre best. A gap that reaches beyond the disc is no cup."""
+    first, gaps = landmarks.unmarked_disc(um, thickness_map.unit_um), np.isnan(um)
+    if first:
+        beyond, has_value = distance_mm(thickness_map, first) > _DISC_MM[1], thickness_map.values > 0
+        cup = _contained(gaps & has_value, beyond) | _contained(gaps & ~has_value, beyond)
+        if not (gaps & ~cup & ~beyond).any():
+            return first
+        closed = np.where(cup, np.float32(0), closed)
+    return landmarks.unmarked_disc(closed, thickness_map.unit_um) or first
 
 
 def _usual_foveas(thickness_map: ThicknessMap, centre: Point | None) -> np.ndarray:

@@ -28,7 +28,9 @@ def checked_scans(exam: Exam, label_set: str, magnification: float) -> list[Meas
             raise UserError(
                 f"It has no label set named {name or None!r}. It has: {', '.join(scan.label_sets) or 'none'}."
             )
-    unchecked += measured_scan.of_maps(exam.maps, eye, magnification)
+    odd = [one for one in exam.maps if plausibility.values_problem(one)]  # None may take another layer down with it.
+    for group in ([one for one in exam.maps if one not in odd], *([one] for one in odd)):
+        unchecked += measured_scan.of_maps(group, eye, magnification)
     painted = painted_map(unchecked)
     scans = [_checked(one, exam, painted[1] if painted and painted[0] is one else None) for one in unchecked]
     if problem := next(filter(None, map(plausibility.eye_problem, scans)), None):

@@ -22,7 +22,7 @@ from oct_studio.measure.structure.measured_scan import MeasuredScan
 SECTOR_UM = {"rnfl": (3.0, 350.0), "gcc": (5.0, 150.0), "mrw": (5.0, 980.0)}
 MEAN_UM = {"rnfl": (20.0, 190.0), "gcc": (20.0, 125.0), "mrw": (30.0, 750.0)}
 #: The 99th percentile of a map. A macular RNFL map is the thinnest.
-_PEAK_UM = {"rnfl": (12.0, 700.0), "gcc": (25.0, 150.0)}
+_PEAK_UM = {"rnfl": (12.0, 700.0), "gcc": (25.0, 400.0)}
 #: Somewhere every RNFL map is thinner than the first. One that thins outwards gets below the second.
 _THINNEST_UM, _THINNEST_FALLING_UM = 160.0, 85.0
 #: From the IPL's floor to Bruch's membrane, which glaucoma spares: 112 to 260 µm in the real scans. Only our models'
@@ -82,13 +82,13 @@ def values_problem(thickness_map: ThicknessMap) -> str | None:
     said = f"Its values run from {thinnest:.3g} to {peak:.3g}, which no {_NAMES[layer]} map in µm does."
     if peak < _PEAK_UM[layer][0]:
         return f"{said} They may be in {'mm' if peak < 1.5 else 'pixels, or in other units'}."
-    if peak > _PEAK_UM["rnfl"][1] or (peak > 2 * _PEAK_UM["gcc"][1] and layer == "gcc"):
+    if peak > _PEAK_UM[layer][1]:
         return f"{said} Check their units, and the layer."
     if _is_noise(um, known):
         return "Its values look like noise: neighbouring pixels are unrelated. Check that it is a thickness map."
     if layer == "rnfl" and thinnest > _THINNEST_UM:
         return f"{said} It may be a map of the whole retina, or have a constant added."
-    if peak > _PEAK_UM[layer][1]:
+    if layer == "gcc" and np.percentile(known, 80) > MEAN_UM["gcc"][1]:
         return f"{said} It may be a map of the RNFL, or of both layers together. Check the layer."
     return None
 

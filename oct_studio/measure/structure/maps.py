@@ -1,17 +1,14 @@
-"""An exam's thickness map, whether it was imported or is made from a raster's labels."""
+"""The upright grid of pixels on which a raster, radials or an imported map is drawn."""
 
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
-from oct_studio.core.exam import Exam, Layer, Scan, ThicknessMap
+from oct_studio.core.exam import ThicknessMap
 from oct_studio.core.geometry import Geometry, Point, as_point, lay_out
-from oct_studio.core.labels import LabelSet
 from oct_studio.core.tissues import Tissue
-from oct_studio.measure.anatomy import disc
 from oct_studio.measure.structure import sampling
-from oct_studio.measure.structure.thickness import in_disc, thickness
 
 TISSUES = {"rnfl": Tissue.RNFL, "gcc": Tissue.GCC}
 #: What a layer that was measured, and is absent, reads in a map, where 0 means no data.
@@ -70,54 +67,3 @@ def _raster(rows: int, columns: int, unit_um: tuple[float, float]) -> Geometry:
 def onto_grid(geometry: Geometry) -> sampling.Sampler:
     """Turns `(bscan, ascan)` values into a picture on `grid_of` it."""
     return sampling.over_area(geometry, grid_of(geometry).points)
-
-
-def labels_of(scan: Scan, label_set: str | None = None) -> LabelSet | None:
-    return scan.label_sets.get(label_set or scan.default_set or "")
-
-
-def source_of(exam: Exam, layer: Layer = "rnfl", label_set: str | None = None) -> ThicknessMap | Scan | None:
-    """The stored map of this layer, else the labelled raster of known scale that its map is made from.
-
-    Of several rasters, one that holds the disc is taken for the RNFL, and one that does not for the GCC.
-    """
-    if stored := next((m for m in exam.maps if m.layer == layer), None):
-        return stored
-    rasters = [
-        (scan, labels)
-        for scan in exam.scans
-        if scan.geometry.pattern == "raster" and scan.geometry.axial_um and None not in scan.geometry.unit_um
-        if (labels := labels_of(scan, label_set))
-    ]
-    if len(rasters) > 1:
-        rasters.sort(key=lambda pair: (disc.in_scan(*pair) is None) == (layer == "rnfl"))
-    return rasters[0][0] if rasters else None
-
-
-def map_of(exam: Exam, layer: Layer = "rnfl", label_set: str | None = None) -> ThicknessMap | None:
-    """The exam's stored map, or one made from a raster's labels; None without either, or without a scale.
-
-    A made map is seen as the fundus is, with NaN on the disc and 0 for no data. Its size is the raster's, at the
-    device's scale. It may be upside down unless `knows_superior`.
-    """
-    source = source_of(exam, layer, label_set)
-    if isinstance(source, Scan):
-        return from_raster(source, source.label_sets[label_set or source.default_set or ""], layer)
-    return source
-
-
-def knows_superior(exam: Exam, layer: Layer = "rnfl", label_set: str | None = None) -> bool:
-    """Whether the top of `map_of` is known to be superior."""
-    source = source_of(exam, layer, label_set)
-    return source.geometry.knows_superior(exam.details.eye) if isinstance(source, Scan) else source is not None
-
-
-def from_raster(scan: Scan, labels: LabelSet, layer: Layer) -> ThicknessMap:
-    """The map of a raster whose scale is known."""
-    geometry = scan.geometry
-    grid, draw = grid_of(geometry), onto_grid(geometry)
-    pixel_um = np.multiply(grid.step, np.array(geometry.unit_um, float))
-    values = np.nan_to_num(np.maximum(draw(thickness(scan, labels, TISSUES[layer])), ABSENT_UM))
-    values[disc.outline(draw(in_disc(labels.surfaces()).astype(np.float32)) > 0, *pixel_um)] = np.nan
-    disc_centre, fovea = (p and as_point(grid.to_pixels(p)) for p in (geometry.disc_centre, geometry.fovea))
-    return ThicknessMap(values, as_point(pixel_um * grid.shape[::-1] / 1000), layer, disc_centre, fovea)

@@ -32,10 +32,6 @@ class LayerMap:
     measured: MeasuredScan
     lookup: ReferenceLookup
 
-    @property
-    def survey(self) -> MeasuredScan:
-        return self.measured
-
     @cached_property
     def fundus_map(self) -> FundusMap:
         return self.measured.fundus_map(self.layer)

@@ -5,11 +5,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from oct_studio.core.exam import Eye, Scan, ThicknessMap
 from oct_studio.core.geometry import Geometry, directions, from_temporal
-from oct_studio.core.labels import LabelSet
 from oct_studio.measure.settings import CIRCLE_MM
-from oct_studio.measure.structure import measured_scan, sampling
+from oct_studio.measure.structure import sampling
 from oct_studio.measure.structure.measured_scan import MeasuredScan
 
 Order = Literal["tsnit", "nstin"]
@@ -137,16 +135,6 @@ def diameter_of(geometry: Geometry, bscan: int) -> float | None:
     """Of a circle scan, in mm."""
     lateral_um = geometry.lateral_um(bscan)
     return lateral_um and lateral_um * geometry.ascans / np.pi / 1000
-
-
-def of_scan(scan: Scan, labels: LabelSet, eye: Eye | None) -> Profile:
-    """The RNFL on the usual circle."""
-    return round_disc(measured_scan.of_scan(scan, labels, eye))
-
-
-def of_map(thickness_map: ThicknessMap, eye: Eye | None) -> Profile:
-    """The RNFL on the usual circle."""
-    return round_disc(measured_scan.of_maps([thickness_map], eye)[0].masked({}))
 
 
 def round_disc(

@@ -64,10 +64,6 @@ class Table:
     bscan: int | None = None
 
     @property
-    def survey(self) -> MeasuredScan:
-        return self.measured
-
-    @property
     def um(self) -> dict[str, float | None]:
         return {name: reading.um for name, reading in self.readings.items()}
 
@@ -109,10 +105,6 @@ class Ring:
     lookup: ReferenceLookup
     anatomy: Anatomy
     turned: tuple[str, ...]
-
-    @property
-    def survey(self) -> MeasuredScan:
-        return self.measured
 
     @property
     def is_named(self) -> bool:

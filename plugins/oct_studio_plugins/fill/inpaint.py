@@ -16,7 +16,7 @@ from oct_studio_plugins.fill.plate import settle
 #: A finer map is filled at about this pitch, or at a coarser one if that gives more pixels than this.
 _FINEST_MM, _MOST_PIXELS = 0.03, 56_000
 #: A filled pixel is never 0, which means no data, nor more than this many times the thickest measured one.
-_LEAST_UM, _MOST_RISE = 0.5, 2.0
+LEAST_UM, _MOST_RISE = 0.5, 2.0
 #: The interval is learned on resampled maps, which are a little easier than maps as they come.
 _WIDER = 1.15
 
@@ -46,7 +46,7 @@ def inpaint(network: Filler, whole: MapInput, gaps: np.ndarray) -> np.ndarray:
         plates, spreads, _ = network([map_input])
         made = torch.from_numpy(np.stack([map_input.um, 0 * map_input.um]))
         most_um = _MOST_RISE * float(np.nanmax(whole.um)) + 1
-        made[0, gaps] = um = settled_um(map_input, gaps, plates[0]).clamp(_LEAST_UM, most_um)
+        made[0, gaps] = um = settled_um(map_input, gaps, plates[0]).clamp(LEAST_UM, most_um)
         made[1, gaps] = _WIDER * half_width_um(map_input, gaps, um, spreads[0])
     if map_input is whole:
         return made.numpy()

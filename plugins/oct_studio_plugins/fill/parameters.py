@@ -16,6 +16,15 @@ class Parameters(ModelChoice):
             "help": "what is filled: every failure found; only missing data; or, as in the paper, all under 50 µm"
         },
     )
+    other_visits: tuple[str, ...] = field(
+        default=(),
+        metadata={
+            "help": "the same eye's scans or maps of other days, which show what lies under an artifact",
+            "path": True,
+            "private": True,
+            "window": False,
+        },
+    )
     write: Literal["filled", "mask", "uncertainty"] = field(
         default="filled",
         metadata={

@@ -34,3 +34,4 @@ class FillResult:
     model: str
     model_note: str
     note: str
+    other_visits_used: int = 0

@@ -8,8 +8,8 @@ import numpy as np
 from oct_studio.core.exam import ThicknessMap
 from oct_studio.core.geometry import as_point
 from oct_studio.learn.public_maps import CIRRUS, TOPCON_WIDE, PublicEye
-from oct_studio.measure.anatomy import disc
 from oct_studio.measure.anatomy.landmarks import WIDE_MM
+from oct_studio.measure.artifacts import find_artifacts
 from oct_studio.measure.artifacts.features import MapInput
 from oct_studio_plugins.fill.train.examples import Kind, remixed, round_the_disc, simulated, view
 from oct_studio_plugins.fill.train.pseudo_artifacts import one_of
@@ -68,7 +68,7 @@ def public_set(eyes: Sequence[PublicEye], size: int) -> TrainingSet:
 
 
 def public_input(public: ThicknessMap) -> MapInput:
-    um, centre = public.measured_um, disc.in_map(public)
+    um, centre = public.measured_um, find_artifacts(public).disc
     if public.size_mm[0] > WIDE_MM:
         um[:, 0] = np.nan  # The printout's frame.
     return MapInput(um, public.size_mm, centre and as_point(np.multiply(centre, public.unit_um) / 1000))
