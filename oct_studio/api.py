@@ -1,4 +1,9 @@
-"""The jobs of the command line, as plain functions."""
+"""The jobs of the command line, as plain functions.
+
+Arrays are `(bscan, depth, ascan)`, with the vitreous at depth 0, and thicknesses are in µm. A job stores its result on
+the exam, and raises `UserError` for bad input. Its `options` are its command's flags, such as `model`, `device`,
+`circle_mm` and `reference`. A `progress` callback gets the share that is done and a message.
+"""
 
 import importlib
 from collections.abc import Sequence
@@ -89,7 +94,13 @@ def load(path: str | PathLike[str], facts: Facts | None = None, override: bool =
 
 
 def save(exam: Exam, path: str | PathLike[str], force: bool = False) -> None:
-    """Write an exam file. An existing one is replaced only with `force`."""
+    """Write an exam file.
+
+    Args:
+        path: It must end in `.h5`.
+        force: Whether an existing file may be replaced. Its hand work is merged in; if that cannot be done, or the
+            file has changed since `exam` was read from it, it is refused.
+    """
     path = Path(path)
     if path.suffix.lower() != ".h5":
         raise UserError(f"An exam file's name must end in .h5, unlike {path.name}.")
@@ -128,7 +139,12 @@ def _free(path: str | PathLike[str], force: bool) -> Path:
 
 
 def import_labels(exam: Exam, path: str | PathLike[str], tissues: str | PathLike[str] | None = None) -> LabelSet:
-    """Make a mask or a boundary table the first scan's working labels. `tissues` is a CSV of value and tissue."""
+    """Make a mask or a boundary table the first scan's working labels, and return them. Hand edits are never replaced.
+
+    Args:
+        path: A mask in the scan's shape, or a table of boundaries in pixels.
+        tissues: A table of each value in the mask and its tissue, unless the mask uses `Tissue`'s numbers.
+    """
     exam.check_has_scans()
     if (earlier := exam.scans[0].label_sets.get(WORKING_SET)) and earlier.has_own_work:
         raise UserError("Its labels hold hand edits, which importing would replace.")
@@ -166,7 +182,15 @@ def info(exam: Exam) -> dict[str, Any]:
 
 
 def run(plugin_id: str, exam: Exam, progress: Progress = quiet, **options: Any) -> Result:
-    """Run a plugin in this process, and store its result on the exam."""
+    """Run any plugin on one exam, in this process, and store its result on the exam.
+
+    Args:
+        plugin_id: The name of its command.
+        options: Its parameters, and the measurement settings.
+
+    Returns:
+        Its `Result`: `record` is a dataclass, and `values` what `--json` prints.
+    """
     plugin = registry.find(plugin_id)
     result = run_plugin(plugin, exam, *split_options(plugin, options), progress)
     if edit := result.edit(plugin.title, exam):
@@ -197,7 +221,15 @@ def run_series(
 
 
 def segment(exam: Exam, model: str | PathLike[str] = "", device: str = "auto", progress: Progress = quiet) -> LabelSet:
-    """Label every scan of the exam, keeping hand edits. Returns the first one's own labels, not a copy."""
+    """Label the tissues of every scan of the exam, keeping hand edits.
+
+    Args:
+        model: A shipped model's name, or a model's folder. By default, the adopted one.
+        device: `auto`, `cpu`, `cuda` or `mps`.
+
+    Returns:
+        The first scan's own labels, not a copy. Their `volume` has a `Tissue` number for each pixel.
+    """
     run("segment", exam, progress, model=str(model), device=device)
     return exam.scans[0].label_sets[WORKING_SET]
 
@@ -205,7 +237,11 @@ def segment(exam: Exam, model: str | PathLike[str] = "", device: str = "auto", p
 def enhance(
     exam: Exam, model: str | PathLike[str] = "", device: str = "auto", progress: Progress = quiet
 ) -> np.ndarray:
-    """Give every scan of the exam an enhanced picture, beside its raw pixels. Returns that of the first."""
+    """Give every scan of the exam an enhanced picture, beside its raw pixels. It takes what `segment` takes.
+
+    Returns:
+        The first scan's, as uint8 in its shape.
+    """
     return run("enhance", exam, progress, model=str(model), device=device).enhanced[0].pixels
 
 
@@ -217,9 +253,15 @@ def measure(
     progress: Progress = quiet,
     **choices: Any,
 ) -> "Workup":
-    """The work-up. A scan is segmented first if a model is named or it has no RNFL labels.
+    """Measure the RNFL, the rim and the macula. Scans without RNFL labels are segmented first.
 
-    `choices` are `circle_mm`, `axis`, `reference` and `magnify`, as for the command.
+    Args:
+        label_set: The labels to measure, such as `Device`, unless they are the usual ones.
+        model: Segment anew with this model.
+        choices: The other fields of `Settings`, such as `circle_mm`, `axis`, `reference` and `magnify`.
+
+    Returns:
+        The work-up. A value that cannot be given is None, and `note` says why.
     """
     settings = Settings(label_set=label_set or "", device=device, **choices)
     if exam.scans and model and not label_set:
@@ -229,12 +271,19 @@ def measure(
 
 
 def spread(exam: Exam, boundary: str = "corrected", **options: Any) -> int:
-    """Carry boundary corrections to the B-scans between the corrected ones. Returns how many followed."""
+    """Carry boundary corrections to the B-scans between the corrected ones. Returns how many followed.
+
+    Args:
+        boundary: One boundary's name, or `corrected` for all that were drawn.
+    """
     return int(run("spread", exam, boundary=boundary, **options).values["bscans"])
 
 
 def compare(exam: Exam, first: str, second: str) -> dict[Tissue, "Agreement"]:
-    """Dice and differences in thickness between two label sets of the first scan."""
+    """Dice and differences in thickness, by tissue, between two named label sets of the first scan.
+
+    Differences are `first` less `second`: in µm or, without an axial scale, in pixels.
+    """
     from oct_studio.measure.structure import comparison
 
     return comparison.compare(*_two_sets(exam, first, second))
@@ -256,17 +305,17 @@ def _two_sets(exam: Exam, first: str, second: str) -> tuple[Scan, LabelSet, Labe
 
 
 def fill(exam: Exam, **options: Any) -> np.ndarray:
-    """The thickness map in µm with its artifacts filled. The exam's own map stays as it is."""
+    """The thickness map with its artifacts filled: `(rows, columns)` in µm. The exam's own map stays as it is."""
     return np.asarray(run("fill", exam, **options).map)
 
 
 def classify(exam: Exam, **options: Any) -> dict[str, Any]:
-    """What the command prints: the `probability` of glaucoma, the `regions` that drove it, and more."""
+    """What the command prints: the `probability` of glaucoma, from 0 to 1, the `regions` that drove it, and more."""
     return run("classify", exam, **options).values
 
 
 def field(exam: Exam, **options: Any) -> dict[str, Any]:
-    """What the command prints: the predicted `md_db` and `td_db`, their intervals, and more."""
+    """What the command prints: the predicted `md_db`, the 52 `td_db` in right-eye order, their intervals, and more."""
     return run("field", exam, **options).values
 
 
@@ -334,7 +383,14 @@ def train(
     progress: Progress = quiet,
     **options: Any,
 ) -> Card:
-    """Make a model in the folder `output`. `options` are those of the command, such as `minutes` and `model`."""
+    """Make a model, and return its card.
+
+    Args:
+        task: The id of a plugin that has a model, such as `segment`.
+        exams: To learn from.
+        output: The model's folder. One that holds a model is replaced only with `force`.
+        options: Such as `minutes`, and the `model` to start from.
+    """
     _free(Path(output) / CARD, force)
     rows = [Row(f"exam {number + 1}", Path()) for number in range(len(exams))]
     return registry.find(task).train(Training.of(Path(output), exams=exams, rows=rows, **options), progress)

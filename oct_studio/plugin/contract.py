@@ -16,7 +16,6 @@ from oct_studio.core.labels import LabelSet, Source
 from oct_studio.core.limits import check_range
 from oct_studio.core.progress import Progress, share_of
 from oct_studio.core.records import to_plain
-from oct_studio.core.tissues import Tissue
 from oct_studio.formats.tables.manifest import Row
 
 
@@ -28,14 +27,6 @@ def each_scan(exam: Exam, progress: Progress) -> Iterator[tuple[int, Scan, Progr
 
 
 _MOST_STEPS = 10**8
-
-
-def lacks_labels(scan: Scan) -> bool:
-    """Whether a scan must be segmented before it is measured. A device's lines may leave out the RNFL."""
-    if scan.default_set is None:
-        return True
-    labels = scan.label_sets[scan.default_set]
-    return bool(labels.gradable.all()) and not np.isfinite(labels.thickness_px(Tissue.RNFL)).any()
 
 
 @dataclass(frozen=True)

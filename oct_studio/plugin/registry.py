@@ -28,20 +28,7 @@ _MANIFEST = "plugin.toml"
 
 @dataclass(frozen=True)
 class Plugin:
-    """A manifest. `function`, `parameters`, `trainer` and `panel` are `module:name` within the package.
-
-    The function's first argument is what its `scope` names: an `Exam`, an `EyeSeries` or a `Study`. An exam is
-    segmented first if it `needs_labels`; one that `needs_workup` gets the exam's `Workup` in its place. `keys` are
-    those of `--json` that are there, as null, even when it fails. `other_models` has the parameter that names a model
-    of each task besides its own.
-    `training_options` names a dataclass, whose fields become flags of `oct-studio train` for this plugin's trainer.
-    The command of an eye's plugin that `reads_tables` takes `--fields` and `--sectors`, and needs no exam.
-    `batch` says whether the worklist offers to run it on all exams.
-    `format` is that of the files that it writes to a folder, unless another is asked for.
-    `pages` are tabs of the window, by title, and `beside` is the page that the panel stands beside.
-    `research_pages` are reached through the Research tools menu, so as not to crowd a clinician's. `commands`
-    are its own, by name: each has a `summary`, and a `function` that takes a parser and returns a `Run`.
-    """
+    """A plugin's manifest. docs/plugins.md explains each key. Code is named as `module:name` within `package`."""
 
     package: str
     id: str
