@@ -102,7 +102,8 @@ class SideColumn(QScrollArea):
             bar.setTabVisible(bar.count() - 1, is_wanted)
 
     def add_tool(self, action: QAction) -> None:
-        tool = QToolButton(toolButtonStyle=Qt.ToolButtonStyle.ToolButtonTextUnderIcon, iconSize=QSize(20, 20))
+        tool = QToolButton(toolButtonStyle=Qt.ToolButtonStyle.ToolButtonTextUnderIcon)
+        tool.setIconSize(QSize(20, 20))
         tool.setObjectName("tool")
         tool.setDefaultAction(action)
         tool.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)

@@ -37,8 +37,6 @@ from oct_studio_resources import ICONS
 
 #: The worker starts this long after an exam opens, once the window has had the processor to itself.
 _WARM_UP_MS = 600
-#: What is slow to build follows this long after the window is first painted.
-_FINISH_MS = 20
 _LEFT_PX = 216
 _SIZE = QSize(1500, 920)
 #: Room for the title bar and the borders, which are not known until the window is shown.
@@ -46,8 +44,6 @@ _FRAME = QSize(16, 48)
 
 
 class Window(QMainWindow):
-    _was_painted = False
-
     def __init__(self) -> None:
         super().__init__()
         session = self.session = Session()
@@ -197,9 +193,6 @@ class Window(QMainWindow):
         if isinstance(event, QStatusTipEvent):
             self._show_hint(event.tip())
             return True
-        if event.type() == QEvent.Type.Paint and not self._was_painted:
-            self._was_painted = True
-            QTimer.singleShot(_FINISH_MS, self, lambda: self.workspace.profile.plot)
         return super().event(event)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:

@@ -17,6 +17,8 @@ from oct_studio.gui.views.profile import ProfileView
 from oct_studio.gui.views.slices import CrossSection
 from oct_studio.gui.widgets import column, holding, icon_button, label, row, slider
 
+_BELOW_SHARES = 25, 31, 44
+
 
 def _pane(view: QWidget, *controls: QWidget | None) -> QWidget:
     strip = holding(row(*controls))
@@ -93,7 +95,8 @@ class Workspace(QSplitter):
         self._slices = _split(
             Qt.Orientation.Horizontal, {self._bscan_pane: 70, self._cross_pane: 28, self._three_d_pane: 66}
         )
-        self._below = _split(Qt.Orientation.Horizontal, {self._fundus_pane: 25, map_pane: 31, profile_pane: 44})
+        below = zip((self._fundus_pane, map_pane, profile_pane), _BELOW_SHARES, strict=True)
+        self._below = _split(Qt.Orientation.Horizontal, dict(below))
         _split(Qt.Orientation.Vertical, {self._slices: 61, self._below: 39}, self)
 
         self.analysis.updated.connect(lambda: self.bscan.show_measured(self.analysis.result.source))
@@ -123,7 +126,9 @@ class Workspace(QSplitter):
         is_enlarged = self.enlarge.isChecked() and session.display.three_d and scan is not None
         for pane in (self._bscan_pane, self._below):
             pane.setHidden(is_enlarged)
-        self._fundus_pane.setVisible(session.stored_map is None)
+        if self._fundus_pane.isHidden() != (is_map := session.stored_map is not None):
+            self._fundus_pane.setHidden(is_map)
+            self._below.setSizes([100 * share for share in ((0, 58, 42) if is_map else _BELOW_SHARES)])
         self._three_d_pane.setVisible(session.display.three_d and scan is not None)
         is_cube = scan is not None and pattern == "raster" and not scan.geometry.circles
         self._cross_pane.setVisible(is_cube and not session.display.three_d)

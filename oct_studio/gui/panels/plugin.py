@@ -18,12 +18,27 @@ from PySide6.QtWidgets import (
 
 from oct_studio.gui import theme
 from oct_studio.gui.sheets import show_text
-from oct_studio.gui.widgets import button, column, holding, icon_button, keeping_room, label, row
+from oct_studio.gui.widgets import button, column, holding, icon_button, keeping_room, label, plain_tip, row
 from oct_studio.learn.cards import all_models, model_folder, read_card
 from oct_studio.pipeline.prepare import SEGMENTER
 from oct_studio.plugin.host import Host, Jobs
 from oct_studio.plugin.parameters import Parameter, parameters_of
 from oct_studio.plugin.registry import SCAN_PAGE, Plugin, plugins
+
+#: In the window, a device is always a scanner.
+_TITLES = {"device": "Run on"}
+_CHOICES = {
+    "auto": "Automatic",
+    "cpu": "CPU",
+    "cuda": "NVIDIA GPU",
+    "mps": "Apple GPU",
+    "rnfl": "RNFL",
+    "gcc": "GCL+IPL",
+}
+
+
+def _spelled(name: str) -> str:
+    return (name[:1].upper() + name[1:]).replace("_", " ")
 
 
 class PluginPanel(QWidget):
@@ -49,8 +64,8 @@ class PluginPanel(QWidget):
         self.form.setContentsMargins(0, 0, 0, 0)
         for parameter in (parameter for parameter in parameters_of(plugin) if parameter.in_window):
             entry = self._entry(parameter)
-            entry.setToolTip(parameter.help)
-            self.form.addRow(label(parameter.name.replace("_", " ").capitalize(), "muted"), entry)
+            entry.setToolTip(plain_tip(parameter.help[:1].upper() + parameter.help[1:]))
+            self.form.addRow(label(_TITLES.get(parameter.name, _spelled(parameter.name)), "muted"), entry)
         self.options = holding(self.form)
         self.options.hide()
         pages = {SCAN_PAGE, *(title for other in plugins().values() for title in other.pages)}
@@ -58,7 +73,7 @@ class PluginPanel(QWidget):
         #: Beside the scan, room is short, and the summary is only a tooltip.
         self._idle = plugin.summary if plugin.beside in pages - {SCAN_PAGE} else ""
         self.run_button = button(plugin.title, self.run, "primary" if is_main else "")
-        self.run_button.setToolTip(f"{plugin.summary}  {plugin.shortcut}")
+        self.run_button.setToolTip(plain_tip(f"{plugin.summary} {plugin.shortcut}"))
         self.run_button.setIcon(theme.icon(plugin.icon, "#ffffff"))
         self.options_button = icon_button(
             "mdi6.tune", "Options", lambda: self.options.setVisible(self.options.isHidden())
@@ -86,8 +101,8 @@ class PluginPanel(QWidget):
         if parameter.choices:
             box = QComboBox()
             box.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-            box.addItems([str(choice) for choice in parameter.choices])
-            box.setCurrentText(str(default))
+            box.addItems([_CHOICES.get(choice) or _spelled(str(choice)) for choice in parameter.choices])
+            box.setCurrentIndex(parameter.choices.index(default))
             box.currentIndexChanged.connect(self.options_changed)
             self._values[name] = lambda: parameter.choices[box.currentIndex()]
             return box
@@ -150,7 +165,8 @@ class PluginPanel(QWidget):
 
     def _refresh(self) -> None:
         is_running = self.jobs.is_running(self.plugin.id)
-        self.run_button.setEnabled(self.jobs.can_start(self.plugin.id) and self.host.exam is not None)
+        subject = self.host.scan if self.plugin.id == SEGMENTER else self.host.exam
+        self.run_button.setEnabled(self.jobs.can_start(self.plugin.id) and subject is not None)
         self.options_button.setVisible(not is_running and self.form.rowCount() > 0)
         for part in (self.progress, self.cancel_button):
             part.setVisible(is_running)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oct_studio.core.geometry import Geometry
+from oct_studio.core.geometry import Geometry, directions
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,14 @@ class Camera:
     elevation_deg: float = 44.0
     zoom: float = 1.0
     shift: tuple[float, float] = (0.0, 0.0)
+
+    @property
+    def axes(self) -> np.ndarray:
+        """In the scene, the directions to the screen's right, to its top, and towards the viewer."""
+        x, y = directions(np.array(90 - self.azimuth_deg))
+        level, up = np.array([x, y, 0]), np.radians(self.elevation_deg)
+        back, top = level * np.cos(up) + (0, 0, np.sin(up)), -level * np.sin(up) + (0, 0, np.cos(up))
+        return np.array([np.cross(top, back), top, back])
 
 
 @dataclass(frozen=True)

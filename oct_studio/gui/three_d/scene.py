@@ -22,7 +22,6 @@ from vtkmodules.vtkRenderingCore import (
 )
 from vtkmodules.vtkRenderingVolume import vtkFixedPointVolumeRayCastMapper
 
-from oct_studio.core.geometry import directions
 from oct_studio.core.tissues import LAYERS, Tissue
 from oct_studio.gui.three_d.request import Camera, Drape, Request, Tissues
 from oct_studio.measure.structure import meshes
@@ -236,14 +235,13 @@ class Scene:
     def _aim(self, view: Camera, size: tuple[int, int]) -> None:
         """At zoom 1 the uncut scan just fills the view from the first direction, and it keeps that size as it turns."""
         points = self._outline
-        back, top = _axes(Camera())
-        axes = np.array([np.cross(top, back), top, back])
+        axes = Camera().axes
         low, high = (points @ axes.T).min(axis=0), (points @ axes.T).max(axis=0)
         centre, radius = (low + high) / 2 @ axes, float(np.linalg.norm(high - low)) / 2
         width, height, _ = (high - low).tolist()
         half_height = _ROOM * max(height, width * size[1] / size[0]) / 2 / view.zoom
-        back, top = _axes(view)
-        focus = centre + 2 * half_height * (-view.shift[0] * np.cross(top, back) + view.shift[1] * top)
+        right, top, back = view.axes
+        focus = centre + 2 * half_height * (-view.shift[0] * right + view.shift[1] * top)
         camera = self._renderer.GetActiveCamera()
         camera.ParallelProjectionOn()
         camera.SetParallelScale(half_height)
@@ -251,13 +249,6 @@ class Scene:
         camera.SetPosition(*(focus + 4 * radius * back))
         camera.SetViewUp(*top)
         camera.SetClippingRange(2 * radius, 6 * radius)
-
-
-def _axes(view: Camera) -> tuple[np.ndarray, np.ndarray]:
-    """The directions towards the camera and up the screen."""
-    x, y = directions(np.array(90 - view.azimuth_deg))
-    level, up = np.array([x, y, 0]), np.radians(view.elevation_deg)
-    return level * np.cos(up) + (0, 0, np.sin(up)), -level * np.sin(up) + (0, 0, np.cos(up))
 
 
 @cache

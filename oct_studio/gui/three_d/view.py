@@ -1,5 +1,6 @@
 """The widget that shows the frames of the 3D process."""
 
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -142,9 +143,27 @@ class ThreeDView(QWidget):
         drape = None
         if isinstance(self.colouring, Colouring) and (plane := self._analysis.plane):
             drape = Drape(self.colouring.rgb, np.array(plane.bounds.getCoords()).reshape(2, 2))
-        return Request(
-            (size.width(), size.height()), self.camera, looks, show_scan, session.ascan, tissues, voxels, drape
-        )
+        camera = self._turned_camera(scan)
+        return Request((size.width(), size.height()), camera, looks, show_scan, session.ascan, tissues, voxels, drape)
+
+    def _turned_camera(self, scan: Scan) -> Camera:
+        """It follows a radial's cut part of the way round, so that the cut is never seen edge on."""
+        if not (self.cut and scan.geometry.pattern == "radial" and self._session.bscan in scan.geometry.lines):
+            return self.camera
+        x, y = scan.geometry.step(self._session.bscan) * (1, -1)
+        facing_deg = math.degrees(math.atan2(y, x) if (x, y) > (0, 0) else math.atan2(-y, -x))
+        return replace(self.camera, azimuth_deg=self.camera.azimuth_deg + 0.7 * facing_deg)
+
+    def _draw_compass(self, painter: QPainter, scan: Scan) -> None:
+        centre, axes = QPointF(44, self.height() - 62), self._turned_camera(scan).axes
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        for side in np.array([(-1, 0), (1, 0), (0, -1), (0, 1)]):
+            if name := marks.scan_compass(side, scan.geometry, self._session.eye):
+                right, up = (axes[:2, :2] @ (side * (1, -1))).tolist()
+                end = centre + QPointF(right, -up) * 30
+                painter.setPen(marks.pen(theme.MUTED))
+                painter.drawLine(centre, (centre + end) / 2)
+                marks.text(painter, end.x(), end.y(), name, 0.5)
 
     def _rendered(self, outcome: np.ndarray | Exception) -> None:
         self.busy = False
@@ -179,6 +198,7 @@ class ThreeDView(QWidget):
             else:
                 painter.setPen(QColor(theme.WARNING))
                 painter.drawText(self.rect().adjusted(8, 6, -8, 0), Qt.TextFlag.TextWordWrap, self.colouring)
+            self._draw_compass(painter, scan)
             is_true = Space.of(scan.geometry, scan.shape[1]).is_true
             words, tint = ("True proportions", theme.MUTED) if is_true else ("Not to scale", theme.WARNING)
             marks.text(painter, self.width() - 8, self.height() - 14, words, 1, tint)

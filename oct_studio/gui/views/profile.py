@@ -106,7 +106,7 @@ class ProfileView(QWidget):
         sectors = ring.quadrants if ring and measure == _RNFL else part.sectors if part else None
         tables = [table for table in (part.mean if part else None, sectors) if table]
         readings = {"mean" if name == "G" else name: one for table in tables for name, one in table.readings.items()}
-        shown = readings or dict.fromkeys(["mean", *"TSNI"])
+        shown = readings or dict.fromkeys([] if _central(workup) else ["mean", *"TSNI"])
         for place, name in enumerate(_SECTORS):
             self._table.setColumnStretch(place, name in shown)
             self._show_number(name, shown)
