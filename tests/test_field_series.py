@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from oct_studio.core.errors import UserError
 from oct_studio.core.field import VisualField
+from oct_studio.core.patient import EyeRecord
 from oct_studio.formats.fields import read_fields
 from oct_studio.measure.perimetry.events import Flag
 from oct_studio.measure.perimetry.field_normals import normal_db
 from oct_studio.measure.perimetry.permutation import permutation_p
 from oct_studio.measure.perimetry.series import follow
+from oct_studio_plugins.field import progression
 
 ARCUATE = [10, 11, 12, 13, 18, 19, 20, 21]
 
@@ -61,23 +62,19 @@ def test_every_test_that_does_not_count_has_its_reason():
     fields = series([0] * 8)
     fields[3] = replace(fields[3], false_positives=0.4)
     copy, undated = replace(fields[4], date="2020-05-05"), replace(fields[5], date=None)
-    followed = follow([copy, undated, *fields[::-1]], [fields[6]], "2011-01-01")
-    assert followed.fields == [fields[n] for n in (1, 2, 4, 5, 7)]
+    followed = follow([copy, undated, *fields[::-1]])
+    assert followed.fields == [fields[n] for n in (0, 1, 2, 4, 5, 6, 7)]
     assert followed.left_out == {
-        fields[0]: "It is from before the baseline.",
         fields[3]: "It is unreliable.",
-        fields[6]: "It was left out by hand.",
         copy: "It is a copy of another test.",
         undated: "It has no date.",
     }
-    with pytest.raises(UserError, match="must be a date"):
-        follow(fields, baseline=300)
 
 
 def test_a_new_baseline_ends_an_old_loss_and_a_short_series_has_no_trend():
     fields = series([0, 0, 5, 10, 10, 10, 10, 10])
     assert follow(fields).event_level == "likely"
-    assert follow(fields, baseline="2013-01-01").event_level == "none"
+    assert progression.followed(fields, EyeRecord(field_baseline="2013-01-01")).series.event_level == "none"
     short = follow(fields[:3])
     assert (short.p_value, short.md_trend, short.projection) == (None, None, None)
     assert follow([]).event_level is None

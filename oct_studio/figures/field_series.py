@@ -8,7 +8,7 @@ from oct_studio.figures.field import draw_frame, draw_grey_scale, seen_deg
 from oct_studio.figures.sheet import Box, Sheet
 from oct_studio.figures.style import Style
 from oct_studio.measure.perimetry import Analysis
-from oct_studio.measure.perimetry.events import BASELINES, Events, Flag
+from oct_studio.measure.perimetry.events import BASELINES, FieldEvents, Flag
 from oct_studio.measure.perimetry.field_normals import normals
 from oct_studio.measure.perimetry.series import FieldSeries
 
@@ -58,7 +58,7 @@ def _mark(axes: "Axes", places: np.ndarray, flag: Flag, size: float, style: Styl
     axes.plot(*places.T, marker, color=colour, fillstyle=fill, markersize=size, markeredgewidth=0.7, clip_on=False)
 
 
-def draw_events(axes: "Axes", events: Events, eye: str | None, style: Style, size: float = 6) -> None:
+def draw_events(axes: "Axes", events: FieldEvents, eye: str | None, style: Style, size: float = 6) -> None:
     """A test's flagged points, with marks of `size` points. A left eye is drawn as its perimeter prints it."""
     places = seen_deg("24-2", eye)
     unchanged = places[(events.flags == Flag.NONE) & np.isfinite(events.change_db)]

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Layer
-from oct_studio.core.field import VisualField
 from oct_studio.core.parsing import UNKNOWN, parse_fact
 from oct_studio.core.patient import ClinicNote, EyeRecord
 from oct_studio.core.progress import Progress, quiet, share_of
@@ -20,6 +19,7 @@ from oct_studio.formats import tables
 from oct_studio.formats.store import patient_record
 from oct_studio.formats.store.patient_record import Anchor, StoredRecord
 from oct_studio.learn import cards
+from oct_studio.measure.perimetry import with_date_and_age
 from oct_studio.measure.progression.function import UNDATED, UNRELIABLE, FieldTest, Function, assess_function
 from oct_studio.measure.progression.identity import misfits
 from oct_studio.measure.progression.scan_summary import ScanSummary
@@ -115,7 +115,8 @@ def read_history(
     for number, (one, index) in enumerate(zip(series.inputs, indexes, strict=True)):
         share = share_of(progress, number, len(indexes))
         share(0, f"Measuring {number + 1} of {len(indexes)}")
-        tests += [FieldTest(field, one.name, str(one.path), number) for field in _dated_fields(index)]
+        fields = [with_date_and_age(field, index.details) for field in index.fields]
+        tests += [FieldTest(field, one.name, str(one.path), number) for field in fields]
         if index.details.date is None:
             problems.append(f"{one.name}: Its date is unknown. Give it in the manifest, or in the exam's details.")
             continue
@@ -233,17 +234,6 @@ def _comparable(index: ExamIndex, indexes: list[ExamIndex]) -> list[ExamIndex]:
 
     shared = kinds(index).union(*(kinds(other) for other in indexes if kinds(other) & kinds(index)))
     return [index, *(other for other in indexes if kinds(other) & shared)]
-
-
-def _dated_fields(index: ExamIndex) -> list[VisualField]:
-    """An attached test has the exam's date and age, unless it has its own or is one of a series that counts days."""
-    fields, details = [], index.details
-    for field in index.fields:
-        date, age = field.date or (details.date if field.day is None else None), details.age
-        if age is not None and date and details.date:
-            age += years_between(details.date, date)
-        fields.append(replace(field, date=date, age=age if field.age is None else field.age))
-    return fields
 
 
 def note_from(cells: dict[str, str], date: str | None) -> ClinicNote | None:

@@ -87,7 +87,7 @@ def _with_standard_stimulus(path: Path, records: list[Record]) -> list[Record]:
     return [record for place, record in enumerate(records) if place not in unusual]
 
 
-def _read_days(table: tables.Table) -> None:
+def _read_days(table: tables.NamedRows) -> None:
     """Among whole days, 1,266 or 1.266 is in the thousands. A day of the month is not a count of days."""
     if "day" not in table.headers:
         return
@@ -106,7 +106,7 @@ def _check_identities(fields: list[VisualField]) -> None:
         raise UserError(f"Test {unnamed[0]} names no patient, though others do. Give every row its patient.")
 
 
-def _is_percent(rate: str, table: tables.Table) -> bool:
+def _is_percent(rate: str, table: tables.NamedRows) -> bool:
     """Whether a column's bare numbers are percentages. Unless its header says so, they are shares if none is over 1."""
     cells = {record.get(rate, "") for record in table.rows}
     values = np.array([number(cell) for cell in cells if not re.search("[%/]", cell) and cell.lower() not in UNKNOWN])

@@ -39,11 +39,6 @@ def read_rows(path: Path, with_dates: bool = True, date_order: DateOrder | None 
     return table.rows
 
 
-def spelling_of(row: dict[str, str], measure: str) -> str | None:
-    """The form of that measure's column names, if the table has it."""
-    return f"{measure}_{{}}" if f"{measure}_g" in row or f"{measure}_ts" in row else None
-
-
 def thickness_um(row: dict[str, str], measure: str, names: tuple[str, ...]) -> list[float]:
     """Of `rnfl` or `mrw`, in the sectors of those names, where G is the mean. NaN is not known."""
     values = {}

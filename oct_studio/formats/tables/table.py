@@ -27,7 +27,7 @@ class NoColumn(UserError):
 
 
 @dataclass(frozen=True)
-class Table:
+class NamedRows:
     """A table's rows of data.
 
     Attributes:
@@ -44,7 +44,7 @@ class Table:
 
 def read_table(
     path: Path, key: str, names: Sequence[str], numbered: str = "", date_order: DateOrder | None = None
-) -> Table:
+) -> NamedRows:
     """Read a CSV, TSV or .xlsx file, and log a warning that names whatever in it is not used.
 
     Args:
@@ -75,7 +75,7 @@ def read_table(
     titles = [headers[name] or f"column {keys.index(name) + 1}" for name in unused]
     if titles:
         _log.warning("%s: these columns are not used in the analysis: %s.", path.name, ", ".join(_abridged(titles)))
-    return Table(rows, headers, titles)
+    return NamedRows(rows, headers, titles)
 
 
 def read_records(path: Path, *keys: str) -> list[Record]:

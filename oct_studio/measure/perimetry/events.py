@@ -28,7 +28,7 @@ class Flag(IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Events:
+class FieldEvents:
     """One follow-up test against the baselines, by each of the 54 points in right-eye order.
 
     Attributes:
@@ -70,7 +70,7 @@ def _followed_db(test: Analysis, baseline_md_db: float) -> np.ndarray:
     return test.total_db if baseline_md_db < SEVERE_DB else test.pattern_db
 
 
-def events_of(tests: Sequence[Analysis], variability: Retest | None = None) -> list[Events]:
+def events_of(tests: Sequence[Analysis], variability: Retest | None = None) -> list[FieldEvents]:
     """For each test after the first two, which are the baselines. The tests are 24-2s of one eye, in order."""
     if len(tests) <= BASELINES:
         return []
@@ -81,5 +81,7 @@ def events_of(tests: Sequence[Analysis], variability: Retest | None = None) -> l
     for test in tests[BASELINES:]:
         change = baseline.change_db(test)
         running = np.where(change < limits, running + 1, 0)
-        events.append(Events(change, np.where(is_out_of_range, Flag.OUT_OF_RANGE, running.clip(max=Flag.WORSE_THRICE))))
+        events.append(
+            FieldEvents(change, np.where(is_out_of_range, Flag.OUT_OF_RANGE, running.clip(max=Flag.WORSE_THRICE)))
+        )
     return events

@@ -34,7 +34,7 @@ class TableRow:
 
     def sectors(self) -> Sectors:
         row, norms = self.cells, reference.load("spectralis").norms
-        keys = {measure: key for measure, key in _NORMS.items() if sector_table.spelling_of(row, measure)}
+        keys = {measure: key for measure, key in _NORMS.items() if {f"{measure}_g", f"{measure}_ts"} & row.keys()}
         return Sectors(
             {measure: np.array(sector_table.thickness_um(row, measure, NAMES)) for measure in keys},
             {measure: (norms[f"{key}/global"], norms[f"{key}/sectors/fovea"]) for measure, key in keys.items()},
@@ -45,8 +45,7 @@ class TableRow:
 
 def read_table(path: Path) -> list[TableRow]:
     rows = sector_table.read_rows(path, with_dates=False)
-    spellings = filter(None, (sector_table.spelling_of(rows[0], measure) for measure in _NORMS))
-    if not any(spelling.format("g") in rows[0] for spelling in spellings):
+    if not any(f"{measure}_g" in rows[0] for measure in _NORMS):
         raise UserError(f"{path.name} needs the mean too, in a column such as rnfl_g or mrw_g.")
     return [TableRow(f"{path}#{number}", cells) for number, cells in enumerate(rows, 1)]
 

@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
+import numpy as np
+
 from oct_studio import api
 from oct_studio.commands import arguments as flags
 from oct_studio.commands.console import print_record, print_tally
@@ -21,6 +23,7 @@ from oct_studio.formats.store import document, patient_record
 from oct_studio.formats.store.patient_record import Anchor
 from oct_studio.formats.tables.sector_table import read_rows
 from oct_studio.measure.perimetry import RELIABLE_UP_TO, analyse, is_reliable
+from oct_studio.measure.progression.identity import misfits
 from oct_studio.pipeline.output import Destination, check_table_free
 from oct_studio.pipeline.tasks import Record, failure
 from oct_studio_plugins.field.parameters import TASK
@@ -168,7 +171,12 @@ def _follow(tests: list[tuple[Path, VisualField]], arguments: Arguments) -> Reco
         record = replace(record, baseline=times[0], field_baseline=times.pop(0))
     record = replace(record, fields_left_out=record.fields_left_out | dict.fromkeys(times, ""))
     progression = progression_of(fields, arguments.min_fields, arguments.min_years, record)
-    progression.series.check_one_person()
+    ages = {t.key: (str(np.datetime64(round(t.day or 0), "D")), t.field.age) for t in progression.function.used}
+    if strangers := misfits(ages) - set(record.same_eye):
+        raise UserError(
+            f"The ages of {len(strangers)} tests do not fit the others', so these are not one person's. Give each "
+            "person a code in a column named patient."
+        )
     return dict(to_plain(progression.record))
 
 

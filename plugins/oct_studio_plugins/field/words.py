@@ -97,7 +97,7 @@ def forecast_lines(forecast: Forecast | None) -> list[str]:
 def series_summary(progression: Progression) -> str:
     """What stands under the verdict."""
     series, p_value = progression.series, progression.call.p_value
-    lines = [f"{len(series.tests)} fields over {series.years.max(initial=0):.1f} years."]
+    lines = [f"{len(series.tests)} fields over {series.years.max(initial=0):.1f} years, attached to this exam."]
     if p_value is None:
         return f"{lines[0]} A trend needs {MIN_VISITS} reliable 24-2 fields."
     chance = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"

@@ -9,7 +9,7 @@ import numpy as np
 from oct_studio.core.patient import ClinicNote
 from oct_studio.core.records import to_plain
 from oct_studio.measure.perimetry import Analysis
-from oct_studio.measure.perimetry.events import Events
+from oct_studio.measure.perimetry.events import FieldEvents
 from oct_studio.measure.perimetry.series import Projection
 from oct_studio.measure.progression.function import FieldTest
 from oct_studio.measure.progression.scan_summary import ScanSummary
@@ -72,7 +72,7 @@ class VisitField:
     test: FieldTest
     analysis: Analysis | None
     left_out: str | None
-    events: Events | None = None
+    events: FieldEvents | None = None
 
 
 @dataclass(frozen=True, eq=False)
