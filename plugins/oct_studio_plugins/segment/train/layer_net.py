@@ -19,6 +19,8 @@ from oct_studio_plugins.segment.train.losses import partial_loss, whole_loss
 
 #: How many crops a step learns from, and their size.
 _BATCH, _GPU_BATCH = (8, CROP), (72, (256, 128))
+#: With this, a network trained on half of the people points out about 5% of the others' right A-scans.
+_DOUBT_WEIGHT = 2.5
 
 
 def train_network(
@@ -59,5 +61,5 @@ def train_network(
     with torch.backends.cudnn.flags(enabled=True, benchmark=True):
         fit(network, loss_at, steps, progress, checkpoint, (1.5e-3, 1.5e-3) if start else (4e-3, 4e-3), minutes, batch)
     scale_temperature(network, batch_at)
-    network.design = replace(network.design, knows_picture_edges=True)
+    network.design = replace(network.design, knows_picture_edges=True, doubt_weight=_DOUBT_WEIGHT)
     return network
