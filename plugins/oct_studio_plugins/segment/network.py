@@ -68,11 +68,12 @@ class LayerNet(nn.Module):
         for level in reversed(range(len(self.up))):
             features = functional.interpolate(self.narrow[level](features), scale_factor=2, mode="bilinear")
             features = self.up[level](features + skips[level])
-        flags = self.flags(features).amax(dim=2).unflatten(1, (2, 2)).transpose(2, 3).flatten(2)
-        # A pixel shuffle, in one copy that leaves depth contiguous for the decoder.
+        flags = self.flags(features).float().permute(0, 2, 3, 1).amax(dim=1).unflatten(2, (2, 2))
+        # A pixel shuffle that leaves depth contiguous for the decoder. Even and odd rows copy faster apart.
         cells = self.tissue(features).unflatten(1, (TISSUES, 2, 2)).permute(0, 1, 5, 3, 4, 2)
-        count, _, depth, ascans = images.shape
-        return cells.reshape(count, TISSUES, ascans, depth).transpose(2, 3).float(), flags.float()
+        logits = images.new_empty(cells.shape)
+        logits[..., 0], logits[..., 1] = cells[..., 0], cells[..., 1]
+        return logits.flatten(4).flatten(2, 3).transpose(2, 3), flags.transpose(1, 2).flatten(2)
 
     def fuse(self) -> None:
         """Fold each batch norm into its convolution. The network can no longer be trained."""

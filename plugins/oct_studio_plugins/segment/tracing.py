@@ -91,10 +91,9 @@ def _read(
     right = left + -(grid.columns + 2 * left) % stride
     columns = torch.from_numpy(np.pad(range(grid.columns), (left, right), "wrap" if grid.closed else "symmetric"))
     batch = cut_band(images, starts, height)[:, None, :, columns.to(images.device)]
-    logits, flags = network(batch)
+    logits, flags = network(torch.cat([batch, batch.flip(-1)]) if both_ways else batch)
     if both_ways:
-        other = network(batch.flip(-1))
-        logits, flags = (logits + other[0].flip(-1)) / 2, (flags + other[1].flip(-1)) / 2
+        logits, flags = (both[len(batch) :].flip(-1).lerp_(both[: len(batch)], 0.5) for both in (logits, flags))
     inside = slice(left, left + grid.columns)
     surfaces, confidence, doubt = ordered_surfaces(logits[..., inside])
     return torch.cat(

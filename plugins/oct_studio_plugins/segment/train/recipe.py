@@ -130,6 +130,8 @@ def train(training: Training, progress: Progress) -> Card:
             unlabelled.clear()
         return pools
 
+    if start:  # Before a checkpoint replaces its weights, so that a resumed run has the same pseudo-labels.
+        pools_at(start.to(device), 0)
     checkpoint = folder / f"checkpoint-{steps}.safetensors"
     network = train_network(pools_at, steps, device, progress, checkpoint, training.minutes, start)
     correct_rnfl_bias(network, peripapillary)
