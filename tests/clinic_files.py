@@ -114,7 +114,7 @@ def e2e_bscan(series, index, stored, ends_deg=(0, 0, 0, 0), centre_deg=None, of=
     struct.pack_into("<2I4f", about, 4, *stored.shape, *ends_deg)
     struct.pack_into("<f", about, 36, 0.00387)
     struct.pack_into("<I2f4xQ4xf", about, 72, 2 if centre_deg else 1, *centre_deg or (0, 0), 132235632000000000, 0.84)
-    struct.pack_into("<2I", about, 64, of, index)
+    struct.pack_into("<3I", about, 60, stored.shape[1], of, index)
     struct.pack_into("<f", about, 156, 27)
     image = struct.pack("<5I", stored.nbytes, 35652097, stored.size, *stored.shape) + stored.tobytes()
     return [(series, 2 * index, 10004, bytes(about)), (series, 2 * index, 2**30, image)]

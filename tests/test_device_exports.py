@@ -75,6 +75,16 @@ def test_a_vol_gives_every_line_that_we_have_a_surface_for(cases):
     assert np.isfinite(device_px(exam, Tissue.RPE)).all()
 
 
+@pytest.mark.parametrize(("eye", "start_deg", "origin"), [(b"OS", 0, "typed"), (b"OD", 180, "read")])
+def test_only_an_assumed_circle_order_gives_way_to_a_typed_one(cases, tmp_path, eye, start_deg, origin):
+    content = bytearray((cases / "files/circle.vol").read_bytes())
+    content[84:86] = eye
+    (tmp_path / "a.vol").write_bytes(content)
+    geometry = api.load(tmp_path / "a.vol", Facts(circle_order="tinst")).scans[0].geometry
+    assert (geometry.circles[0].start_deg, geometry.circles[0].clockwise) == (start_deg, True)
+    assert geometry.origins["direction"] == origin
+
+
 def test_a_real_vols_quality(data):
     details = api.load(data / "vol/circle.vol").details
     assert (details.device_quality, details.device_quality_scale) == (31.3, "Q (dB)")
@@ -126,6 +136,13 @@ def test_topcon_patterns(cases):
     assert vertical.scans[0].geometry.spacing_um == pytest.approx((750, 2.6, 125))
     assert vertical.scans[0].geometry.step()[0] == 0
     assert disc.scans[0].geometry.direction == "superior"
+
+
+def test_a_topcon_circle_has_quadrants_once_its_order_is_stated(command, cases):
+    """This file has the pixels of `circle.vol`, whose rows are 3.87 µm, under a header that says 2.6."""
+    flags = "--circle-order", "tsnit", "--axial-um", 3.87, "--override"
+    quadrants = measured(command, cases / "files/circle.fda", *flags)["rnfl_quadrants_um"]
+    assert quadrants == pytest.approx({"T": 43, "S": 94, "N": 49, "I": 74}, abs=5)
 
 
 def test_a_topcon_disc_has_its_defect_below(command, cases):

@@ -105,7 +105,7 @@ class _Download:
         ]
 
     def _store(self, event: "Event") -> int:
-        file = self._missing.get(str(event.request.AffectedSOPInstanceUID))
+        file = self._missing.get(str(event.file_meta.MediaStorageSOPInstanceUID))
         if file is None or event.dataset.get("StudyInstanceUID") != self._study.uid:
             return _NOT_ASKED_FOR
         try:

@@ -82,16 +82,16 @@ def _follow(server: Server, responses: Iterator[tuple[Dataset, Any]], tick: Call
 def _listening(server: Server, association: "Association", classes: list[str], store: Store) -> Iterator[None]:
     """Listen on the address by which the archive knows us, and only to the address that we reached it at."""
     from pynetdicom import evt
-    from pynetdicom.transport import ThreadedAssociationServer
+    from pynetdicom.transport import AssociationServer, ThreadedAssociationServer
 
-    connection = association.dul.socket and association.dul.socket.socket
+    connection: Any = association.dul.socket and association.dul.socket.socket
     if connection is None:
         raise server.broke_off()
     ours, theirs = connection.getsockname()[0], connection.getpeername()[0]
 
     class OnlyTheArchive(ThreadedAssociationServer):
         def get_request(self) -> tuple[socket.socket, Any]:
-            caller, address = self.socket.accept()
+            caller, address = super(AssociationServer, self).get_request()
             if address[0] != theirs:
                 caller.close()
                 raise ConnectionRefusedError

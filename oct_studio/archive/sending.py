@@ -73,7 +73,7 @@ def _ask_whose(server: Server, exam: Exam) -> Dataset:
             for study in sorted(studies, key=lambda study: study.get("StudyDate") != day):
                 for file in catalogue.eye_files(text_of(study, "StudyInstanceUID")):
                     if digest_of(file.uid) == details.source_digest:
-                        study.update({"SOPClassUID": file.sop_class, "SOPInstanceUID": file.uid})
+                        study.SOPClassUID, study.SOPInstanceUID = file.sop_class, file.uid
                         return study
             raise UserError(f"Neither {server.name} nor this exam's folder holds the DICOM scan that it came from.")
     people = {tuple(text_of(study, name) for name in ("PatientName", "PatientBirthDate")) for study in studies}

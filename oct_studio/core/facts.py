@@ -147,15 +147,21 @@ def revise(exam: Exam, facts: Facts, origins: dict[str, Origin] | None = None) -
 
 def _revise_geometry(geometry: Geometry, first: Geometry, facts: Facts, changed: dict[str, Origin]) -> Geometry:
     mine = {"direction" if name in _GEOMETRY[-2:] else name: changed[name] for name in _GEOMETRY if name in changed}
+    if geometry.placed:
+        mine = {name: origin for name, origin in mine.items() if name not in ("pattern", "direction")}
     is_first, geometry = geometry is first, replace(geometry, origins=geometry.origins | mine)
     if "axial_um" in changed:
         geometry = replace(geometry, axial_um=facts.axial_um)
     if geometry.placed:
-        # The paths are in square pixels of one localizer, so one spacing scales them all.
+        if "circle_order" in changed and facts.circle_order and geometry.origins.get("direction") != "read":
+            geometry = geometry.with_circle_order(facts.circle_order, facts.eye)
         if "lateral_um" not in changed:
             return geometry
-        unit = facts.lateral_um and facts.lateral_um / math.hypot(*first.step())
-        return replace(geometry, unit_um=(unit, unit), origins=geometry.origins | {"bscan_um": changed["lateral_um"]})
+        # The paths are in pixels of one localizer, so one spacing scales them all.
+        aspect = (first.unit_um[1] or 1) / (first.unit_um[0] or 1) if all(first.unit_um) else 1
+        unit = facts.lateral_um and facts.lateral_um / math.hypot(*first.step() * (1, aspect))
+        origins = geometry.origins | {"bscan_um": changed["lateral_um"]}
+        return replace(geometry, unit_um=(unit, unit and unit * aspect), origins=origins)
     if not is_first:  # The facts are those of the first scan.
         return geometry
     pattern = facts.pattern or geometry.pattern

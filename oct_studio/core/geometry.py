@@ -6,7 +6,7 @@ them into µm where that is known. Angles are in degrees, anticlockwise on scree
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -187,6 +187,16 @@ class Geometry:
         """In axis order. The lateral spacing is that of the first B-scan."""
         return self.bscan_um, self.axial_um, self.lateral_um()
 
+    def with_circle_order(self, order: str, eye: str | None) -> "Geometry":
+        """With its circles where they are, but running through the quadrants in the order that the user typed."""
+        start_deg, clockwise = _start_of_circle(order, eye)
+        paths = [
+            replace(p, start_deg=start_deg, clockwise=clockwise) if isinstance(p, Circle) else p for p in self.paths
+        ]
+        return (
+            replace(self, paths=tuple(paths), origins=self.origins | {"direction": "typed"}) if self.circles else self
+        )
+
     def knows_superior(self, eye: str | None) -> bool:
         """Whether up on the fundus is known to be superior."""
         return self.placed or (self.direction is not None and (self.pattern == "raster" or eye is not None))
@@ -194,6 +204,12 @@ class Geometry:
     def knows_temporal(self, eye: str | None) -> bool:
         """Whether left and right on the fundus can be called temporal and nasal."""
         return eye is not None and (self.pattern == "raster" or self.knows_superior(eye))
+
+
+def _start_of_circle(order: str, eye: str | None) -> tuple[float, bool]:
+    """The angle of the first A-scan, and whether the rest follow clockwise, for an order such as `tsnit`."""
+    start_deg = float(from_temporal(np.array(0.0 if order[0] == "t" else 180.0), eye))
+    return start_deg, (start_deg == 180) == (order[1] == "s")
 
 
 def lay_out(
@@ -209,11 +225,8 @@ def lay_out(
     `rows` are the distances of a raster's B-scans from its first, where they are uneven.
     """
     if pattern == "circle":
-        order = direction or "tsnit"
-        start_deg = float(from_temporal(np.array(0.0 if order[0] == "t" else 180.0), eye))
         radius = ascans / (2 * math.pi)
-        clockwise = (start_deg == 180) == (order[1] == "s")
-        return (Circle((radius, radius), radius, start_deg, clockwise),) * bscans
+        return (Circle((radius, radius), radius, *_start_of_circle(direction or "tsnit", eye)),) * bscans
     if pattern == "radial":
         half = ascans / 2
         reach = (half * directions(90 - np.arange(bscans) * 180 / bscans)).tolist()

@@ -143,7 +143,7 @@ def could_be_map(path: Path) -> bool:
     with suppress(UserError), plain_errors():
         start, reader = first_bytes(path), readers.reader_of(path)
         if start.startswith(images.TIFF_MAGIC):
-            return images.tiff_kind(path) == (False, True)
+            return images.may_be_map(path)
         if start.startswith(arrays.NPY_MAGIC):
             return arrays.read_npy(path, _NO_FACTS).ndim == 2
         if reader and reader.suffixes in ((".npz",), (".mat",)) and path.stat().st_size < 2**24:

@@ -41,14 +41,18 @@ _CONTENTS = {"OPT": "scan", "OPM": "map", "OPV": "visual field", "DOC": "report"
 
 
 def _entry(title: str, hint: str, text: str = "") -> QLineEdit:
-    return QLineEdit(text, placeholderText=hint, accessibleName=title)
+    entry = QLineEdit(text, placeholderText=hint)
+    entry.setAccessibleName(title)
+    return entry
 
 
 class ArchiveDialog(QDialog):
     """The archive's address, which is remembered, and one request at a time on a thread."""
 
     def __init__(self, title: str, settings: QSettings, parent: QWidget) -> None:
-        super().__init__(parent, windowTitle=title, minimumWidth=640)
+        super().__init__(parent)
+        self.setWindowTitle(title)
+        self.setMinimumWidth(640)
         self._settings, self._background, self.busy = settings, Background(self), False
         self.entries = {name: _entry(*words, self._stored(name)) for name, words in _FIELDS.items()}
         self.tls = QCheckBox("Encrypt (TLS)")

@@ -57,32 +57,32 @@ def write(exam: Exam, labels: LabelSet, path: Path) -> Path:
     series = item(SeriesInstanceUID=source.get("SeriesInstanceUID"))
     series.ReferencedInstanceSequence = [_reference(instance.header) for instance in sources]
     dataset.update(
-        {
-            "SeriesDescription": identity.described_as("Retinal surfaces", exam),
-            "Laterality": {"OD": "R", "OS": "L"}.get(exam.details.eye or ""),
-            "FrameOfReferenceUID": source.get("FrameOfReferenceUID") or generate_uid(),
-            "PositionReferenceIndicator": "",
-            "ImageType": ["DERIVED", "PRIMARY"],
-            "ContentLabel": "SURFACES",
-            "ContentDescription": "For research use",
-            "SegmentationType": "HEIGHTMAP",
-            "SegmentSequence": [_segment(number, surface, labels) for number, surface in enumerate(surfaces, 1)],
-            "SamplesPerPixel": 1,
-            "PhotometricInterpretation": "MONOCHROME2",
-            "NumberOfFrames": len(surfaces) * len(batches),
-            "Rows": len(batches[0]),
-            "Columns": heights.shape[2],
-            "BitsAllocated": 32,
-            "FloatPixelPaddingValue": _PADDING,
-            "FloatPixelPaddingRangeLimit": _PADDING,
-            "FloatPixelData": np.nan_to_num(heights[:, surfaces], nan=_PADDING).swapaxes(0, 1).astype("<f4").tobytes(),
-            "ReferencedSeriesSequence": [series],
-            "SharedFunctionalGroupsSequence": [shared],
-            "PerFrameFunctionalGroupsSequence": [
+        item(
+            SeriesDescription=identity.described_as("Retinal surfaces", exam),
+            Laterality={"OD": "R", "OS": "L"}.get(exam.details.eye or ""),
+            FrameOfReferenceUID=source.get("FrameOfReferenceUID") or generate_uid(),
+            PositionReferenceIndicator="",
+            ImageType=["DERIVED", "PRIMARY"],
+            ContentLabel="SURFACES",
+            ContentDescription="For research use",
+            SegmentationType="HEIGHTMAP",
+            SegmentSequence=[_segment(number, surface, labels) for number, surface in enumerate(surfaces, 1)],
+            SamplesPerPixel=1,
+            PhotometricInterpretation="MONOCHROME2",
+            NumberOfFrames=len(surfaces) * len(batches),
+            Rows=len(batches[0]),
+            Columns=heights.shape[2],
+            BitsAllocated=32,
+            FloatPixelPaddingValue=_PADDING,
+            FloatPixelPaddingRangeLimit=_PADDING,
+            FloatPixelData=np.nan_to_num(heights[:, surfaces], nan=_PADDING).swapaxes(0, 1).astype("<f4").tobytes(),
+            ReferencedSeriesSequence=[series],
+            SharedFunctionalGroupsSequence=[shared],
+            PerFrameFunctionalGroupsSequence=[
                 _frame(number, batch, exam) for number in range(1, len(surfaces) + 1) for batch in batches
             ],
             **dicom_scan.dimension(dataset.SOPInstanceUID, "ReferencedSegmentNumber", "SegmentIdentificationSequence"),
-        }
+        )
     )
     dicom_scan.save(dataset, path)
     return path

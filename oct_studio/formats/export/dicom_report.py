@@ -22,18 +22,18 @@ def dataset_of(pdf: bytes, exam: Exam, is_signed: bool, source: Dataset | None) 
     dataset = identity.new_dataset(exam, EncapsulatedPDFStorage, "DOC", source)
     title = identity.described_as(_TITLE, exam)
     dataset.update(
-        {
-            "SeriesDescription": title,
-            "DocumentTitle": title,
-            "ConversionType": "WSD",
-            "AcquisitionDateTime": (exam.details.date or "").replace("-", ""),
-            "BurnedInAnnotation": "YES",
-            "ConceptNameCodeSequence": [],
-            "VerificationFlag": "VERIFIED" if is_signed else "UNVERIFIED",
-            "MIMETypeOfEncapsulatedDocument": "application/pdf",
-            "EncapsulatedDocumentLength": len(pdf),
-            "EncapsulatedDocument": pdf + bytes(len(pdf) % 2),
-        }
+        item(
+            SeriesDescription=title,
+            DocumentTitle=title,
+            ConversionType="WSD",
+            AcquisitionDateTime=(exam.details.date or "").replace("-", ""),
+            BurnedInAnnotation="YES",
+            ConceptNameCodeSequence=[],
+            VerificationFlag="VERIFIED" if is_signed else "UNVERIFIED",
+            MIMETypeOfEncapsulatedDocument="application/pdf",
+            EncapsulatedDocumentLength=len(pdf),
+            EncapsulatedDocument=pdf + bytes(len(pdf) % 2),
+        )
     )
     if source and source.get("SOPClassUID") and source.get("SOPInstanceUID"):
         uids = {"ReferencedSOPClassUID": source.SOPClassUID, "ReferencedSOPInstanceUID": source.SOPInstanceUID}

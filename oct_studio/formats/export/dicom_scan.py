@@ -85,21 +85,21 @@ def datasets(exam: Exam, is_enhanced: bool = False) -> tuple[Dataset, Dataset | 
     localizer = _localizer(exam, sources, seed) if is_located else None
     is_mixed = geometry.pattern == "radial" and geometry.circles
     dataset.update(
-        {
-            "SeriesDescription": identity.described_as("OCT, enhanced by a model" if is_enhanced else "OCT", exam),
-            "ImageComments": comments.write(exam),
-            "FrameOfReferenceUID": uid.generate_uid(entropy_srcs=["frame", seed]),
-            "PositionReferenceIndicator": "",
-            "AcquisitionNumber": 1,
-            "ConcatenationFrameOffsetNumber": 0,
-            "InConcatenationNumber": 1,
-            "InConcatenationTotalNumber": 1,
-            "AxialLengthOfTheEye": details.axial_length_mm,
-            "DetectorType": "INT",
-            "AcquisitionDeviceTypeCodeSequence": coded(_SCANNER),
-            "ScanPatternTypeCodeSequence": coded(_CIRCLES_AND_RADIALS if is_mixed else _PATTERNS[geometry.pattern]),
+        item(
+            SeriesDescription=identity.described_as("OCT, enhanced by a model" if is_enhanced else "OCT", exam),
+            ImageComments=comments.write(exam),
+            FrameOfReferenceUID=uid.generate_uid(entropy_srcs=["frame", seed]),
+            PositionReferenceIndicator="",
+            AcquisitionNumber=1,
+            ConcatenationFrameOffsetNumber=0,
+            InConcatenationNumber=1,
+            InConcatenationTotalNumber=1,
+            AxialLengthOfTheEye=details.axial_length_mm,
+            DetectorType="INT",
+            AcquisitionDeviceTypeCodeSequence=coded(_SCANNER),
+            ScanPatternTypeCodeSequence=coded(_CIRCLES_AND_RADIALS if is_mixed else _PATTERNS[geometry.pattern]),
             **dimension(seed, "InStackPositionNumber", "FrameContentSequence"),
-        }
+        )
     )
     _add_frames(dataset, geometry, localizer)
     return dataset, localizer
@@ -121,27 +121,27 @@ def _image(
     frames, rows, columns = pixels.shape
     bits = 8 * pixels.itemsize
     dataset.update(
-        {
-            "ImageType": ["DERIVED", "PRIMARY"],
+        item(
+            ImageType=["DERIVED", "PRIMARY"],
             # It must have a date. One that is not the exam's is listed as unknown in the comments.
-            "AcquisitionDateTime": (details.date or dataset.ContentDate).replace("-", ""),
-            "ImageLaterality": "R" if details.eye == "OD" else "L",
-            "AnatomicRegionSequence": coded(_EYE),
-            "BurnedInAnnotation": "NO",
-            "LossyImageCompression": "00",
-            "PresentationLUTShape": "IDENTITY",
-            "SamplesPerPixel": 1,
-            "PhotometricInterpretation": "MONOCHROME2",
-            "NumberOfFrames": frames,
-            "Rows": rows,
-            "Columns": columns,
-            "BitsAllocated": bits,
-            "BitsStored": bits,
-            "HighBit": bits - 1,
-            "PixelRepresentation": 0,
+            AcquisitionDateTime=(details.date or dataset.ContentDate).replace("-", ""),
+            ImageLaterality="R" if details.eye == "OD" else "L",
+            AnatomicRegionSequence=coded(_EYE),
+            BurnedInAnnotation="NO",
+            LossyImageCompression="00",
+            PresentationLUTShape="IDENTITY",
+            SamplesPerPixel=1,
+            PhotometricInterpretation="MONOCHROME2",
+            NumberOfFrames=frames,
+            Rows=rows,
+            Columns=columns,
+            BitsAllocated=bits,
+            BitsStored=bits,
+            HighBit=bits - 1,
+            PixelRepresentation=0,
             **dict.fromkeys(_UNKNOWN),
             **{name: [] for name in _UNKNOWN_SEQUENCES},
-        }
+        )
     )
     if source and source.get("LossyImageCompression") == "01":
         for name in ("LossyImageCompression", "LossyImageCompressionRatio", "LossyImageCompressionMethod"):
@@ -163,23 +163,23 @@ def _localizer(exam: Exam, sources: list[Instance], seed: str) -> Dataset:
     dataset = _image(exam, picture[None], uid.OphthalmicPhotography8BitImageStorage, "OP", sources, seed)
     width_um, height_um = geometry.unit_um
     dataset.update(
-        {
-            "SeriesDescription": identity.described_as("Localizer", exam),
-            "ImageType": ["ORIGINAL", "PRIMARY"],
-            "PatientOrientation": ["L", "F"],
-            "PixelSpacing": decimals((height_um or width_um or 0) / 1000, (width_um or height_um or 0) / 1000),
-            "FrameIncrementPointer": Tag("FrameTime"),
-            "FrameTime": 0,
-            "SynchronizationFrameOfReferenceUID": "1.2.840.10008.15.1.1",
-            "SynchronizationTrigger": "NO TRIGGER",
-            "AcquisitionTimeSynchronized": "N",
-            "PatientEyeMovementCommanded": None,
-            "DetectorType": None,
-            "AcquisitionDeviceTypeCodeSequence": coded(_FUNDUS_CAMERA),
-            "IlluminationTypeCodeSequence": [],
-            "ImagePathFilterTypeStackCodeSequence": [],
-            "LensesCodeSequence": [],
-        }
+        item(
+            SeriesDescription=identity.described_as("Localizer", exam),
+            ImageType=["ORIGINAL", "PRIMARY"],
+            PatientOrientation=["L", "F"],
+            PixelSpacing=decimals((height_um or width_um or 0) / 1000, (width_um or height_um or 0) / 1000),
+            FrameIncrementPointer=Tag("FrameTime"),
+            FrameTime=0,
+            SynchronizationFrameOfReferenceUID="1.2.840.10008.15.1.1",
+            SynchronizationTrigger="NO TRIGGER",
+            AcquisitionTimeSynchronized="N",
+            PatientEyeMovementCommanded=None,
+            DetectorType=None,
+            AcquisitionDeviceTypeCodeSequence=coded(_FUNDUS_CAMERA),
+            IlluminationTypeCodeSequence=[],
+            ImagePathFilterTypeStackCodeSequence=[],
+            LensesCodeSequence=[],
+        )
     )
     return dataset
 

@@ -85,7 +85,7 @@ def new_dataset(exam: Exam, sop_class: str, modality: str, source: Dataset | Non
     dataset = item(SpecificCharacterSet="ISO_IR 192", **{name: "" for name in copied if name not in _OPTIONAL})
     if details.patient and (len(details.patient) > 64 or not details.patient.isprintable() or "\\" in details.patient):
         raise UserError("A patient code in DICOM may have 64 characters, and no backslash.")
-    dataset.update({"PatientID": details.patient or "", "StudyDate": (details.date or "").replace("-", "")})
+    dataset.PatientID, dataset.StudyDate = details.patient or "", (details.date or "").replace("-", "")
     if details.age is not None:
         dataset.PatientAge = f"{int(details.age):03}Y"
     whose = [patient_key(details.patient), details.date] if details.patient and details.date else seed and [seed]
@@ -98,20 +98,20 @@ def new_dataset(exam: Exam, sop_class: str, modality: str, source: Dataset | Non
         return generate_uid(entropy_srcs=(seed and [level, sop_class, dataset.StudyInstanceUID, seed]) or None)
 
     dataset.update(
-        {
-            "SOPClassUID": sop_class,
-            "SOPInstanceUID": new_uid("instance"),
-            "SeriesInstanceUID": new_uid("series"),
-            "Modality": modality,
-            "SeriesNumber": 900,
-            "InstanceNumber": 1,
-            "ContentDate": now.strftime("%Y%m%d"),
-            "ContentTime": now.strftime("%H%M%S"),
-            "Manufacturer": OUR_NAME,
-            "ManufacturerModelName": OUR_NAME,
-            "DeviceSerialNumber": "0",
-            "SoftwareVersions": __version__,
-        }
+        item(
+            SOPClassUID=sop_class,
+            SOPInstanceUID=new_uid("instance"),
+            SeriesInstanceUID=new_uid("series"),
+            Modality=modality,
+            SeriesNumber=900,
+            InstanceNumber=1,
+            ContentDate=now.strftime("%Y%m%d"),
+            ContentTime=now.strftime("%H%M%S"),
+            Manufacturer=OUR_NAME,
+            ManufacturerModelName=OUR_NAME,
+            DeviceSerialNumber="0",
+            SoftwareVersions=__version__,
+        )
     )
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
@@ -126,7 +126,8 @@ def described_as(text: str, exam: Exam) -> str:
 def item(**attributes: object) -> Dataset:
     """A dataset, or an item of a sequence, with these attributes."""
     dataset = Dataset()
-    dataset.update(attributes)
+    for name, value in attributes.items():
+        setattr(dataset, name, value)
     return dataset
 
 

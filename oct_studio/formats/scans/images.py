@@ -69,6 +69,11 @@ def _tiff_scale(path: Path) -> _Scale | None:
         )
 
 
+def may_be_map(tiff: Path) -> bool:
+    """Whether it is one page of floating-point numbers that does not say what it is."""
+    return tiff_kind(tiff) == (False, True) and not ((scale := _tiff_scale(tiff)) and scale.note)
+
+
 def tiff_kind(path: Path) -> tuple[bool, bool]:
     """Whether a TIFF has several pages, and whether it holds floating-point numbers. No pixels are read."""
     import tifffile

@@ -94,7 +94,7 @@ def _exam(
     if mode != _RASTER or bscans == 1:
         return described(scan, about, pattern="line", axial_um=axial_um, lateral_um=lateral_um)
     scale = {"axial_um": axial_um, "lateral_um": lateral_um, "bscan_um": height_um and height_um / bscans}
-    return described(scan, about, pattern="raster", first_bscan="superior", **scale)
+    return described(scan, about, (), pattern="raster", first_bscan="superior", **scale)
 
 
 def _paths(mode: int, bscans: int, box: tuple[int, ...]) -> tuple[ScanPath, ...]:

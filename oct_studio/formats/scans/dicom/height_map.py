@@ -71,7 +71,7 @@ def read_lines(instance: Instance, bscans: list[FrameId], ascans: int) -> np.nda
     for index in range(count):
         frame = instance.frame(index)
         segment = frame.get("SegmentIdentificationSequence", "ReferencedSegmentNumber") or index + 1
-        if tissue := tissues.get(codes.get(segment)):
+        if tissue := tissues.get(codes.get(segment, "")):
             for bscan, line in zip(_rows(frame, rows), heights[index], strict=True):
                 if bscan in place:
                     lines[place[bscan], top_of(tissue)] = line
