@@ -139,7 +139,9 @@ def test_a_cancelled_fetch_leaves_no_half_exam_and_a_repeat_gets_only_the_rest(o
     with pytest.raises(Cancelled):
         archive.fetch(orthanc.server(), studies, tmp_path, cancel)
     assert exams_in(tmp_path) == []
-    assert [archive.fetch(orthanc.server(), studies, tmp_path)[0].new_files for _ in range(2)] == [2, 0]
+    arrived = len(list(tmp_path.rglob("*.dcm")))  # The next file may already have been on its way.
+    assert arrived in (1, 2)
+    assert [archive.fetch(orthanc.server(), studies, tmp_path)[0].new_files for _ in range(2)] == [3 - arrived, 0]
     np.testing.assert_array_equal(api.load(*exams_in(tmp_path)).scans[0].pixels, PIXELS)
     assert [path.name[:6] for path in tmp_path.iterdir()] == ["study-"]
 
