@@ -35,6 +35,25 @@ def peak_mb():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
+def show_six_labels(session):
+    """Two boundaries, ten points and three regions of 80 x 150 pixels, in every B-scan."""
+    import numpy as np
+
+    from oct_studio.core.extras import Mark
+    from oct_studio.core.protocol import Label, Protocol
+
+    kinds = "boundary", "boundary", "point", "region", "region", "region"
+    labels = tuple(Label(f"label{number}", f"Label {number}", kind) for number, kind in enumerate(kinds))
+    for bscan, lines in enumerate(session.labels.surfaces()):
+        points = np.stack([np.arange(10) * 19.0, np.full(10, 400)], axis=1)
+        regions = (Mark(np.ones((80, 150), bool), (top, 20)) for top in (300, 350, 400))
+        marks = Mark(lines[2] + 9), Mark(lines[3] - 9), Mark(points), *regions
+        session.labels.extras[bscan] = {label.key: mark for label, mark in zip(labels, marks, strict=True)}
+    session.protocol = Protocol("Benchmark", labels=labels)
+    session.show_label_set(None)
+    return labels
+
+
 def ours(folder, launched):
     from PySide6.QtCore import QEventLoop, QPoint, Qt
     from PySide6.QtTest import QTest
@@ -94,6 +113,20 @@ def ours(folder, launched):
     )
     QTest.keyClick(views.bscan, Qt.Key.Key_Escape)
     QTest.mouseRelease(views.bscan, left, plain, QPoint(650, 300))
+
+    shown = show_six_labels(session)
+    session.go_to(20)
+    found["step with six study labels, ms"], _ = timed(app, lambda n: QTest.keyClick(views.bscan, Qt.Key.Key_Down))
+    session.display.extra, session.display.brush = shown[-1], 14
+    QTest.mousePress(views.bscan, left, plain, QPoint(40, 200))
+    found["brush with six study labels, ms"], _ = timed(
+        app, lambda n: QTest.mouseMove(views.bscan, QPoint(44 + 4 * n, 200 + n % 20))
+    )
+    QTest.mouseRelease(views.bscan, left, plain, QPoint(650, 200))
+    assert session.labels.log[session.bscan][-1].reason == shown[-1].name
+    session.labels.extras.clear()
+    session.protocol = session.display.extra = None
+    session.show_label_set(None)
 
     panel = window.plugin_panels["segment"]
     QTest.mouseClick(panel.run_button, left)

@@ -46,6 +46,11 @@ class Mark:
         (top, left), (depth, width) = self.corner, self.values.shape
         return slice(top, top + depth), slice(left, left + width)
 
+    def whole(self, shape: tuple[int, ...]) -> np.ndarray:
+        mask = np.zeros(shape, bool)
+        mask[self.box] = self.values
+        return mask
+
 
 Marks = Mapping[Key, Mark]
 
@@ -57,10 +62,7 @@ def line(marks: Marks, key: Key, ascans: int) -> np.ndarray:
 
 def mask(marks: Marks, key: Key, shape: tuple[int, ...]) -> np.ndarray:
     """A region as a mask of the B-scan's whole `shape`."""
-    whole = np.zeros(shape, bool)
-    if mark := marks.get(key):
-        whole[mark.box] = mark.values
-    return whole
+    return marks[key].whole(shape) if key in marks else np.zeros(shape, bool)
 
 
 def points(marks: Marks, key: Key) -> np.ndarray:

@@ -13,6 +13,7 @@ from oct_studio.gui.actions import Command, Menu, Place
 from oct_studio.gui.doctor_dialog import DoctorDialog
 from oct_studio.gui.exporting import export_map, export_part, export_picture, fetch_exams
 from oct_studio.gui.files import Files
+from oct_studio.gui.grading.menu import StudyParts
 from oct_studio.gui.help import Manual, show_about, show_keys
 from oct_studio.gui.jobs import Jobs
 from oct_studio.gui.pages import Pages
@@ -41,9 +42,19 @@ class CommandTable:
     side_column: side.SideColumn
     worklist: CohortPanel
     graders: GradersPanel
+    study: StudyParts
 
     def menus(self) -> list[Menu]:
-        return [self._file(), self._edit(), self._view(), self._correct(), self._review(), self._run(), self._help()]
+        return [
+            self._file(),
+            self._edit(),
+            self._view(),
+            self._correct(),
+            self._review(),
+            self._run(),
+            self.study.menu(),
+            self._help(),
+        ]
 
     def _has_exam(self) -> bool:
         return self.session.exam is not None
@@ -226,7 +237,7 @@ class CommandTable:
         return Menu("Without a mouse", [[*moves], [*buttons], [*nudges]])
 
     def _review(self) -> Menu:
-        session, display = self.session, self.session.display
+        session, display, desk = self.session, self.session.display, self.study.desk
         on_scan = partial(Command, enabled=self._has_scan)
         on_labels = partial(Command, enabled=lambda: self._has_scan() and session.labels)
         toggle_ungradable = partial(reviewing.toggle_ungradable, session, self.window)
@@ -248,7 +259,7 @@ class CommandTable:
             on_labels("Go on without accepting", partial(go_on, False), "Q"),
             on_labels("Review or reopen this B-scan", toggle_bscan, "Shift+R"),
             replace(reviewed, tip="Accept every B-scan of this scan", checked=partial(reviewing.is_reviewed, session)),
-            Command("Next unreviewed exam", self.worklist.open_next, "N"),
+            Command("Next unreviewed exam", lambda: (desk if desk.folder else self.worklist).open_next(), "N"),
         )
         ungradable = (
             on_scan("This B-scan is ungradable, or is not…", toggle_ungradable, "Shift+X"),
@@ -256,7 +267,7 @@ class CommandTable:
         )
         masked = self._switch("Masked: hide other graders' work", "masked", "", "")
         grading = (
-            replace(masked, place="", enabled=lambda: True),
+            replace(masked, place="", enabled=lambda: not display.mask_locked),
             on_labels("Grade in my own label set", session.show_graders_set, "Shift+G"),
             on_labels("Next label set", partial(reviewing.show_next_set, session), "Shift+L"),
             on_labels("Compare with the next label set", partial(reviewing.compare_next_set, session), "Shift+C"),
@@ -270,13 +281,13 @@ class CommandTable:
         def run(plugin: Plugin) -> None:
             beside = plugin.beside
             self.pages.turn_to(beside if beside in self.pages.titles else SCAN_PAGE)
-            if beside == side.REVIEW:
-                self.side_column.turn_to(side.REVIEW)
+            if beside == side.REVIEW or (beside == side.STUDY and self.session.extra_labels):
+                self.side_column.turn_to(beside)
             if panel := self.side_column.panels.get(plugin.id):
                 panel.run()
 
         def command(plugin: Plugin) -> Command:
-            allowed = self._has_exam if plugin.beside in (SCAN_PAGE, side.REVIEW) else self._may_turn
+            allowed = self._has_exam if plugin.beside in (SCAN_PAGE, side.REVIEW, side.STUDY) else self._may_turn
             return Command(plugin.title, partial(run, plugin), plugin.shortcut, plugin.icon, enabled=allowed)
 
         return Menu("&Run", [[command(plugin) for plugin in plugins().values()]])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,8 +21,9 @@ from oct_studio.gui.files import Files
 from oct_studio.gui.jobs import Jobs
 from oct_studio.gui.session import ChangeMap, Proposal, Session
 from oct_studio.measure.settings import Settings
+from oct_studio.plugin.contract import Result
 from oct_studio.plugin.host import Cursor, Editing, ListedExam
-from oct_studio.plugin.registry import SCAN_PAGE
+from oct_studio.plugin.registry import SCAN_PAGE, Plugin
 
 if TYPE_CHECKING:
     from oct_studio.measure.workup import Workup
@@ -107,11 +109,32 @@ class WindowHost:
         name = session.set_to_edit()
         if not (name and session.labels):
             return None
-        return Editing(session.scan_index, name, session.display.grader, session.display.locked)
+        display = session.display
+        return Editing(
+            session.scan_index, name, display.grader, display.locked, display.extra.id if display.extra else ""
+        )
 
     def propose(self, title: str, corrections: Mapping[Where, LabelSet]) -> None:
         edit = Edit(title, bscans={at: labels.pack(0) for at, labels in corrections.items()})
-        self._session.propose(Proposal(edit, {at.bscan: labels.traced(0)[0] for at, labels in corrections.items()}))
+        lines = {at.bscan: labels.traced(0)[0] for at, labels in corrections.items()}
+        marks = {at.bscan: labels.extras.get(0, {}) for at, labels in corrections.items()}
+        self._session.propose(Proposal(edit, lines, marks))
+
+    def preview(self, plugin: Plugin, editing: Editing, options: dict[str, Any]) -> None:
+        assert self.exam and self.scan
+        name, revision = editing.label_set, self.revision
+        scan = replace(self.scan, label_sets={name: self.scan.label_sets[name]}, enhanced=None)
+
+        def show(result: Result) -> str:
+            if self.revision != revision:
+                return "The labels changed meanwhile. Run it again."
+            self.propose(plugin.title, {at._replace(scan=editing.scan): one for at, one in result.corrections.items()})
+            return f"{result.message} Scroll through the dashed preview, and press Enter to apply it."
+
+        job = partial(
+            plugin.run, replace(self.exam, scans=[scan]), {**options, "label_set": name, "grader": editing.grader}
+        )
+        self.jobs.run_warm(plugin.id, plugin.title, job, show)
 
     def offer_change_map(self, layer: str, change_um: np.ndarray) -> None:
         self._session.change_map = ChangeMap(layer, change_um)

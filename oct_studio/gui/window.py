@@ -70,8 +70,7 @@ class Window(QMainWindow):
         host.page_wanted.connect(self.pages.turn_to)
         self._lay_out()
         parts = self.files, self.jobs, self.workspace, self.pages, self.side, self.cohort, self.graders
-        menus = CommandTable(self, session, *parts).menus()
-        menus.insert(-1, self.study.menu())
+        menus = CommandTable(self, session, *parts, self.study).menus()
         self.commands = Actions(self, menus, {"palette": self.side.add_tool, "bscan": self.workspace.add_switch})
         self.commands.toolbar.insertWidget(self.commands.toolbar.actions()[0], self.identity)
         self._warm_up = QTimer(self, singleShot=True, interval=_WARM_UP_MS)

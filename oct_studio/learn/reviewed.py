@@ -2,13 +2,14 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import WORKING_SET, Exam, Scan
+from oct_studio.core.extras import Key
 from oct_studio.core.grading import ADJUDICATED
 from oct_studio.core.labels import LabelSet
 from oct_studio.core.patient import patient_key
@@ -44,6 +45,38 @@ def reviewed_sets(scan: Scan) -> dict[int, LabelSet]:
     return dict(sorted({b: labels for labels in sets for b in np.flatnonzero(labels.reviewed).tolist()}.items()))
 
 
+def case_of(exam: Exam, scan: Scan, labels: LabelSet, bscan: int) -> ReviewedBscan:
+    only = np.s_[bscan : bscan + 1]
+    alone = Scan(scan.grey(only).copy(), replace(scan.geometry, paths=scan.geometry.paths[only]))
+    return ReviewedBscan(alone, labels.part(only), patient_key(exam.details.patient), exam.details.simulated)
+
+
+def marked(exams: Iterable[Exam], label_id: str, label_set: str = "") -> tuple[Key, list[ReviewedBscan]]:
+    """A study's boundary or region, and the B-scans where a person drew it, or reviewed it or a region's absence.
+
+    Of several gradings of a B-scan, an adjudicated one counts, else the first. `label_set` allows only that one.
+    """
+    keys, by_pixels = {Key(kind, label_id) for kind in ("boundary", "region")}, dict[bytes, ReviewedBscan]()
+    key = None
+    for exam, scan in ((one, scan) for one in exams for scan in one.scans):
+        for name, labels in scan.label_sets.items():
+            held = {bscan: marks for bscan, marks in labels.extras.items() if keys & marks.keys()}
+            if not held or label_set not in ("", name):
+                continue
+            key = key or min(keys & next(iter(held.values())).keys())
+            for bscan in range(scan.shape[0]):
+                mark = held.get(bscan, {}).get(key)
+                if (mark and mark.by == "hand") or (labels.reviewed[bscan] and (mark or key.kind == "region")):
+                    case = case_of(exam, scan, labels, bscan)
+                    pixels = hashlib.sha256(case.scan.pixels.data).digest()
+                    by_pixels[pixels] = case if name.startswith(ADJUDICATED) else by_pixels.get(pixels, case)
+        if len(by_pixels) > MAX_BSCANS:
+            raise UserError(f"There are more than {MAX_BSCANS:,} marked B-scans, which is the limit.")
+    if not (key and by_pixels):
+        raise UserError(f"No B-scan has a boundary or a region {label_id!r} that someone drew or reviewed.")
+    return key, sorted(by_pixels.values(), key=lambda case: key not in case.labels.extras.get(0, {}))
+
+
 def cases(exams: Sequence[Exam], progress: Progress = quiet) -> list[ReviewedBscan]:
     """A B-scan that comes twice, as in a scan and the exam file made from it, counts once."""
     by_pixels: dict[bytes, ReviewedBscan] = {}
@@ -51,12 +84,8 @@ def cases(exams: Sequence[Exam], progress: Progress = quiet) -> list[ReviewedBsc
         progress(0, f"Reading exam {number + 1} of {len(exams)}")
         for scan in exam.scans:
             for bscan, labels in reviewed_sets(scan).items():
-                only = np.s_[bscan : bscan + 1]
-                alone = Scan(scan.grey(only).copy(), replace(scan.geometry, paths=scan.geometry.paths[only]))
-                case = ReviewedBscan(
-                    alone, labels.part(only), patient_key(exam.details.patient), exam.details.simulated
-                )
-                by_pixels.setdefault(hashlib.sha256(alone.pixels.data).digest(), case)
+                case = case_of(exam, scan, labels, bscan)
+                by_pixels.setdefault(hashlib.sha256(case.scan.pixels.data).digest(), case)
         if len(by_pixels) > MAX_BSCANS:
             raise UserError(f"There are more than {MAX_BSCANS:,} reviewed B-scans, which is the limit.")
     if not any(case.labels.volume.any() and case.labels.gradable.any() for case in by_pixels.values()):

@@ -44,12 +44,16 @@ class Cursor(NamedTuple):
 
 
 class Editing(NamedTuple):
-    """Where the user's edits go: a scan's index and a label set's name; who makes them; and the locked tissues."""
+    """Where the user's edits go: a scan's index and a label set's name; who makes them; and the locked tissues.
+
+    `label` is the id of the study's label that is chosen in place of a tissue, if one is.
+    """
 
     scan: int
     label_set: str
     grader: str
     locked: frozenset[int]
+    label: str = ""
 
 
 class ListedExam(Protocol):
@@ -204,6 +208,9 @@ class Host(Protocol):
             change_um: `(rows, columns)`, negative for thinning and NaN where unknown. It covers the same part of the
                 fundus as `workup.fundus_map(layer)`, at any resolution.
         """
+
+    def preview(self, plugin: Plugin, editing: Editing, options: dict[str, Any]) -> None:
+        """Run a plugin on the labels being edited, and `propose` its corrections. It gets `label_set` and `grader`."""
 
     def check_writable(self) -> None:
         """Raises `UserError` if the open exam is read-only."""

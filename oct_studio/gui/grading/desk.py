@@ -25,6 +25,11 @@ TOOLS_FOR = {
     "region": ("brush", "eraser", "fill", "polygon"),
     "point": ("brush", "eraser"),
 }
+_HINTS = {
+    "boundary": "Draw the line with any boundary tool. Ctrl+D spreads it between the B-scans that have it",
+    "region": "Paint the region. It may overlap the tissues and other regions",
+    "point": "Click with the brush to place a point, and with the eraser to remove one",
+}
 _MARKING_NOTHING = ("move", "contrast", "ruler", "ungradable")
 _ONLOOKER = "Nobody: I only follow the study"
 
@@ -68,6 +73,8 @@ class Desk(QObject):
         self.session.finish_stroke()
         if display.extra and display.tool not in TOOLS_FOR[display.extra.kind]:
             display.tool = TOOLS_FOR[display.extra.kind][0]
+        if display.extra:
+            self.session.hinted.emit(_HINTS[display.extra.kind])
 
     def _tool_chosen(self) -> None:
         display = self.session.display

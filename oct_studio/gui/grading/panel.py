@@ -60,20 +60,21 @@ class StudyPanel(LazyPanel):
         self.disputes = QListWidget(wordWrap=True)
         self.disputes.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.disputes.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.disputes.setFixedHeight(110)
+        self.disputes.setFixedHeight(96)
         self.disputes.clicked.connect(lambda index: desk.go_to(desk.disputes[index.row()]))
         self.take_buttons = [self._narrow("", partial(reviewing.take, desk.session, which)) for which in (0, 1)]
         self._settling = holding(column(label("DISPUTES (SHIFT+Q)", "heading"), self.disputes, row(*self.take_buttons)))
         self.sign_button, self.reopen_button = (
-            button("Sign off", self.sign_off, "primary"),
+            button("Sign off", self.sign_off),
             button("Reopen…", desk.reopen),
         )
+        self.sign_button.setIcon(theme.icon("mdi6.check-decagram-outline", theme.CURSOR))
         self.sign_button.setToolTip("Lock this grading, and hand it in  (Ctrl+Return)")
         self._top, self.body, self._questions = column(), column(), column()
         self._tool_row = holding(row(*self.tools.values(), None, spacing=1))
         self._tool_row.setFixedHeight(28)
-        parts = self._settling, self._top, self._tool_row, self.body, self._questions
-        self.setLayout(column(*parts, self.sign_button, self.reopen_button, self.state, self.sizes))
+        parts = self._settling, self._top, self._tool_row, self.body, self._questions, self.sizes
+        self.setLayout(column(self.sign_button, self.reopen_button, *parts, self.state))
         session, events = desk.session, self._display.events
         for signal in (session.edited, events.extra, events.hidden_extras, events.tool):
             signal.connect(self.outdate)
@@ -112,6 +113,7 @@ class StudyPanel(LazyPanel):
         )
         eye = icon_button("mdi6.eye-outline", "Show or hide", partial(self._toggle, one))
         self.rows[one.id] = choose, eye
+        eye.setFixedHeight(22)
         return holding(row(choose, eye, spacing=0))
 
     def _choose(self, chosen: Label) -> None:

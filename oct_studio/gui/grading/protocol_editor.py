@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any, get_args
 
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QColor
 from PySide6.QtWidgets import (
     QCheckBox,
+    QColorDialog,
     QComboBox,
     QDialog,
     QDoubleSpinBox,
@@ -57,8 +59,20 @@ class ItemTable(QTableWidget):
             self.horizontalHeader().setSectionResizeMode(place, mode.Stretch if stretches else mode.ResizeToContents)
         self.verticalHeader().hide()
         self.setWordWrap(False)
+        self.itemChanged.connect(self._show_colour)
+        self.itemDoubleClicked.connect(self._pick_colour)
         for item in items:
             self.add(item, item.id)
+        self.setCurrentCell(0, 0)
+
+    def _show_colour(self, cell: QTableWidgetItem) -> None:
+        if self._fields[cell.column()].name == "colour":
+            cell.setData(Qt.ItemDataRole.DecorationRole, QColor(cell.text()))
+
+    def _pick_colour(self, cell: QTableWidgetItem) -> None:
+        if self._fields[cell.column()].name == "colour":
+            colour = QColorDialog.getColor(QColor(cell.text()), self)
+            cell.setText(colour.name() if colour.isValid() else cell.text())
 
     def add(self, item: Label | Question, item_id: str = "") -> None:
         self.insertRow(number := self.rowCount())
@@ -72,17 +86,11 @@ class ItemTable(QTableWidget):
                     box.addItem(_WORDS.get(choice, choice.capitalize()), choice)
                 box.setCurrentIndex(box.findData(value))
             elif isinstance(value, bool):
-                cell.setCheckState(Qt.CheckState.Checked if value else Qt.CheckState.Unchecked)
+                self.setCellWidget(number, place, check := QCheckBox(styleSheet="margin-left: 12px"))
+                check.setChecked(value)
             else:
-                cell.setText(
-                    "; ".join(value)
-                    if isinstance(value, tuple)
-                    else value
-                    if isinstance(value, str)
-                    else ""
-                    if value == field.default
-                    else f"{value:g}"
-                )
+                is_usual = value == field.default and not isinstance(value, str)
+                cell.setText("" if is_usual else "; ".join(value) if isinstance(value, tuple) else str(value))
         self.setCurrentCell(number, 0)
 
     def _value(self, number: int, place: int) -> Any:
@@ -90,8 +98,8 @@ class ItemTable(QTableWidget):
         assert cell
         if isinstance(box, QComboBox):
             return box.currentData()
-        if field.type is bool:
-            return cell.checkState() == Qt.CheckState.Checked
+        if isinstance(box, QCheckBox):
+            return box.isChecked()
         if field.type is str or field.default == ():
             return cell.text().strip() if field.type is str else _split(cell.text(), ";")
         try:
@@ -151,6 +159,7 @@ class ProtocolEditor(QDialog):
         self.save_button = button("Save", self.save, "primary")
         foot = row(self.problem, button("Cancel", self.reject), self.save_button)
         foot.setStretch(0, 1)
+        self.save_button.setDefault(True)
         labels = self._titled(
             "LABELS",
             self.labels,
@@ -160,6 +169,8 @@ class ProtocolEditor(QDialog):
         self.setLayout(
             column(row(people, rules, spacing=24), labels, self.labels, questions, self.questions, foot, margin=12)
         )
+        for table in (self.labels, self.questions):
+            self.layout().setStretchFactor(table, 1)  # type: ignore[union-attr]
         self.setWindowTitle(f"Protocol, version {protocol.version}" if self._exists else "New study")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.resize(1040, 660)

@@ -101,7 +101,7 @@ class StudyAgreement:
         ]
         for one in self.overlaps:
             mean = f"Dice {one.mean:.2f}" if one.measure == "dice" else f"{one.mean:.1f} µm apart"
-            lines.append((one.name, str(one.count), mean, f"From {one.least:.3g} to {one.most:.3g}"))
+            lines.append((one.name, str(one.count), mean, f"From {one.least:.2f} to {one.most:.2f}"))
         for answers in self.answers:
             kappa = _estimate("Weighted kappa" if answers.weighted else "Kappa", answers.kappa)
             lines.append((answers.name, str(answers.count), kappa, f"{answers.same:.0%} the same answer"))
@@ -122,7 +122,11 @@ class StudyAgreement:
 
 
 def _estimate(name: str, estimate: Estimate | None) -> str:
-    return f"{name} {estimate.value:.2f} ({estimate.low:.2f} to {estimate.high:.2f})" if estimate else f"No {name}"
+    return (
+        f"{name} {estimate.value:.2f} ({estimate.low:.2f} to {estimate.high:.2f})"
+        if estimate
+        else f"{name}: too few that differ"
+    )
 
 
 def _limits(limits: Limits | None) -> str:

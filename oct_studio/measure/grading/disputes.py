@@ -98,7 +98,9 @@ def _of_tissues(scan: Scan, index: int, names: tuple[str, str], limit_um: float)
     scores = comparison.disputes(scan, sets, limit_um=limit_um)
     for bscan, ascan, score in review.queue(scores, np.zeros(len(scores), bool)):
         if score > 1:
-            yield Dispute(f"Tissues: {comparison.in_words(scan, sets, bscan, ascan) or 'apart'}", index, bscan, ascan)
+            yield Dispute(
+                f"Tissues: {comparison.in_words(scan, sets, bscan, ascan) or 'too far apart'}", index, bscan, ascan
+            )
 
 
 def _of_label(scan: Scan, label: Label, first: Marks, second: Marks) -> tuple[str, int | None] | None:
@@ -118,7 +120,7 @@ def _of_label(scan: Scan, label: Label, first: Marks, second: Marks) -> tuple[st
         return "drawn by only one", int(np.median(np.flatnonzero(one_sided)))
     apart_um = np.nan_to_num(np.abs(one - other)) * (scan.geometry.axial_um or comparison.NOMINAL_UM)
     ((_, ascan, score),) = review.queue(apart_um[None], np.zeros(1, bool))
-    words = f"{score:.0f} µm apart" if scan.geometry.axial_um else "apart"
+    words = f"{score:.0f} µm apart" if scan.geometry.axial_um else "too far apart"
     return (words, ascan) if score > label.tolerance else None
 
 

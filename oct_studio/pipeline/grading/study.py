@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from oct_studio.core import forms, grading
+from oct_studio.core import forms, grading, hand_work
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import WORKING_SET, Exam
 from oct_studio.core.facts import Facts
@@ -133,7 +133,10 @@ class GradingStudy:
         key, stamp = digest(self.folder, exam), digest(self.protocol, self._sign_offs(exam))
         with Cache("disputes") as cache:
             if (kept := cache.get(key, stamp)) is None:
-                each = disputes.among(self.read(exam, people), map(self.set_of, people), self.protocol)
+                try:
+                    each = disputes.among(self.read(exam, people), map(self.set_of, people), self.protocol)
+                except UserError as error:  # One bad file must not stop the study, nor pass for agreement.
+                    return [Dispute(str(error))]
                 cache.put(key, stamp, kept := json.dumps(to_plain(each)).encode())
         return [Dispute(**record) for record in json.loads(kept)]
 
@@ -192,11 +195,13 @@ class GradingStudy:
     def _with_gradings(self, own: Exam, exam: str, people: list[str]) -> Exam:
         for who in people:
             other, name = self.read(exam, [who]), self.set_of(who)
-            if [scan.shape for scan in other.scans] != [scan.shape for scan in own.scans]:
-                raise UserError(f"{who} graded other scans than {exam} holds now.")
+            if not hand_work.same_scans(other, own):
+                raise UserError(f"{who} graded other scans than the others, so {exam} was replaced in between.")
             for scan, graded in zip(own.scans, other.scans, strict=True):
                 scan.label_sets[name] = graded.label_sets[name]
             photograph = {key: one for key, one in other.findings.items() if key == PHOTOGRAPH}
+            if any(own.findings.get(key, one) != one for key, one in photograph.items()):
+                raise UserError(f"{who} attached another photograph to {exam} than the others.")
             own.findings = photograph | own.findings | forms.as_finding(forms.form_of(other, name), name)
         return own
 

@@ -10,6 +10,7 @@ class Parameters:
         default="corrected",
         metadata={"help": "what was corrected by hand, or one boundary along the whole of the reviewed B-scans too"},
     )
+    label: str = field(default="", metadata={"help": "the id of a study's boundary, to spread that", "window": False})
     label_set: str = field(
         default="", metadata={"help": "the label set, unless it is the measured one", "window": False}
     )
