@@ -42,7 +42,8 @@ def draw_trend(axes: "Axes", series: FieldSeries, index: Literal["md", "vfi"], s
             line, reach = trend.at(years)
             axes.fill_between(start + years, line - reach, line + reach, color=style.accent, alpha=0.18, linewidth=0)
             axes.plot(start + years, line, dashes, color=style.accent, linewidth=1.2)
-        title += " {:+z.2f} {} a year (95% CI {:+z.2f} to {:+z.2f})".format(trend.slope, unit, *trend.interval)
+        fastest, slowest = trend.interval
+        title += f" {trend.slope:+z.2f} {unit} a year (95% CI {fastest:+z.2f} to {slowest:+z.2f})"
     x = start + series.years
     axes.plot(x[:BASELINES], values[:BASELINES], "s", color=style.text, markersize=4, fillstyle="none")
     axes.plot(x[BASELINES:], values[BASELINES:], "o", color=style.text, markersize=3.5)

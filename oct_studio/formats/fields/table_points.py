@@ -15,7 +15,7 @@ _KINDS = ("l|s|vf|thv|sens|sensitivity|threshold", "td|tdv|total_deviation")
 NUMBERED = rf"({'|'.join(_KINDS)})_?\d+(_db)?"
 KEY = rf"({'|'.join(_KINDS)})_?0*1(_db)?|x"
 #: The numbers that lists of 54 and of 76 skip where they leave out the blind spot, in a right eye and in a left one.
-_BLIND_SPOT_NUMBERS = ([], [26, 35], [20, 29], [36, 46], [31, 41])
+_BLIND_SPOT_NUMBERS: tuple[list[int], ...] = ([], [26, 35], [20, 29], [36, 46], [31, 41])
 #: What a grid holds where no point was tested.
 _NOT_TESTED = (99, 100, 999, -99, -999)
 

@@ -95,6 +95,8 @@ def _find_header(path: Path, key: str, names: Sequence[str]) -> tuple[list[str],
     for layout in sheets.values() or _splits(cells.read_text(path)):
         rows = [row for row in layout if any(row)]
         for number, row in enumerate(rows[:_HEADER_WITHIN]):
+            if not any(re.search(r"[^\W\d]", cell) and cell.lower() not in UNKNOWN for cell in row):
+                continue
             keys = _column_names(row, names)
             if any(re.fullmatch(key, name) for name in keys):
                 if others := [title for title, sheet in sheets.items() if sheet is not layout and any(map(any, sheet))]:

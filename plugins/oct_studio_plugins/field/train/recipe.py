@@ -67,8 +67,8 @@ def train(training: Training, progress: Progress) -> Card:
         about = "Field predictor", f"--data DATA --steps {steps}", public_sets.credits(uses), public_sets.TERMS
     else:
         start, earlier = load_network(TASK, training.model, FieldModel)
-        exams = training.exams
-        study = exams if isinstance(exams, Study) else Study.of_exams(exams, Settings(device=training.device))
+        exams, settings = training.exams, Settings(device=training.device)  # type: ignore[arg-type]
+        study = exams if isinstance(exams, Study) else Study.of_exams(exams, settings)
         tuning, visits = training.steps or _TUNING_STEPS, read_cohort(study, stages[0])
         own = card_entry(visits)
         real = [FieldExample(v.thickness, v.field_db, v.person, own["name"]) for v in visits if v.field_db is not None]
