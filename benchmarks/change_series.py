@@ -4,7 +4,7 @@ import datetime
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, stats
 
 from oct_studio.core.exam import Details, Exam, ThicknessMap
 
@@ -90,3 +90,9 @@ def series_on(base, seed, noise, course="stable", rate=0.0, visits=6, years=3.0,
         measured = ThicknessMap(values[:, :: 1 if eye == "OD" else -1].astype(np.float32), (SIDE_MM, SIDE_MM))
         exams.append(Exam(details=Details(str(eye), "P1", date=date.isoformat()), maps=[measured]))
     return exams
+
+
+def share_text(flags):
+    """The share that is true, with Wilson's 95% interval and the count."""
+    low, high = stats.binomtest(int(np.sum(flags)), len(flags)).proportion_ci(method="wilson")
+    return f"{np.mean(flags):.3f} ({low:.3f} to {high:.3f}, of {len(flags)})"

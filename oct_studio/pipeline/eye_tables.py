@@ -65,6 +65,7 @@ def join_tables(study: "Study", eyes: "list[EyeSeries]", flags: Facts, how: EyeT
             items += read(path, flags, how)
         except UserError as error:
             failed.append(EyeSeries(None, None, rows=[Row(str(path), path)], problems=[f"{path}: {error}"]))
+            warnings.append(f"{path.name} is not used: {error}")
     # An input that is no exam may be a table, or a folder of nothing else.
     strays = [eye for eye in eyes if how.make_eyes and not eye.inputs and eye.problems]
     given = [row.path for eye in strays for row in eye.rows if row.path.suffix.lower() in (*tables.SUFFIXES, ".dcm")]

@@ -9,8 +9,8 @@ import numpy as np
 from oct_studio.measure.perimetry.retest import retest
 from oct_studio.measure.statistics.trends import Trend, mean_known, rotation_p, some_of, with_share
 
-#: Each test's share of the false alarms. They overlap, so the sum may pass 1.
-_SHARES = {"steady": 1.0, "drift": 0.05, "step": 0.04}
+#: Each test's share of the false alarms.
+_SHARES = {"steady": 0.9, "drift": 0.05, "step": 0.04}
 #: Single points drift in real retests. So a fall may be drift, and takes more evidence, unless the points' mean falls
 #: too at this one-sided p-value, and the tests span so many years.
 _MEAN_FALLS, _DRIFT_YEARS = 0.2, 0.5
