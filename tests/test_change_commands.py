@@ -129,7 +129,7 @@ def test_the_record_beside_the_exams_reaches_python_and_the_command(command, tmp
 
 def test_what_is_unknown_is_asked_for(command, tmp_path, worsening):
     manifest = write_manifest(tmp_path, rows_of(tmp_path, worsening[:1]))
-    assert "--size-mm" in command("change", "--manifest", manifest)[2]
+    assert "size is given" in command("change", "--manifest", manifest)[2]
     assert "date is unknown" in command("change", tmp_path / "P5_OD_0.npy", *SIZE)[2]
 
 

@@ -36,7 +36,7 @@ def summarize(workup: Workup, layer: Layer | None = None) -> list[ScanSummary]:
         At least one. For an exam that cannot be followed, its `problem` says why.
     """
     if any(scan.shape[0] == 1 and scan.geometry.axial_um is None for scan in workup.exam.scans[:1]):
-        lack = "Its scale is unknown. A flat array is a map only with --size-mm; a B-scan needs --axial-um."
+        lack = "Its scale is unknown. A flat array is a map only if its size is given, and a B-scan needs its depth's."
         return [ScanSummary.unusable(workup.details, lack)]
     if problem := workup.problem:
         return [ScanSummary.unusable(workup.details, problem, "refused")]
