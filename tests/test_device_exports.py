@@ -253,3 +253,4 @@ def test_a_dicom_map_of_another_layer_is_not_taken_for_ours(tmp_path, definition
     write_thickness_map(tmp_path / "a.dcm", PIXELS[0], definition)
     with pytest.raises(UserError, match=message):
         api.load(tmp_path / "a.dcm", Facts(size_mm=(6, 6)))
+    assert reading.could_be_map(tmp_path / "a.dcm") == (definition == "111926")  # Then the window asks.

@@ -210,6 +210,12 @@ def test_real_pictures_of_several_people_are_not_joined(data, tmp_path):
     assert len(discovery.list_input(tmp_path).exams) == 5
 
 
+def test_real_folders_of_one_scan_and_of_many_people(data):
+    assert len(discovery.list_input(data / "unlabelled/cirrus").exams) == 60
+    for name in ("disc_cube", "cube_rtvue", "cube_spectralis", "onh_exam"):
+        assert discovery.list_input(data / name) == discovery.Listing([data / name])
+
+
 def test_real_circles_under_plain_numbers_are_not_joined(data, tmp_path):
     Image.fromarray(api.load(data / "vol/circle.vol").scans[0].grey(0)).save(tmp_path / "1.png")
     for number in (2, 3):

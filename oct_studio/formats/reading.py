@@ -139,9 +139,13 @@ def _folder_items(path: Path, facts: Facts) -> list[Item]:
 
 
 def could_be_map(path: Path) -> bool:
-    """Whether a file is a flat array of numbers, which is a map if its size is given."""
+    """Whether a file is a flat array of numbers, which is a map if its size is given, or a map that lacks a fact."""
     with suppress(UserError), plain_errors():
         start, reader = first_bytes(path), readers.reader_of(path)
+        if reader is readers.DICOM:
+            from oct_studio.formats.scans.dicom import headers, thickness_map
+
+            return thickness_map.needs_facts(headers.Instance.read(path))
         if start.startswith(images.TIFF_MAGIC):
             return images.may_be_map(path)
         if start.startswith(arrays.NPY_MAGIC):

@@ -19,10 +19,10 @@ _COUNTS_EXAMS = re.compile(
     r"(?<![a-z])(p|pt|pat|patient|id|mrn|subj|subject|case|person|eye|visit|exam|circle|rnfl)[ _#-]*$", re.IGNORECASE
 )
 _EYE = re.compile(r"[ _-]*(od|os|left|right)([ _-].*)?")
-#: The least correlation between thumbnails of neighbouring B-scans. Real scans have 0.93 or more, sparse ones too,
-#: and different people's line scans 0.55 or less. Different people's circles are more alike than that.
+#: The least lower quartile of the correlation between thumbnails of neighbouring B-scans. Real scans have over 0.9,
+#: or 0.8 with nine B-scans, and different people's line scans about 0.45. Their circles are more alike than that.
 _ALIKE, _ALIKE_CIRCLES = 0.75, 0.98
-_SAMPLED_PAIRS, _THUMBNAIL = 5, (16, 32)
+_SAMPLED_PAIRS, _THUMBNAIL = 9, (16, 32)
 
 
 def group(pictures: list[Path], facts: Facts) -> list[list[Path]]:
@@ -81,7 +81,7 @@ def _numbered_runs(paths: list[Path]) -> list[list[Path]]:
 
 
 def _look_alike(run: list[Path]) -> bool:
-    """False only if sampled neighbours plainly show different things. Noise and unreadable files tell nothing."""
+    """False only if sampled neighbours plainly show different things. Blinks and unreadable files tell nothing."""
     from PIL import Image
 
     if len(run) < 2:
@@ -92,9 +92,10 @@ def _look_alike(run: list[Path]) -> bool:
     except UserError:
         return True
     small = {i: np.array(Image.fromarray(grey).resize(_THUMBNAIL, Image.Resampling.BOX)) for i, grey in sampled.items()}
-    if min(_correlation(one[:, 1:], one[:, :-1]) for one in small.values()) < 0.5:
+    shown = {i for i, one in small.items() if _correlation(one[:, 1:], one[:, :-1]) > 0.5}
+    if not (pairs := [_correlation(small[i], small[i + 1]) for i in firsts if {i, i + 1} <= shown]):
         return True
-    likeness = np.median([_correlation(small[i], small[i + 1]) for i in firsts])
+    likeness = np.percentile(pairs, 25)
     return bool(likeness >= (_ALIKE_CIRCLES if all(map(_wraps_round, sampled.values())) else _ALIKE))
 
 

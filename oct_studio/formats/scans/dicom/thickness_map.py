@@ -2,6 +2,7 @@
 
 import numpy as np
 from pydicom.dataset import Dataset
+from pydicom.uid import OphthalmicThicknessMapStorage
 
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam, ThicknessMap
@@ -18,6 +19,13 @@ def _code(dataset: Dataset, name: str) -> Dataset:
     return (dataset.get(name) or [Dataset()])[0]
 
 
+def needs_facts(instance: Instance) -> bool:
+    """Whether it is a map whose layer or size the user must state."""
+    code = _code(instance.header, "RetinalThicknessDefinitionCodeSequence").get("CodeValue")
+    is_open = code in (None, _GANGLION_CELL_COMPLEX) or (code == _RNFL and not instance.header.get("PixelSpacing"))
+    return is_open and instance.header.get("SOPClassUID") == OphthalmicThicknessMapStorage
+
+
 def read(instance: Instance, facts: Facts) -> Exam:
     """`facts` give the layer where the file leaves it open."""
     header = instance.header
@@ -28,7 +36,9 @@ def read(instance: Instance, facts: Facts) -> Exam:
     if code not in (None, _RNFL, _GANGLION_CELL_COMPLEX):
         raise UserError(f"This DICOM map is of {definition.get('CodeMeaning')}, not of the RNFL or GCL+IPL.")
     if code == _GANGLION_CELL_COMPLEX and facts.layer != "gcc":
-        raise UserError("A map of the ganglion cell complex may include the RNFL. If this does not, give --layer gcc.")
+        raise UserError(
+            "A map of the ganglion cell complex may include the RNFL. It opens only as GCL+IPL, if it is that."
+        )
     if (layer := "rnfl" if code == _RNFL else facts.layer) is None:
         raise UserError("This DICOM map does not name its layer. Give --layer rnfl or --layer gcc.")
 
