@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from makers import dab, layered, small_exam, state
 from oct_studio import api
 from oct_studio.api import UserError
-from oct_studio.core import extras, forms
+from oct_studio.core import edits, extras, forms
 from oct_studio.core.edits import Edit, History, put
 from oct_studio.core.exam import WORKING_SET
 from oct_studio.core.header import describe
@@ -154,6 +154,19 @@ def test_signing_off_needs_the_required_answers_and_locks_until_reopened_with_a_
     history.do(forms.reopen(exam, WORKING_SET, "Ann", "Missed a notch"))
     assert forms.form_of(exam, WORKING_SET).log[-1].reason == "Missed a notch"
     assert dab(history)
+
+
+def test_no_command_changes_a_signed_off_grading(tmp_path):
+    history = History(exam := small_exam())
+    history.do(forms.sign_off(exam, WORKING_SET, replace(PROTOCOL, questions=()), "Ann"))
+    write_exam(exam, path := tmp_path / "a.h5")
+    newer = small_exam()
+    newer.scans[0].label_sets[WORKING_SET] = layered(rnfl_px=5)
+    assert state(write_exam(newer, path)) == state(exam)
+    again = api.load(path)
+    edits.apply(again, Result({0: layered(rnfl_px=5)}).edit("Segment", again))
+    with pytest.raises(UserError, match="signed off"):
+        write_exam(again, path)
 
 
 def test_the_stored_exam_of_format_3_and_journal_of_format_4_open_whole(request, tmp_path):

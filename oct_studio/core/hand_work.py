@@ -48,6 +48,22 @@ def same_scans(first: Exam, second: Exam) -> bool:
     )
 
 
+def check_signed_off_kept(exam: Exam, earlier: Exam) -> None:
+    """Refuse a later state of an exam in which a grading was changed without being reopened."""
+    for name, form in signed_off(earlier.findings).items():
+        now, then = (
+            [
+                labels.pack(b)
+                for scan in one.scans
+                if (labels := scan.label_sets.get(name))
+                for b in range(scan.shape[0])
+            ]
+            for one in (exam, earlier)
+        )
+        if exam.findings.get(FORM_OF + name) == form and now != then:
+            raise UserError(f"{name} is signed off. Reopen it in the window to change it.")
+
+
 def merged(exam: Exam, earlier: Exam, override: bool = False) -> Exam:
     """A copy of `exam` with the hand work of `earlier`, which has the same scans. Neither is changed.
 

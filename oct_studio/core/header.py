@@ -4,12 +4,10 @@ A header is plain data, except for its findings, which `to_json` and `with_findi
 """
 
 import copy
-import hashlib
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, fields, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, fields
 from typing import Any
-from urllib.parse import quote, unquote
 
 import numpy as np
 
@@ -22,8 +20,6 @@ from oct_studio.core.labels import LabelSet
 from oct_studio.core.records import to_plain
 
 Header = dict[str, Any]
-#: What a basis calls the visual fields.
-FIELDS = "fields"
 
 
 def vars_of(record: Any) -> dict[str, Any]:
@@ -87,52 +83,6 @@ def with_changes(header: Header, changed: Iterable[list]) -> Header:
         else:
             holder.pop(key, None)
     return header
-
-
-def basis(exam: Exam, also: Sequence[str] = (FIELDS,)) -> str:
-    """What a finding rests on, as text that changes when that does.
-
-    That is always the exam's details, geometry, maps and labels. It may `also` be `FIELDS`, the visual fields, and
-    other findings, by name, whether or not the exam has them yet.
-    """
-    return _basis(_digest(exam), exam, also)
-
-
-def is_stale(finding: Finding, exam: Exam) -> bool:
-    """Whether anything that its basis names has changed."""
-    return bool(finding.basis) and not _holds(finding, _digest(exam), exam)
-
-
-def fresh_findings(exam: Exam) -> dict[str, Finding]:
-    """Those that have a basis, and are not stale."""
-    based = {name: finding for name, finding in exam.findings.items() if finding.basis}
-    digest = _digest(exam) if based else ""
-    return {name: finding for name, finding in based.items() if _holds(finding, digest, exam)}
-
-
-def _digest(exam: Exam) -> str:
-    header = describe(replace(exam, fields=[], findings={}))
-    facts = [header["details"], header["maps"], [scan["geometry"] for scan in header["scans"]]]
-    digest = hashlib.sha256(json.dumps(facts, sort_keys=True).encode())
-    arrays = [thickness_map.values for thickness_map in exam.maps]
-    for scan in exam.scans:
-        if labels := scan.label_sets.get(scan.default_set or ""):
-            arrays += [labels.surfaces(), labels.bmo]
-    for array in arrays:
-        digest.update(np.ascontiguousarray(np.where(np.isnan(array), np.inf, array), "<f4").data)  # NaNs' bits vary.
-    return digest.hexdigest()
-
-
-def _basis(digest: str, exam: Exam, also: Sequence[str]) -> str:
-    """The names, and then one hash."""
-    findings = {name: finding.record for name, finding in exam.findings.items() if name in also}
-    tests = [field.record for field in exam.fields if FIELDS in also]
-    whole = hashlib.sha256(json.dumps([digest, findings, tests], sort_keys=True).encode())
-    return " ".join([*map(quote, also), whole.hexdigest()[:32]])
-
-
-def _holds(finding: Finding, digest: str, exam: Exam) -> bool:
-    return finding.basis == _basis(digest, exam, [unquote(name) for name in finding.basis.split()[:-1]])
 
 
 def with_tuples(record: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Read and write a study's `protocol.toml`, which docs/studies.md describes."""
+"""Read and write a study's `protocol.toml`, which docs/study.md describes."""
 
 import json
 import re

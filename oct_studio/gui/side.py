@@ -95,6 +95,7 @@ class SideColumn(QScrollArea):
         """The Study tab, which is the last, is there only while an exam has a protocol or its marks."""
         bar = self._tabs.bar
         if is_wanted != bar.isTabVisible(bar.count() - 1):
+            bar.setStyleSheet("QTabBar#side::tab { padding: 6px 1px; font-size: 11px; }" if is_wanted else "")
             self.panels.build(*[STUDY] if is_wanted else [])
             if is_wanted or bar.currentIndex() == bar.count() - 1:
                 bar.setTabVisible(bar.count() - 1, True)

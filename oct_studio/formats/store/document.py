@@ -73,6 +73,7 @@ def with_hand_work(exam: Exam, path: Path, override: bool = False) -> Exam:
             f"{path.name} may hold hand work, so it is not replaced. {plain(error)} Delete it, or choose another name."
         ) from error
     if earlier.revisions <= exam.revisions:
+        hand_work.check_signed_off_kept(exam, earlier)
         return exam
     if exam.path and exam.path.resolve() == path.resolve():
         raise UserError(
