@@ -47,6 +47,8 @@ def test_a_real_dropout_is_no_disease_in_any_number(data):
     assert np.array_equal(filled.findings["fill"].arrays["mask"], workup.artifacts().mask)
     assert filled.record.sectors["global"]["G"].measured_um == workup.rnfl_global_um
     assert {k: s.measured_um for k, s in filled.record.sectors["clock_hours"].items()} == workup.rnfl.hours.um
+    assert workup.rnfl.mean.readings["G"].colour is None
+    assert "nasal quadrant" in workup.assumptions_for(workup.rnfl.mean)[-1]
     assert workup.quality.grade == "fair"
 
 

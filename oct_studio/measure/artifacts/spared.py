@@ -77,7 +77,7 @@ def _unmarked_disc(thickness_map: ThicknessMap, um: np.ndarray, closed: np.ndarr
         cup = _contained(gaps & has_value, beyond) | _contained(gaps & ~has_value, beyond)
         if not (gaps & ~cup & ~beyond).any():
             return first
-        closed = np.where(cup, np.float32(0), closed)
+        closed = np.where(cup, np.nan, closed)
     return landmarks.unmarked_disc(closed, thickness_map.unit_um) or first
 
 

@@ -44,7 +44,7 @@ def of_scans(
         text = f"The fovea was not scanned, so it is assumed to lie {-axis[0]:g}° below the disc."
         assumed.append(Assumption(text, rnfl.measured, "axis"))
     if rnfl and rnfl.level.global_um is not None and rnfl.level.sector_um(180, 90) is None:
-        text = "Part of the nasal quadrant is missing. The mean assumes that it is as thick as the rest of it."
+        text = "Part of the nasal quadrant is missing. The mean takes it to be like the rest of it, and has no colour."
         assumed.append(Assumption(text, rnfl.measured, "mean"))
     if central and central.is_assumed:
         text = "No foveal pit was found, so the fovea is assumed to be in the middle of the scan."

@@ -140,7 +140,10 @@ class Ring:
             part[at] = True
             sectors[name] = um, part, profile.points[at]
         samples = profile.thickness_um, profile.corrected
-        return tabulate(key, sectors, samples, self.measured, self.lookup, self._scale, profile.bscan)
+        # A mean that lacks much of the nasal quadrant can be several µm out, which is too much for a colour.
+        is_rough = scheme == "global" and profile.sector_um(180, 90) is None
+        lookup: ReferenceLookup = (lambda *_: None) if is_rough else self.lookup
+        return tabulate(key, sectors, samples, self.measured, lookup, self._scale, profile.bscan)
 
     @cached_property
     def mean(self) -> Table:

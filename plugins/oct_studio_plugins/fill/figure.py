@@ -73,7 +73,7 @@ def _draw_table(axes: "Axes", sectors: dict[str, dict[str, Sector]], style: Styl
         left += 0.3
     for row, title in enumerate(("Sector, hour", "Measured", "With filling", "Filled share")):
         write(-_TITLES, row, title, style.muted, ha="left")
-    note = f"µm. A sector under {MIN_MEASURED:.0%} measured has no measured value, and so no colour."
+    note = f"µm. A sector under {MIN_MEASURED:.0%} measured has no colour, nor, but for the mean, a measured value."
     note += " Hours are a right eye's: 9 is temporal."
     if sectors["quadrants"]["T"].filled_share is None or sectors["quadrants"]["S"].filled_share is None:
         note = "µm. The eye or the scan's direction is unknown, so some sectors have no name."

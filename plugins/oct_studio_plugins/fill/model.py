@@ -86,7 +86,7 @@ class Finder(nn.Module):
         self.unet = UNet(widths, 4)
 
     def forward(self, inputs: list[MapInput]) -> torch.Tensor:
-        """`(map_input, rows, columns)`: the log odds that each pixel is an artifact. The inputs are of one shape."""
+        """`(map, rows, columns)`: the log odds that each pixel is an artifact. The inputs are of one shape."""
         fine = functional.pixel_shuffle(self.unet(_pictures(inputs, self))[0], 2)
         return 3 * functional.interpolate(fine, inputs[0].um.shape, mode="bilinear")[:, 0] - 2
 
