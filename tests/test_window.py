@@ -416,7 +416,7 @@ def test_another_folder_closes_the_last_patients_exam_and_names_what_it_skips(ap
     (tmp_path / "other/letter.docx").write_text("Dear colleague")
     app.open(tmp_path / "other")
     assert app.session.exam is None
-    app.click(app.window.banner.action_button)
+    app.click(app.window.cohort.skipped_button)
     assert "letter.docx" in app.window.findChild(QDialog).findChild(QPlainTextEdit).toPlainText()
 
 

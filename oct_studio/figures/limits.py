@@ -8,6 +8,8 @@ SCREEN_FILLS = {"green": "#1c4a3f", "yellow": "#f7d038", "red": "#d9342b", None:
 #: Text on a fill. Other fills take the usual text colour.
 INKS = {"yellow": "#161b22", "red": "#ffffff"}
 MARKS = {"yellow": "*", "red": "**"}
+#: They tell the verdicts apart without colour.
+VERDICT_MARKS = {"progressing": "▼", "possible": "▽", "none-found": "✓", "cannot-tell": "?"}
 #: The percentiles between which a profile's band has each colour.
 BANDS = {"red": (0, 1), "yellow": (1, 5), "green": (5, 95)}
 #: The top of a map's colour scale. It is fixed, so that one colour means one thickness in every eye.

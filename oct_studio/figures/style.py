@@ -60,15 +60,17 @@ SCREEN = Style("#07090c", "#dde3ea", "#8d99a8", "#2c3541", "#58a6ff", "#f2b340",
 Drawing = Callable[["Figure", Style], object]
 
 
-def pdf_of(draw: Drawing, inches: tuple[float, float] = A4_INCHES) -> bytes:
-    """One page. Its metadata holds no date."""
+def pdf_of(draw: Drawing | list[Drawing], inches: tuple[float, float] = A4_INCHES) -> bytes:
+    """A page for each drawing. Its metadata holds no date."""
+    from matplotlib.backends.backend_pdf import PdfPages
     from matplotlib.figure import Figure
 
     file = io.BytesIO()
-    with PAPER.applied():
-        figure = Figure(inches, dpi=200)
-        draw(figure, PAPER)
-        figure.savefig(file, format="pdf", metadata={"Creator": f"OCT Studio {__version__}", "CreationDate": None})
+    metadata = {"Creator": f"OCT Studio {__version__}", "CreationDate": None}
+    with PAPER.applied(), PdfPages(file, metadata=metadata) as pdf:
+        for page in draw if isinstance(draw, list) else [draw]:
+            page(figure := Figure(inches, dpi=200), PAPER)
+            pdf.savefig(figure)
     return file.getvalue()
 
 

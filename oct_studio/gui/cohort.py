@@ -1,21 +1,16 @@
-"""The table of a folder's exams. A child process reads them, so thousands never hold up the window."""
+"""The table of a folder's exams, with what a grader needs of each."""
 
-import html
-from collections import deque
-from dataclasses import replace
-from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, QObject, Qt, Signal
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
 from PySide6.QtGui import QColor
 
-from oct_studio.commands import cohort
-from oct_studio.commands.cohort import Entry
 from oct_studio.gui import theme
-from oct_studio.gui.background import Background
-from oct_studio.measure.settings import DEFAULT_SETTINGS, Settings
-from oct_studio.pipeline.worker import Worker
+from oct_studio.gui.indexer import Indexer
+from oct_studio.gui.widgets import plain_tip
+from oct_studio.pipeline.worklist import Entry
 
 COLUMNS = {
     "patient": "Patient",
@@ -25,7 +20,6 @@ COLUMNS = {
     "quality": "Quality",
     "rnfl_um": "RNFL",
 }
-_CHUNK = 20
 _STATUS_COLOURS = {"Reviewed": theme.CURSOR, "Corrected": theme.HAND, "Unreadable": theme.DANGER}
 _ROOT = QModelIndex()
 
@@ -34,76 +28,43 @@ def _text(entry: Entry, name: str) -> str:
     value = getattr(entry, name)
     if name == "patient":
         return value or Path(entry.path).name
-    return "" if value is None else {"quality": "{:.0f}", "rnfl_um": "{:.0f}"}.get(name, "{}").format(value)
+    return f"{value:.0f}" if isinstance(value, float) else value or ""
 
 
 class Cohort(QAbstractTableModel):
-    """`shown` holds the entries that pass the filter, in the chosen order."""
+    """The table of exams.
+
+    Attributes:
+        shown: The exams that pass the search, in the chosen order.
+        rows: Those of them that are in the table: one patient's, or all.
+        whose: That patient, or empty.
+        matching: The patients who have anything that passes the search. None if there is no search.
+    """
 
     #: Entries arrived or changed.
     updated = Signal()
 
-    def __init__(self, parent: QObject) -> None:
-        super().__init__(parent)
-        self.folder: Path | None = None
-        self.entries: dict[str, Entry] = {}
-        self.shown: list[Entry] = []
-        self._search: dict[str, str] = {}
-        self._waiting: deque[Path] = deque()
+    def __init__(self, indexer: Indexer) -> None:
+        super().__init__(indexer)
+        self._indexer, self.whose = indexer, ""
+        self.shown, self.rows = list[Entry](), list[Entry]()
+        self.matching: set[str] | None = None
         self._words: list[str] = []
         self._order = "patient", False
-        self._reading, self._settings = False, DEFAULT_SETTINGS
-        self._background, self._worker = Background(self), Worker()
+        indexer.updated.connect(self._arrange)
+        indexer.updated.connect(self.updated)
+
+    @property
+    def entries(self) -> dict[str, Entry]:
+        return self._indexer.exams
 
     @property
     def unread(self) -> int:
-        return len(self._waiting) + self._reading
+        return self._indexer.unread
 
-    def show(self, folder: Path | None, paths: list[Path]) -> None:
-        self.folder, self.entries, self._search, self._waiting = folder, {}, {}, deque(paths)
-        self.put([Entry(str(path)) for path in paths])
-        self._read_on()
-
-    def measure_with(self, settings: Settings) -> None:
-        """Read the exams again, if these settings would change their numbers."""
-        if (settings := Settings(circle_mm=settings.circle_mm, magnify=settings.magnify)) != self._settings:
-            self._settings = settings
-            self.show(self.folder, [Path(path) for path in self.entries])
-
-    def put(self, entries: list[Entry]) -> None:
-        for entry in entries:
-            self.entries[entry.path] = entry
-            cells = [_text(entry, name) for name in COLUMNS] if entry.status else []
-            self._search[entry.path] = " ".join([*cells, entry.path.removeprefix(str(self.folder))]).casefold()
+    def narrow_to(self, whose: str) -> None:
+        self.whose = whose
         self._arrange()
-        self.updated.emit()
-
-    def follow(self, old: Path, new: Path) -> None:
-        """An exam that was saved under another name keeps its row."""
-        if (entry := self.entries.get(str(old))) and old != new:
-            self.entries.pop(str(new), None)
-            self.entries = {str(new) if path == entry.path else path: kept for path, kept in self.entries.items()}
-            self.put([replace(entry, path=str(new))])
-
-    def _read_on(self) -> None:
-        if self._waiting and not self._reading:
-            chunk = [self._waiting.popleft() for _ in range(min(_CHUNK, len(self._waiting)))]
-            self._reading = True
-            work = partial(self._worker.call, "Reading the worklist", cohort.summarise, chunk, self._settings)
-            self._background.run(work, partial(self._read, chunk, self._settings))
-
-    def _read(self, chunk: list[Path], settings: Settings, outcome: dict[str, list[Entry]] | Exception) -> None:
-        self._reading = False
-        if isinstance(outcome, Exception):
-            outcome = {str(path): [Entry(str(path), status="Unread", note=str(outcome))] for path in chunk}
-        # An entry that is gone, or was filled in meanwhile from the open exam, stays as it is.
-        fresh = [path for path in outcome if path in self.entries and not self.entries[path].status]
-        if settings != self._settings:
-            fresh = []
-        for path in fresh:
-            del self.entries[path]
-        self._read_on()
-        self.put([entry for path in fresh for entry in outcome[path]])
 
     def filter(self, text: str) -> None:
         self._words = text.casefold().split()
@@ -113,16 +74,24 @@ class Cohort(QAbstractTableModel):
         self._order = list(COLUMNS)[column], order == Qt.SortOrder.DescendingOrder
         self._arrange()
 
+    def _passes(self, entry: Entry) -> bool:
+        name = entry.path.removeprefix(self._indexer.listed.folder)
+        text = f"{entry.patient or ''} {entry.eye or ''} {entry.date or ''} {entry.status} {name}".casefold()
+        return all(word in text for word in self._words)
+
     def _arrange(self) -> None:
         """By the chosen column with unknown values last, and then by patient, eye and date; else as listed."""
         name, descending = self._order
-        kept = [e for path, e in self.entries.items() if all(word in self._search[path] for word in self._words)]
+        kept, patients = list(self.entries.values()), self._indexer.patients.items()
+        self.matching = None
+        if self._words:
+            kept = list(filter(self._passes, kept))
+            self.matching = {whose for whose, entries in patients if any(map(self._passes, entries))}
         kept.sort(key=lambda e: (e.patient, e.eye or "", e.date or "") if e.patient else ("", "", ""))
-        known = sorted(
-            (e for e in kept if getattr(e, name) is not None), key=lambda e: getattr(e, name), reverse=descending
-        )
+        known = sorted((e for e in kept if getattr(e, name) is not None), key=attrgetter(name), reverse=descending)
         self.beginResetModel()
         self.shown = known + [entry for entry in kept if getattr(entry, name) is None]
+        self.rows = [entry for entry in self.shown if entry.whose == self.whose] if self.whose else self.shown
         self.endResetModel()
 
     def next_unreviewed(self, after: Path | None, masked: bool = False) -> Path | None:
@@ -136,7 +105,7 @@ class Cohort(QAbstractTableModel):
         return None
 
     def rowCount(self, parent: Any = _ROOT) -> int:
-        return 0 if parent.isValid() else len(self.shown)
+        return 0 if parent.isValid() else len(self.rows)
 
     def columnCount(self, parent: Any = _ROOT) -> int:
         return len(COLUMNS)
@@ -146,17 +115,11 @@ class Cohort(QAbstractTableModel):
         return list(COLUMNS.values())[section] if is_title else None
 
     def data(self, index: Any, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
-        entry, name = self.shown[index.row()], list(COLUMNS)[index.column()]
+        entry, name = self.rows[index.row()], list(COLUMNS)[index.column()]
         if role == Qt.ItemDataRole.DisplayRole:
             return _text(entry, name)
         if role == Qt.ItemDataRole.ToolTipRole:
-            return f"<p>{html.escape(entry.path)}</p><p>{html.escape(entry.note)}</p>"
+            return "".join(map(plain_tip, [entry.path, *entry.note.splitlines()]))
         if role == Qt.ItemDataRole.ForegroundRole and name == "status" and entry.status in _STATUS_COLOURS:
             return QColor(_STATUS_COLOURS[entry.status])
         return None
-
-    def close(self) -> None:
-        self._waiting.clear()
-        self.entries.clear()
-        self._worker.close()
-        self._background.join()

@@ -93,6 +93,7 @@ class CommandTable:
             Command("Open a folder…", files.choose_folder, "Ctrl+Shift+O", "mdi6.folder-outline", "toolbar", "Folder"),
             Command("Fetch from an archive…", partial(fetch_exams, files, self.window)),
             Command("Open the simulated demo eye", lambda: files.open(demo.paths()[:1])),
+            Command("Open the simulated patient", lambda: files.open([demo.folder()])),
         ]
         saving: list[Command | Menu] = [
             on_exam("Save", partial(files.save, wait=False), "Ctrl+S", "mdi6.content-save-outline", "toolbar"),
@@ -290,7 +291,7 @@ class CommandTable:
             allowed = self._has_exam if plugin.beside in (SCAN_PAGE, side.REVIEW, side.STUDY) else self._may_turn
             return Command(plugin.title, partial(run, plugin), plugin.shortcut, plugin.icon, enabled=allowed)
 
-        return Menu("&Run", [[command(plugin) for plugin in plugins().values()]])
+        return Menu("&Run", [[command(plugin) for plugin in plugins().values() if plugin.beside]])
 
     def _help(self) -> Menu:
         commands = (

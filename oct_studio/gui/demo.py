@@ -20,7 +20,15 @@ def series() -> list[Path]:
     return paths()[-clinic.VISITS :]
 
 
+def patient() -> list[Path]:
+    """All the exams of the patient whose eye that is."""
+    return [*series(), *(folder() / f"{title}.h5" for title in (*clinic.MACULAS, *clinic.FELLOWS))]
+
+
 def make_if_missing(path: Path) -> None:
-    if not path.exists() and path in paths():
+    """The folder stands for its patient's exams."""
+    for one in patient() if path == folder() else ():
+        make_if_missing(one)
+    if not path.exists() and path in (*paths(), *patient()):
         write_exam(clinic.make_exam(path.stem), path)
         clinic.add_record(folder())

@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QCheckBox, QFileDialog, QMessageBox, QWidget
 
 from oct_studio.core.errors import UserError, plain
 from oct_studio.core.facts import Facts, complete
-from oct_studio.formats import discovery, reading
+from oct_studio.formats import reading
 from oct_studio.formats.protocol_file import NAME as PROTOCOL
 from oct_studio.formats.store.document import Document
 from oct_studio.formats.store.home import data_folder
@@ -20,8 +20,8 @@ from oct_studio.gui import demo
 from oct_studio.gui.background import Background, wait_for
 from oct_studio.gui.facts_dialog import FactsDialog, KindDialog, lacking
 from oct_studio.gui.session import Session
-from oct_studio.gui.sheets import show_text
 from oct_studio.gui.widgets import Banner
+from oct_studio.pipeline import worklist
 
 _RECENT = 30
 _EXAM = {"h5": "Exam"}
@@ -40,8 +40,8 @@ class Files(QObject):
     closing = Signal()
     #: The open exam's path before and after a save.
     saved_as = Signal(object, object)
-    #: A folder, and the exams in it that the worklist should show.
-    listed = Signal(object, object)
+    #: A `Worklist` that should be shown.
+    listed = Signal(object)
 
     def __init__(self, session: Session, banner: Banner, window: QWidget) -> None:
         super().__init__(window)
@@ -101,13 +101,13 @@ class Files(QObject):
             self._given |= dict.fromkeys(paths, facts)
         path = paths[0]
         if len(paths) > 1:
-            self.listed.emit(path.parent, paths)
+            self.listed.emit(worklist.of_files(paths, facts or Facts()))
         elif path.name == PROTOCOL or (path / PROTOCOL).is_file():
             self._folder = path if path.is_dir() else path.parent
             self._remember([self._folder])
             self.study_opened.emit(self._folder)
             return
-        elif path.is_dir() and not listed:
+        elif (path.is_dir() or path == demo.folder()) and not listed:
             self.list_folder(path)
             return
         if self._session.document and self._session.document.path == path:
@@ -121,28 +121,32 @@ class Files(QObject):
 
     def list_folder(self, folder: Path) -> None:
         self._searching += 1
-        self._background.run(partial(discovery.list_folder, folder), partial(self._searched, folder))
+        self._session.hinted.emit("Simulating a patient…" if folder == demo.folder() else f"Listing {folder.name}…")
+        facts, settings = self._given.get(folder, Facts()), self._session.settings
+
+        def search() -> worklist.Worklist:
+            demo.make_if_missing(folder)
+            return worklist.of_folder(folder, facts, settings)
+
+        self._background.run(search, partial(self._searched, folder))
 
     def _load_array(self, path: Path, facts: Facts) -> None:
         self._last_array = facts
         self._load(path, facts)
 
-    def _searched(self, folder: Path, listing: discovery.Listing | Exception) -> None:
+    def _searched(self, folder: Path, listed: worklist.Worklist | Exception) -> None:
         self._searching -= 1
-        if isinstance(listing, Exception) or listing.exams in ([], [folder]):
+        self._session.hinted.emit("")
+        if isinstance(listed, Exception) or not listed.sources or listed.exams == [str(folder)]:
             self.open([folder], listed=True)
             return
-        document, paths = self._session.document, listing.exams
-        if document and document.path not in paths and not self.close():  # It may be another patient's.
+        document = self._session.document
+        if document and str(document.path) not in listed.sources and not self.close():  # It may be another patient's.
             return
-        self._given |= dict.fromkeys(paths if folder in self._given else [], self._given.get(folder, Facts()))
         self._folder = folder
         self._remember([folder])
-        self.listed.emit(folder, paths)
         self._banner.hide()
-        if lines := [f"{path.relative_to(folder)}: {reason}" for path, reason in listing.skipped.items()]:
-            show = partial(show_text, self._window, "Files that are not listed", "\n".join(lines))
-            self._banner.tell(f"Not listed as exams: {len(lines):,} of this folder's files.", "Show which", show)
+        self.listed.emit(listed)
 
     def _load(self, path: Path, facts: Facts) -> None:
         """One file loads at a time, and of those asked for meanwhile, only the last."""

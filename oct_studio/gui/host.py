@@ -16,9 +16,9 @@ from oct_studio.core.exam import Exam, Scan
 from oct_studio.core.labels import LabelSet
 from oct_studio.gui import exporting
 from oct_studio.gui.analysis import Analysis
-from oct_studio.gui.cohort import Cohort
 from oct_studio.gui.files import Files
 from oct_studio.gui.jobs import Jobs
+from oct_studio.gui.panels.cohort import CohortPanel
 from oct_studio.gui.session import ChangeMap, Proposal, Session
 from oct_studio.measure.settings import Settings
 from oct_studio.plugin.contract import Result
@@ -39,13 +39,17 @@ class WindowHost:
         analysis: Analysis,
         files: Files,
         jobs: Jobs,
-        worklist: Cohort,
+        worklist: CohortPanel,
         panel: Callable[[str], Any],
     ) -> None:
         self._session, self._analysis, self._files, self._worklist = session, analysis, files, worklist
         self.jobs, self.panel = jobs, panel
         self.replaced, self.edited, self.moved = session.replaced, session.edited, session.moved
-        self.measured, self.worklist_changed = analysis.updated, worklist.updated
+        self.measured, self.worklist_changed = analysis.updated, worklist.model.updated
+        self.patient = worklist.patient
+        #: An exam that is being opened, and the page and the scan to turn to then.
+        self._wanted: tuple[Path, str, int] | None = None
+        files.opened.connect(self._turn)
         self.revise, self.keep, self.ask_where = session.revise, session.keep, files.ask_where
         self.save_report = partial(exporting.save_report, session, files)
         self.send_report = partial(exporting.send_report, session, files)
@@ -92,10 +96,18 @@ class WindowHost:
         return self._session.revision
 
     def worklist(self, filtered: bool = False) -> Sequence[ListedExam]:
-        return list(self._worklist.shown if filtered else self._worklist.entries.values())
+        return list(self._worklist.model.shown if filtered else self._worklist.model.entries.values())
 
-    def open(self, path: Path) -> None:
-        self._files.open([path])
+    def open(self, path: Path, page: str = "", scan: int = 0) -> None:
+        self._wanted = (path, page, scan) if page else None
+        self._turn() if path == self.path else self._worklist.open_exam(path)
+
+    def _turn(self) -> None:
+        wanted, self._wanted = self._wanted, None
+        if wanted and wanted[0] == self.path:
+            if wanted[2] != self._session.scan_index:
+                self._session.show_scan(wanted[2])
+            self.page_wanted.emit(wanted[1])
 
     def show_bscan(self, cursor: Cursor) -> None:
         if cursor.scan != self._session.scan_index:

@@ -56,8 +56,8 @@ class PrintoutForm(QWidget):
         self.signed_by.setText("")
 
 
-def print_page(parent: QWidget, draw: Drawing, inches: tuple[float, float] = A4_INCHES) -> bool:
-    """Ask for a printer, and print a drawing as large as fits its paper.
+def print_page(parent: QWidget, draw: Drawing | list[Drawing], inches: tuple[float, float] = A4_INCHES) -> bool:
+    """Ask for a printer, and print each drawing as large as fits its paper.
 
     Args:
         parent: The widget that the dialog belongs to.
@@ -75,12 +75,14 @@ def print_page(parent: QWidget, draw: Drawing, inches: tuple[float, float] = A4_
         printer.setPageOrientation(QPageLayout.Orientation.Landscape)
     if not QPrintDialog(printer, parent).exec():
         return False
-    pixels = pixels_of(draw, inches, _PRINT_DPI)
-    image = QImage(pixels.data, pixels.shape[1], pixels.shape[0], QImage.Format.Format_RGBX8888)
     painter = QPainter()
     if not painter.begin(printer):
         raise UserError("The printer could not be started.")
-    paper = painter.viewport()
-    size = image.size().scaled(paper.size(), Qt.AspectRatioMode.KeepAspectRatio)
-    painter.drawImage(QRect((paper.width() - size.width()) // 2, 0, size.width(), size.height()), image)
+    for number, page in enumerate(draw if isinstance(draw, list) else [draw]):
+        if number:
+            printer.newPage()
+        pixels, paper = pixels_of(page, inches, _PRINT_DPI), painter.viewport()
+        image = QImage(pixels.data, pixels.shape[1], pixels.shape[0], QImage.Format.Format_RGBX8888)
+        size = image.size().scaled(paper.size(), Qt.AspectRatioMode.KeepAspectRatio)
+        painter.drawImage(QRect((paper.width() - size.width()) // 2, 0, size.width(), size.height()), image)
     return painter.end()

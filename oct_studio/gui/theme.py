@@ -8,6 +8,8 @@ import qtawesome
 from PySide6.QtGui import QColor, QIcon, QPalette
 from PySide6.QtWidgets import QApplication
 
+from oct_studio.figures.limits import VERDICT_MARKS
+
 CANVAS = "#07090c"
 WINDOW = "#12161c"
 RAISED = "#1e252e"
@@ -23,6 +25,9 @@ DANGER = "#f0594f"
 DOUBT = "#c9a7ff"
 DISPUTE = "#ff8a3d"
 HAND = "#58b7ff"
+_LEVELS = {"progressing": "#ff7b70", "possible": WARNING, "none-found": "#63d2a0", "cannot-tell": "#aab4c1"}
+#: The mark and the colour of each verdict.
+VERDICTS = {level: (mark, _LEVELS[level]) for level, mark in VERDICT_MARKS.items()}
 
 
 def icon(name: str, colour: str = TEXT) -> QIcon:

@@ -31,6 +31,7 @@ from oct_studio.gui.tools import LOOKING
 from oct_studio.gui.widgets import Banner, column, holding, label
 from oct_studio.gui.workspace import Workspace
 from oct_studio.pipeline.prepare import SEGMENTER
+from oct_studio.pipeline.worklist import ASSESSOR
 from oct_studio.plugin.host import Host
 from oct_studio.plugin.registry import SCAN_PAGE, plugins
 from oct_studio_resources import ICONS
@@ -60,7 +61,10 @@ class Window(QMainWindow):
         self.cohort = CohortPanel(session, self.files, self.jobs, self.workspace.analysis, self._options_of)
         self.sets, self.tissues = LabelSetChoice(session), TissuePanel(session)
         self.review, self.graders = ReviewPanel(session), GradersPanel(session, self.files.settings)
-        host = WindowHost(session, self.workspace.analysis, self.files, self.jobs, self.cohort.model, self._panel)
+        self._patient_page = next(iter(plugins()[ASSESSOR].pages))
+        for signal in (self.files.opened, self.cohort.exam_chosen):  # Before the host turns to any other page.
+            signal.connect(self._leave_patient_page)
+        host = WindowHost(session, self.workspace.analysis, self.files, self.jobs, self.cohort, self._panel)
         self.host: Host = host
         self.study = StudyParts(session, self.files, self.jobs, self)
         tabs = self.exam_panel, self.tissues, self.review, self.graders, self.study.panel
@@ -115,6 +119,8 @@ class Window(QMainWindow):
         for slot in (self.identity.refresh, self.exam_panel.refresh, self._warm_up.start):
             files.changed.connect(slot)
         files.opened.connect(self._focus_bscan)
+        self.cohort.patient_chosen.connect(lambda: self.pages.turn_to(self._patient_page))
+        self.cohort.patient.changed.connect(self._refresh)
         files.closing.connect(self.jobs.cancel)
         session.display.events.masked.connect(self._show_masked)
         session.display.events.tool.connect(self._show_tool)
@@ -127,10 +133,12 @@ class Window(QMainWindow):
             self.plugin_panels[SEGMENTER].options_changed.connect(self._segmenter_chosen)
 
     def _refresh(self) -> None:
-        document = self.session.document
-        self._centre.setCurrentIndex(document is not None)
+        document, patient = self.session.document, self.cohort.patient.files
+        has_page = bool(document or (patient and self.pages.title == self._patient_page))
+        self._centre.setCurrentIndex(has_page)
+        self.identity.show_patient(patient.title if patient else "")
         self.left.setHidden(self.session.display.left_hidden and document is not None)
-        self.side.show_page(self.pages.title if document else SCAN_PAGE)
+        self.side.show_page(self.pages.title if has_page else SCAN_PAGE)
         self.side.show_study(bool(self.session.protocol or self.session.extra_labels or self.study.desk.folder))
         self.commands.refresh()
         title = "OCT Studio"
@@ -141,8 +149,18 @@ class Window(QMainWindow):
 
     def _show_page(self, title: str) -> None:
         self.session.finish_stroke()
+        if title != self._patient_page and not self.session.document and (patient := self.cohort.patient.files):
+            self.pages.turn_to(self._patient_page)  # The other pages are of an exam, so they wait for the latest.
+            if exams := [entry for entry in patient.entries if entry.is_exam]:
+                self.host.open(Path(max(exams, key=lambda entry: entry.date or "").path), title)
+            else:
+                self._show_hint("This patient has no scans. Click a point or a field to see it.")
         self._refresh()
         self._focus_bscan()
+
+    def _leave_patient_page(self) -> None:
+        if self.session.document and self.pages.title == self._patient_page:
+            self.pages.turn_to(SCAN_PAGE)
 
     def _show_tool(self, tool: str) -> None:
         if tool not in LOOKING and not any(tab.isVisible() for tab in (self.review, self.graders, self.study.panel)):
@@ -150,7 +168,7 @@ class Window(QMainWindow):
 
     def _show_left(self) -> None:
         """The worklist takes the place of the recent files."""
-        has_worklist = bool(self.cohort.model.entries or self.study.desk.folder)
+        has_worklist = bool(self.cohort.indexer.listed.sources or self.study.desk.folder)
         if has_worklist != self.recent.isHidden():
             self.session.display.left_hidden = False
             self.recent.setHidden(has_worklist)
@@ -211,7 +229,7 @@ class Window(QMainWindow):
         self._warm_up.stop()
         self.files.shut_down()
         self.jobs.close()
-        self.cohort.model.close()
+        self.cohort.indexer.close()
         for background in self.findChildren(Background):
             background.join()
         self.workspace.three_d.close_process()

@@ -28,7 +28,7 @@ from oct_studio.pipeline.ledger import Claim, Ledger
 from oct_studio.pipeline.output import Destination
 from oct_studio.pipeline.path_pattern import PathPattern
 from oct_studio.pipeline.prepare import SEGMENTER, check_reference
-from oct_studio.pipeline.study import Input, Study
+from oct_studio.pipeline.study import EyeSeries, Input, Study
 from oct_studio.pipeline.tasks import Job, Record, Subject, Task, failure_of, process
 
 
@@ -91,6 +91,8 @@ class _Step:
     basis: str = ""
     record: str | None = None
     text: str = ""
+    #: The fellow eye's step, which writes the output of both.
+    leader: "_Step | None" = None
 
 
 class _Run:
@@ -135,7 +137,9 @@ class _Run:
             read += used
             if table:
                 table.check(batch.force, read, batch.output)
-        if len(subjects) > 1 and (single := [name for name in batch.job.single if batch.options.get(name)]):
+        if len(self._leaders(subjects)) > 1 and (
+            single := [name for name in batch.job.single if batch.options.get(name)]
+        ):
             raise UserError(f"--{single[0].replace('_', '-')} belongs to one input. Give a single input.")
         steps = self._plan(subjects, read)
         self._work(steps, progress, report)
@@ -156,8 +160,18 @@ class _Run:
             study.tables = [path for path in study.tables if path.resolve() not in own]
             study.skipped = {path: why for path, why in study.skipped.items() if path.resolve() not in own}
 
+    def _leaders(self, subjects: list[Subject]) -> dict[int, int]:
+        """The indexes of those that get an output, each with that of the fellow eye that shares it, or its own."""
+        joins = self._batch.job.plugin and self._batch.job.plugin.joins_eyes
+        places = {id(subject): number for number, subject in enumerate(subjects)}
+        fellows = [
+            places.get(id(one.fellow), n) if joins and isinstance(one, EyeSeries) else n
+            for n, one in enumerate(subjects)
+        ]
+        return {number: fellow for number, fellow in enumerate(fellows) if number <= fellow}
+
     def _plan(self, subjects: list[Subject], read: list[Path | None]) -> list[_Step]:
-        batch = self._batch
+        batch, leaders = self._batch, self._leaders(subjects)
         rows = [naming.first_row(subject) for subject in subjects]
         steps = [
             _Step(Task(batch.job, row.name, subject, batch.settings, batch.options), None)
@@ -165,11 +179,13 @@ class _Run:
         ]
         destination = None
         if batch.output:
-            sources = [row.path for row in rows]
+            sources = [rows[number].path for number in leaders]
             updatable = set(sources) if batch.job.scope == "exam" else set()
             others = [path for path in read if path not in updatable]
             destination = Destination(batch.output, batch.format, batch.force, sources, batch.job.format, others)
-            self._name(steps, destination)
+            self._name([steps[number] for number in leaders], destination)
+            for number, fellow in leaders.items():
+                steps[fellow].leader = steps[number] if fellow != number else None
         for step in steps:
             try:
                 self._decide(step, destination)
@@ -270,6 +286,9 @@ class _Run:
         def report_ready() -> None:
             nonlocal reported
             while reported < len(steps) and (record := steps[reported].record):
+                if (leader := steps[reported].leader) and leader.record:
+                    shared = {"output": json.loads(leader.record).get("output")}
+                    record = steps[reported].record = json.dumps(json.loads(record) | shared)
                 report(json.loads(record), steps[reported].text)
                 reported += 1
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -30,6 +30,27 @@ _MOST_STEPS = 10**8
 
 
 @dataclass(frozen=True)
+class Headline:
+    """An eye's verdict, as the list of patients shows it.
+
+    Attributes:
+        level: It gives the mark, the colour and the place in the list.
+        words: The verdict, in a few words.
+        why: A sentence or two, for the tooltip.
+        rate: The fastest rate, in about 16 letters.
+        loss_per_year: That rate as a share of its measure's range, so that eyes can be ranked. Loss is positive.
+        is_mixed: Whether two people seem to share the patient's code.
+    """
+
+    level: Literal["progressing", "possible", "none-found", "cannot-tell"]
+    words: str
+    why: str = ""
+    rate: str = ""
+    loss_per_year: float = 0.0
+    is_mixed: bool = False
+
+
+@dataclass(frozen=True)
 class Result:
     """What a plugin found. Every part is optional.
 
@@ -45,6 +66,7 @@ class Result:
         record: The result as a dataclass.
         text: What the command prints without `--json`. By default, the `values`.
         kept_with: Of an eye's `inputs`, the index of the one that `-o NAME.h5` writes with the `findings`.
+        headline: Of an eye, for the list of patients.
     """
 
     label_sets: dict[int, LabelSet] = field(default_factory=dict)
@@ -58,6 +80,7 @@ class Result:
     record: Any = None
     text: str = ""
     kept_with: int = 0
+    headline: Headline | None = None
 
     def __post_init__(self) -> None:
         if self.record is not None and not self.values:

@@ -24,6 +24,7 @@ from oct_studio.plugin.registry import Plugin
 
 if TYPE_CHECKING:
     from oct_studio.measure.workup import Workup
+    from oct_studio.pipeline.worklist import EyeAnswer, PatientFiles
 
 #: A function with all of its arguments but the last, which is its progress callback. It must pickle.
 Job = Callable[[Progress], Any]
@@ -69,6 +70,38 @@ class ListedExam(Protocol):
     def date(self) -> str | None: ...
     @property
     def status(self) -> str: ...
+
+
+class ShownPatient(Protocol):
+    """The patient who was chosen in the worklist, or else whose exam is open. There need be no open exam.
+
+    Attributes:
+        files: Their exams and tables. A job gets their eyes from it. None if there is nobody.
+        answers: The Patient plugin's, for each eye. They are emptied at once when another patient is shown.
+        is_current: Whether the `answers` rest on the files, the record and the settings as they are now.
+        is_complete: False while the folder is being read, and may hold more of their files.
+        changed: Any of those did.
+        progressed: `(fraction, message)`, while the answers are being worked out.
+    """
+
+    @property
+    def files(self) -> "PatientFiles | None": ...
+    @property
+    def answers(self) -> "list[EyeAnswer]": ...
+    @property
+    def is_current(self) -> bool: ...
+    @property
+    def is_complete(self) -> bool: ...
+    @property
+    def changed(self) -> Signal: ...
+    @property
+    def progressed(self) -> Signal: ...
+
+    def watch(self, is_watched: bool) -> None:
+        """The answers are kept up to date only while they are watched."""
+
+    def outdate(self) -> None:
+        """Say that the patient's record was edited."""
 
 
 class Jobs(Protocol):
@@ -144,6 +177,8 @@ class Host(Protocol):
     def worklist_changed(self) -> Signal: ...
     @property
     def jobs(self) -> Jobs: ...
+    @property
+    def patient(self) -> ShownPatient: ...
 
     @property
     def exam(self) -> Exam | None:
@@ -182,8 +217,11 @@ class Host(Protocol):
     def panel(self, plugin_id: str) -> Any:
         """The `PluginPanel` of your own plugin, for its pages."""
 
-    def open(self, path: Path) -> None:
-        """Close the open exam, which saves it, and open this one. `replaced` follows once it is read."""
+    def open(self, path: Path, page: str = "", scan: int = 0) -> None:
+        """Close the open exam, which saves it, and open this one. `replaced` follows once it is read.
+
+        With a `page`, the window then turns to the page of that title, and to the scan of that index.
+        """
 
     def show_bscan(self, cursor: Cursor) -> None:
         """Turn to the Scan page, and put the cursor there."""

@@ -43,6 +43,7 @@ class Plugin:
     needs_labels: bool = False
     needs_workup: bool = False
     reads_tables: bool = False
+    joins_eyes: bool = False
     keys: Sequence[str] = ()
     other_models: dict[str, str] = field(default_factory=dict)
     icon: str = "mdi6.puzzle-outline"

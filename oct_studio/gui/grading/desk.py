@@ -18,6 +18,7 @@ from oct_studio.gui.session import Session
 from oct_studio.measure.grading import disputes
 from oct_studio.measure.grading.disputes import Dispute
 from oct_studio.pipeline.grading.study import GRADINGS, GradingStudy, Task
+from oct_studio.pipeline.worklist import Worklist
 
 #: The tools that mark each kind of label. The first is taken up when such a label is chosen.
 TOOLS_FOR = {
@@ -103,7 +104,7 @@ class Desk(QObject):
                     self.window, "Open the study", "Who is grading?", choices, usual, False
                 )
             if accepted and self.files.close():
-                self.files.listed.emit(None, [])
+                self.files.listed.emit(Worklist())
                 self._sit_down(folder, who if who in people else "")
 
     def _sit_down(self, folder: Path, who: str) -> None:

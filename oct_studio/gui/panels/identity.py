@@ -10,7 +10,7 @@ from oct_studio.gui.widgets import label, row
 class IdentityBar(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self._session = session
+        self._session, self._patient = session, ""
         self.who, self.about = label(style="title"), label(style="muted")
         self.who.setMaximumWidth(380)
         self.about.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
@@ -24,10 +24,15 @@ class IdentityBar(QWidget):
         session.replaced.connect(self.refresh)
         self.refresh()
 
+    def show_patient(self, title: str) -> None:
+        """Whom to name while no exam is open."""
+        self._patient = title
+        self.refresh()
+
     def refresh(self) -> None:
         document = self._session.document
         self.badge.setVisible(document is not None and document.exam.details.simulated)
-        who, about = ["OCT Studio"], []
+        who, about = [self._patient or "OCT Studio"], []
         if document:
             details = document.exam.details
             eye = fact_text("eye", details.eye).replace(" (", " eye (") if details.eye else "Eye unknown"

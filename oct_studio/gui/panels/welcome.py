@@ -16,10 +16,11 @@ class Welcome(QWidget):
             button("Open a file…", files.choose_files),
             button("Open a folder…", files.choose_folder),
             button("Try the simulated eye", lambda: files.open(demo.paths()[:1])),
+            button("Try the simulated patient", lambda: files.open([demo.folder()])),
         )
         rows = row(None, self._title, None), row(None, kinds, None), row(None, *buttons, None)
         self.setLayout(column(None, *rows, None, spacing=14))
         self.show_invitation(has_worklist=False)
 
     def show_invitation(self, has_worklist: bool) -> None:
-        self._title.setText("Choose an exam in the worklist, or press N" if has_worklist else "Drop a scan here")
+        self._title.setText("Choose a patient or an exam in the worklist" if has_worklist else "Drop a scan here")

@@ -1,12 +1,15 @@
 """From one eye's scans, fields and record to its overview."""
 
-from oct_studio.core.progress import Progress
+from functools import partial
+
+from oct_studio.core.progress import Progress, quiet
 from oct_studio.measure.progression import wording
 from oct_studio.measure.progression.scan_summary import MEASURE_NAMES
 from oct_studio.measure.progression.verdict import HEADLINES
 from oct_studio.pipeline.series import Assessment, assess, read_history
 from oct_studio.pipeline.study import EyeSeries
 from oct_studio.plugin.contract import Result
+from oct_studio_plugins.patient.figure.words import headline_of
 from oct_studio_plugins.patient.parameters import Parameters
 from oct_studio_plugins.patient.result import SCALES, EyeOverview
 from oct_studio_plugins.patient.timeline import timeline
@@ -18,7 +21,20 @@ def run(series: EyeSeries, parameters: Parameters, progress: Progress) -> Result
     series.check_readable()
     overview = overview_of(series, parameters, progress)
     overview.history.check_has_data()
-    return Result(record=overview, values=overview.record, message=overview.headline, text=_as_text(overview, series))
+    return Result(
+        record=overview,
+        values=overview.record,
+        message=overview.headline,
+        headline=headline_of(overview),
+        text=_as_text(overview, series),
+        draw_pdf=partial(_draw_pdf, overview, series.fellow, parameters),
+    )
+
+
+def _draw_pdf(overview: EyeOverview, fellow: EyeSeries | None, parameters: Parameters) -> bytes:
+    from oct_studio_plugins.patient.figure.sheets import pdf_of_eyes
+
+    return pdf_of_eyes([overview, run(fellow, parameters, quiet).record] if fellow else [overview], parameters)
 
 
 def overview_of(series: EyeSeries, parameters: Parameters, progress: Progress) -> EyeOverview:

@@ -1,0 +1,147 @@
+"""The trend charts of a patient's eyes, as shapes that pyqtgraph and matplotlib both draw. Their x is `Visit.day`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from oct_studio.measure.progression.wording import signed
+from oct_studio_plugins.patient.figure import words
+from oct_studio_plugins.patient.result import SCALES, EyeOverview, Line, Point, Quantity
+
+YEAR = 365.25
+#: A chart spans at least this long, so that a slow fall looks slow.
+_FEWEST_YEARS = 4
+_TICKS: dict[Quantity, float] = {"rnfl": 40, "mrw": 150, "gcc": 25, "md": 10, "iop": 15}
+#: The markers of a quantity's lines, in their order. Both libraries know these.
+_SYMBOLS = "osd"
+KEY = "Blue: the trend and its 95% band. Green: how healthy eyes age. Hollow: another device or baseline. ×: left out."
+
+Role = Literal["followed", "other", "healthy"]
+
+
+class Shape(NamedTuple):
+    """A curve through `y`, a band from `y` to `top`, or markers of a `symbol`."""
+
+    role: Role
+    x: np.ndarray
+    y: np.ndarray
+    top: np.ndarray | None = None
+    symbol: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    """One quantity of one eye. Both eyes' charts of it have the same ranges.
+
+    Attributes:
+        is_dated: False for fields that only count days. They have an axis of their own.
+        points: Each that is drawn, with a note if it is on no line, or on another than the one that is followed.
+        treatments: By day.
+    """
+
+    quantity: Quantity
+    is_dated: bool
+    days: tuple[float, float]
+    limits: tuple[float, float]
+    lines: list[Line]
+    points: dict[Point, str]
+    treatments: dict[float, str]
+
+    @property
+    def ticks(self) -> list[float]:
+        step = _TICKS[self.quantity]
+        return (step * np.arange(np.ceil(self.limits[0] / step), self.limits[1] // step + 1)).tolist()
+
+    @property
+    def year_ticks(self) -> dict[float, str]:
+        """For a chart without dates: years from day 0."""
+        first, last = (day / YEAR for day in self.days)
+        years = range(int(np.ceil(first)), int(last) + 1, 1 + int(last - first) // 7)
+        return {year * YEAR: f"{year} y" for year in years}
+
+    @property
+    def is_high(self) -> bool:
+        """Whether its lower half has more room for words."""
+        return bool(self.points) and np.median([point.value for point in self.points]) > np.mean(self.limits)
+
+    @property
+    def caption(self) -> list[str]:
+        """The last value, the rate, its interval, and healthy eyes' rates, as far as there are any."""
+        if not self.lines:
+            return ["none"]
+        line, unit = self.lines[0], SCALES[self.quantity].unit
+        values = [point.value for point in line.points]
+        last = f"{words.value_text(self.quantity, values[-1])} {unit}"
+        if self.quantity == "iop":
+            return [last, "", f"mean {np.mean(values):.0f}, peak {max(values):g}"]
+        if not (line.trend and line.is_followed):
+            return [last, "", "no rate yet"]
+        healthy = ["healthy {} to {}".format(*map(signed, line.healthy_per_year))] if line.healthy_per_year else []
+        interval = "95%: {} to {}".format(*map(signed, line.trend.interval))
+        return [last, f"{signed(line.trend.slope)} {unit}/year", interval, *healthy]
+
+    def shapes(self) -> Iterator[Shape]:
+        """In the order in which they are painted."""
+        for number, line in reversed(list(enumerate(self.lines))):
+            role: Role = "followed" if line.is_followed else "other"
+            days, values = np.array([(point.visit.day, point.value) for point in line.points]).T
+            if line.trend:
+                x = np.linspace(days[0], days[-1], 24)
+                fitted, reach = line.fitted(x)
+                if line.is_followed and line.healthy_per_year:
+                    ahead = np.array([days[0], self.days[1]])
+                    low, high = (fitted[0] + rate * (ahead - days[0]) / YEAR for rate in line.healthy_per_year)
+                    yield Shape("healthy", ahead, low, high)
+                yield Shape(role, x, fitted - reach, fitted + reach)
+                yield Shape(role, x, fitted)
+            elif self.quantity == "iop":
+                yield Shape("other", days, values)
+            yield Shape(role, days, values, symbol=_SYMBOLS[number % len(_SYMBOLS)])
+        on_lines = {point for line in self.lines for point in line.points}
+        if others := [(point.visit.day, point.value) for point in self.points if point not in on_lines]:
+            days, values = np.array(others).T
+            yield Shape("other", days, values.clip(*self.limits), symbol="x")
+
+    def describe(self, point: Point) -> str:
+        value = f"{words.value_text(self.quantity, point.value)} {SCALES[self.quantity].unit}"
+        return " · ".join(filter(None, (words.when(point.visit), value, self.points[point])))
+
+
+def charts_of(eyes: Sequence[EyeOverview]) -> list[list[Chart]]:
+    """For each eye, a chart of each quantity that any of them has."""
+    visits = [visit for eye in eyes for visit in eye.visits]
+    spans = {dated: _span([v.day for v in visits if bool(v.date) == dated]) for dated in (True, False)}
+    charts: list[list[Chart]] = [[] for _ in eyes]
+    for quantity, scale in SCALES.items():
+        lines = [[line for line in eye.lines if line.quantity == quantity] for eye in eyes]
+        if values := [point.value for own in lines for line in own for point in line.points]:
+            limits = min(scale.limits[0], min(values) - 2), max(scale.limits[1], max(values) + 2)
+            usual = next(own[0] for own in lines if own)
+            for eye, own, made in zip(eyes, lines, charts, strict=True):
+                dated = bool((own[0] if own else usual).points[0].visit.date)
+                shown = [line for line in own if bool(line.points[0].visit.date) == dated]
+                treated = {v.day: words.treatments(v) for v in eye.visits if dated and words.treatments(v)}
+                points = {p: note for p, note in _points(eye, quantity, shown).items() if bool(p.visit.date) == dated}
+                made.append(Chart(quantity, dated, spans[dated], limits, shown, points, treated))
+    return charts
+
+
+def _span(days: list[float]) -> tuple[float, float]:
+    first, last = min(days, default=0), max(days, default=0)
+    length = max(last - first, _FEWEST_YEARS * YEAR)
+    return first - 0.02 * length, first + 1.02 * length
+
+
+def _points(eye: EyeOverview, quantity: Quantity, lines: list[Line]) -> dict[Point, str]:
+    points = {point: line.label if len(lines) > 1 else "" for line in lines for point in line.points}
+    drawn = {point.source for point in points}
+    for visit in eye.visits:
+        for scan in visit.scans:
+            if scan.left_out and scan.summary not in drawn and quantity in scan.summary.means_um:
+                points[Point(visit, scan.summary.means_um[quantity], scan.summary)] = scan.left_out
+        for field in visit.fields if quantity == "md" else ():
+            if field.left_out and field.analysis and field.test not in drawn and field.test.field.pattern == "24-2":
+                points[Point(visit, field.analysis.md_db, field.test)] = field.left_out
+    return points
