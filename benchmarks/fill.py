@@ -23,9 +23,9 @@ from oct_studio_plugins.fill.model import load_model
 from oct_studio_plugins.fill.train.evaluate import biharmonic
 
 
-def from_disc_mm(clean, found):
+def from_disc_mm(clean, masked):
     x, y = axes_mm(clean)
-    return x - found.disc[0] * clean.unit_um[0] / 1000, y - found.disc[1] * clean.unit_um[1] / 1000
+    return x - masked.disc[0] * clean.unit_um[0] / 1000, y - masked.disc[1] * clean.unit_um[1] / 1000
 
 
 def _errors(cases, fill):
@@ -124,20 +124,20 @@ def finding(data, network):
             wrong &= ~(own.spared | own.frame | own.mask)
             filled = fill_map(bad, network=network)
             by_rule = filled.artifacts.mask & ~filled.artifacts.blurred
-            found, sound = filled.artifacts.mask, (bad.values == clean.values) & ~own.mask
+            masked, good = filled.artifacts.mask, (bad.values == clean.values) & ~own.mask
             counts = [
                 wrong.sum(),
-                *((mask & wrong).sum() for mask in (found, by_rule)),
-                (found & sound).sum(),
-                sound.sum(),
+                *((mask & wrong).sum() for mask in (masked, by_rule)),
+                (masked & good).sum(),
+                good.sum(),
             ]
             counts += [np.abs(values - clean.values)[wrong].sum() for values in (bad.values, filled.values)]
             for group in (kind, device, "all"):
                 totals[group] += np.array(counts)
-    print("kind: found, found by rule alone, sound pixels touched, error before and after")
-    for group, (wrong, found, by_rule, touched, sound, before, after) in totals.items():
+    print("kind: found, found by rule alone, good pixels touched, error before and after")
+    for group, (wrong, masked, by_rule, touched, good, before, after) in totals.items():
         print(
-            f"{group}: {found / wrong:.1%}, {by_rule / wrong:.1%}, {touched / sound:.2%}, "
+            f"{group}: {masked / wrong:.1%}, {by_rule / wrong:.1%}, {touched / good:.2%}, "
             f"{before / wrong:.1f}, {after / wrong:.1f}"
         )
 
@@ -150,9 +150,9 @@ def clean(data, network):
     ]
     print("map: no data, other pixels touched, under 50 µm")
     for device, one in real_maps(data) + flawed:
-        found = fill_map(one, network=network).artifacts
-        masks = (found.mask & (one.values == 0), found.mask & (one.values > 0), one.values < 50)
-        print(f"{device}:", ", ".join(f"{found.with_mask(mask).ratio:.2%}" for mask in masks))
+        masked = fill_map(one, network=network).artifacts
+        masks = (masked.mask & (one.values == 0), masked.mask & (one.values > 0), one.values < 50)
+        print(f"{device}:", ", ".join(f"{masked.with_mask(mask).ratio:.2%}" for mask in masks))
 
 
 def wedges(data, network):

@@ -46,30 +46,30 @@ def true_means(true_um, scheme):
 def errors_of(eye, pattern, look, size=None):
     """Found less true, from true labels: in µm, or in percent for the rim."""
     scan = scan_eye(eye, pattern, look, size=size, flaws=Flaws(drift_um=6, tilt=(0.02, 0.01)))
-    found, errors = Workup(Exam([scan], Details(eye.side))), {}
+    workup, errors = Workup(Exam([scan], Details(eye.side))), {}
     outline_mm = truth.bmo_mm(eye)
     centre_mm = 2 / 3 * np.average(outline_mm, axis=0, weights=np.sum(outline_mm**2, axis=1))  # The BMO's centroid.
     for layer in ("rnfl", "gcc"):
-        for ring in found.standard_circles(layer):
+        for ring in workup.standard_circles(layer):
             circle_mm = ring.level.diameter_mm / 2 * directions(from_temporal(ANGLES_DEG, eye.side))
             true_um = truth.thickness_um(eye, circle_mm + centre_mm * (ring.level.bscan is None), layer)
             for scheme in SCHEMES:
                 ours = np.array(list(ring.level.means_um(scheme).values()), float)
                 errors.setdefault(f"{layer} {scheme} µm", []).extend(ours - true_means(true_um, scheme))
-    if found.rim:
-        errors["BMO area %"] = [100 * (found.bmo_area_mm2 / truth.bmo_area_mm2(eye) - 1)]
+    if workup.rim:
+        errors["BMO area %"] = [100 * (workup.bmo_area_mm2 / truth.bmo_area_mm2(eye) - 1)]
         for scheme in ("global", "sectors"):
-            ours = np.array(list(found.rim.width.means_um(scheme).values()), float)
+            ours = np.array(list(workup.rim.width.means_um(scheme).values()), float)
             errors[f"rim {scheme} %"] = 100 * (ours / true_means(truth.rim_width_um(eye), scheme) - 1)
-    if found.macula:
+    if workup.macula:
         places = np.moveaxis(np.mgrid[-2.5:2.5:0.03, -2.5:2.5:0.03], 0, -1)
         reach = np.linalg.norm(places / ELLIPSE_MM, axis=-1)
         true_um = truth.thickness_um(eye, places[(reach > INNER_SHARE) & (reach <= 1)] + eye.fovea_mm, "gcc").mean()
-        errors["macular gcc µm"] = [(found.macula.mean.um["G"] or np.nan) - true_um]
-    for name, place, true_mm in (("disc", found.main.disc, centre_mm), ("fovea", found.main.fovea, eye.fovea_mm)):
+        errors["macular gcc µm"] = [(workup.macula.mean.um["G"] or np.nan) - true_um]
+    for name, place, true_mm in (("disc", workup.main.disc, centre_mm), ("fovea", workup.main.fovea, eye.fovea_mm)):
         if place:
             errors[f"{name} centre µm"] = [
-                np.hypot(*(place - to_units(eye, true_mm, pattern, look)) * found.main.unit_um)
+                np.hypot(*(place - to_units(eye, true_mm, pattern, look)) * workup.main.unit_um)
             ]
     return errors
 
@@ -100,7 +100,7 @@ def segmented(_):
 
 
 def with_peer_labels(data):
-    """`onh_exam`, with the ILM and the BMO that another project's model found."""
+    """`onh_exam`, with the ILM and the BMO that another project's model workup."""
     exam = api.load(data / "onh_exam", api.Facts(3.87, 5.8, eye="OD"))
     peer = np.load(data / "peer_labels/onh_exam.npz")["labels"]
     rnfl, membrane = np.isin(peer, PEER_RNFL), np.isin(peer, PEER_MEMBRANE)
@@ -123,8 +123,8 @@ def real(data):
         errors = np.array(list(getattr(ring, name).um.values())) - printed
         print(f"Cirrus printout, {name}: ours less printed {errors.mean():+.1f} µm, largest {np.abs(errors).max():.1f}")
     exam = with_peer_labels(data)
-    for name, found in (("the peer's", api.measure(exam, "Peer")), ("our", api.measure(exam, model="segment"))):
-        print(f"onh_exam, {name} labels: BMO-MRW {found.mrw_global_um:.1f} µm, BMO {found.bmo_area_mm2:.2f} mm²")
+    for name, workup in (("the peer's", api.measure(exam, "Peer")), ("our", api.measure(exam, model="segment"))):
+        print(f"onh_exam, {name} labels: BMO-MRW {workup.mrw_global_um:.1f} µm, BMO {workup.bmo_area_mm2:.2f} mm²")
     wide = [ThicknessMap(np.load(path), (12, 9)) for path in sorted(data.glob("maps/topcon_wide/*_rnfl.npy"))]
     apart = [
         np.hypot(*np.subtract(find_artifacts(m).disc, seen) * m.unit_um)

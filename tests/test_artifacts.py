@@ -42,9 +42,9 @@ def test_thin_tissue_is_no_artifact():
 def test_a_sharp_patch_is_found_to_the_pixel(top, left, height, width, reading):
     clean = wedge_map()
     patch = box(top, top + height, left, left + width) & np.isfinite(clean.values)
-    found = find_artifacts(changed(clean, patch, reading[0] * clean.values + reading[1]))
-    assert not (found.mask & ~patch).any()
-    assert (patch & ~found.mask).sum() <= 0.02 * patch.sum() + 24
+    artifacts = find_artifacts(changed(clean, patch, reading[0] * clean.values + reading[1]))
+    assert not (artifacts.mask & ~patch).any()
+    assert (patch & ~artifacts.mask).sum() <= 0.02 * patch.sum() + 24
 
 
 def test_the_sound_side_of_a_band_stays_sound_even_if_it_is_the_smaller():
@@ -66,9 +66,9 @@ def test_a_wedge_with_sharp_sides_is_no_artifact_even_where_a_gap_cuts_it(angle_
 
 def test_a_patch_of_noise_is_found_whole():
     patch, noise = box(20, 50, 30, 80), np.random.default_rng(0).uniform(5, 150, wedge_map().values.shape)
-    found = find_artifacts(changed(wedge_map(), patch, noise)).mask
-    assert found[patch].mean() > 0.98
-    assert (found & ~patch).sum() < 0.05 * patch.sum()
+    artifacts = find_artifacts(changed(wedge_map(), patch, noise)).mask
+    assert artifacts[patch].mean() > 0.98
+    assert (artifacts & ~patch).sum() < 0.05 * patch.sum()
 
 
 def test_a_sliver_inside_a_gap_is_an_artifact_only_if_it_reads_far_too_little():
@@ -85,9 +85,9 @@ def test_a_blink_across_the_disc_leaves_the_disc_spared_and_centred():
 
 def test_nan_away_from_the_disc_is_missing_data_but_negative_codes_are_spared():
     patch, border = box(10, 30, 10, 40), box(189, 190, 0, 210)
-    found = find_artifacts(changed(changed(wedge_map(), patch, np.nan), border, -1))
-    assert np.array_equal(found.mask, patch)
-    assert found.ratio == pytest.approx(patch.sum() / (np.isfinite(wedge_map().values) & ~border).sum())
+    artifacts = find_artifacts(changed(changed(wedge_map(), patch, np.nan), border, -1))
+    assert np.array_equal(artifacts.mask, patch)
+    assert artifacts.ratio == pytest.approx(patch.sum() / (np.isfinite(wedge_map().values) & ~border).sum())
 
 
 @pytest.mark.parametrize("value, ratio", [(0, 1), (np.nan, 0), (-1, 0), (80, 0)])

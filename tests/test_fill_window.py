@@ -67,3 +67,18 @@ def test_retraining_from_the_window_chooses_the_new_model(app, tmp_path, monkeyp
     assert "Retrained" in panel.status.text() and "write" not in panel.values
     app.run("fill")
     assert Path(panel.values["model"]).name in app.session.exam.findings["fill"].values["model"]
+
+
+def test_other_visits_come_from_the_worklist(app, tmp_path):
+    eye = make_eye(3, side="OD")
+    for name, patient, seed in (("now", "p1", 0), ("before", "P1", 1), ("stranger", "p2", 2)):
+        thickness_map = map_eye(eye, seed=seed, shape=(100, 110)).measured
+        thickness_map.values[15:25] *= seed > 0
+        api.save(Exam([], Details("OD", patient), maps=[thickness_map]), tmp_path / f"{name}.h5")
+    app.window.files.open([tmp_path])
+    app.wait(lambda: len([one for one in app.window.host.worklist() if one.patient]) == 3)
+    app.open(tmp_path / "now.h5")
+    app.window.pages.turn_to("Artifacts")
+    app.window.plugin_panels["fill"].use_visits.click()
+    app.run("fill")
+    assert app.session.exam.findings["fill"].values["other_visits_used"] == 1

@@ -47,11 +47,11 @@ PATTERNS = {
 @pytest.mark.parametrize("eye", ["OD", "OS"])
 @pytest.mark.parametrize("pattern", PATTERNS)
 def test_quadrants_land_where_they_belong(pattern, eye):
-    found = api.measure(scanned(PATTERNS[pattern], 150, eye))
-    assert found.gradable
-    assert found.rnfl_quadrants_um == pytest.approx(TRUTH, abs=1.5)
-    assert found.rnfl_global_um == pytest.approx(100, abs=1)
-    hours = found.rnfl_clock_hours_um
+    workup = api.measure(scanned(PATTERNS[pattern], 150, eye))
+    assert workup.gradable
+    assert workup.rnfl_quadrants_um == pytest.approx(TRUTH, abs=1.5)
+    assert workup.rnfl_global_um == pytest.approx(100, abs=1)
+    hours = workup.rnfl_clock_hours_um
     assert [hours[h] for h in (9, 12, 3, 6)] == pytest.approx(list(TRUTH.values()), abs=0.01)
 
 
@@ -111,16 +111,16 @@ def test_a_bare_circle_needs_its_order(order, eye):
 def test_an_ungradable_stretch_gives_no_mean_and_spares_the_other_quadrants():
     exam = scanned(PATTERNS["raster"], 150, "OD")
     exam.scans[0].label_sets[WORKING_SET].gradable[18:26] = False
-    found = api.measure(exam)
-    assert not found.gradable and found.rnfl_global_um is None and found.rnfl_quadrants_um["S"] is None
-    assert found.rnfl_quadrants_um["I"] == pytest.approx(160, abs=1.5)
+    workup = api.measure(exam)
+    assert not workup.gradable and workup.rnfl_global_um is None and workup.rnfl_quadrants_um["S"] is None
+    assert workup.rnfl_quadrants_um["I"] == pytest.approx(160, abs=1.5)
 
 
 def test_a_macular_cube_has_a_map_but_no_circle():
     labels = layered((40, 96, 70))
     exam = complete(Exam([replace(Scan.bare(labels.volume), label_sets={"A": labels})]), Facts(4, 90, 150))
-    found = api.measure(exam)
-    assert found.gradable and found.rnfl_global_um is None and (found.rnfl_map_um == 40).all()
+    workup = api.measure(exam)
+    assert workup.gradable and workup.rnfl_global_um is None and (workup.rnfl_map_um == 40).all()
 
 
 @given(st.sampled_from(["raster", "radial"]), st.integers(6, 30), st.integers(8, 60), st.integers(0, 10**6))
@@ -134,14 +134,14 @@ def test_sampling_at_an_ascan_gives_that_ascan(pattern, bscans, ascans, seed):
 
 
 def test_a_real_map_matches_its_printout(data):
-    found = api.measure(api.load(data / "maps/cirrus_printout_OD.npy", Facts(size_mm=(6, 6), eye="OD")))
+    workup = api.measure(api.load(data / "maps/cirrus_printout_OD.npy", Facts(size_mm=(6, 6), eye="OD")))
     # The map was read back from a colour print, and lies about 2 µm above the printed numbers.
-    assert found.rnfl_global_um == pytest.approx(82 + 2, abs=2)
-    assert found.rnfl_quadrants_um == pytest.approx({"S": 111, "N": 71, "I": 93, "T": 63}, abs=4)
+    assert workup.rnfl_global_um == pytest.approx(82 + 2, abs=2)
+    assert workup.rnfl_quadrants_um == pytest.approx({"S": 111, "N": 71, "I": 93, "T": 63}, abs=4)
 
 
 def test_the_devices_lines_give_the_devices_mean(data):
-    found = api.measure(api.load(data / "vol/circle.vol"))
-    assert found.label_set == "Device" and found.rnfl_global_um == pytest.approx(110.9, abs=0.2)
-    quadrants = found.rnfl_quadrants_um
+    workup = api.measure(api.load(data / "vol/circle.vol"))
+    assert workup.label_set == "Device" and workup.rnfl_global_um == pytest.approx(110.9, abs=0.2)
+    quadrants = workup.rnfl_quadrants_um
     assert min(quadrants["S"], quadrants["I"]) > max(quadrants["T"], quadrants["N"]) + 30

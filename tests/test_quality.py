@@ -6,12 +6,17 @@ from functools import cache
 import numpy as np
 import pytest
 
+from makers import layered
 from oct_studio import api
 from oct_studio.api import Facts
+from oct_studio.core import surfaces
 from oct_studio.core.errors import UserError
-from oct_studio.core.exam import Details, Exam, ThicknessMap
-from oct_studio.core.labels import Source
+from oct_studio.core.exam import Details, Exam, Scan, ThicknessMap
+from oct_studio.core.geometry import Line, directions
+from oct_studio.core.labels import LabelSet, Source
 from oct_studio.measure.artifacts.marks import as_findings
+from oct_studio.measure.record import record_of
+from oct_studio.measure.structure import sampling
 from oct_studio.measure.workup import Workup
 from oct_studio.simulate import make_eye, map_eye, scan_eye
 from oct_studio.simulate.acquire import Flaws
@@ -194,3 +199,25 @@ def test_a_visits_exams_give_one_workup():
     assert visit.axis == circle.axis  # Two exams' localizers do not lie on one another.
     with pytest.raises(UserError, match="one patient"):
         Workup.of_visit([circle, Workup(replace(macula.exam, details=Details("OD", "P2")))])
+
+
+def test_macular_radials_give_the_central_thickness_that_a_cube_does():
+    cube = simulated("macula", (97, 256))
+    of_cube, labels = Workup(Exam([cube], RIGHT)).central, cube.label_sets["Truth"]
+    reaches = 2500 / cube.geometry.unit_um[0] * directions(np.arange(6) * 30.0)
+    paths = tuple(Line(tuple(of_cube.fovea - reach), tuple(of_cube.fovea + reach)) for reach in reaches)
+    geometry = replace(cube.geometry, paths=paths)
+    read = sampling.over_area(cube.geometry, geometry.points)
+    depths = np.stack([read(labels.surfaces()[:, surface]) for surface in range(7)], axis=1)
+    cut = LabelSet.of(surfaces.fill(np.nan_to_num(depths), cube.shape[1]), Source.IMPORTED)
+    workup = Workup(Exam([Scan(cut.volume, geometry, {"Truth": cut})], RIGHT))
+    assert workup.central.mean_um == pytest.approx(of_cube.mean_um, abs=4)
+    assert "No optic disc" not in workup.note
+
+
+def test_a_cirrus_cubes_assumed_direction_is_in_its_record(tmp_path):
+    path = tmp_path / "P_Optic Disc Cube 200x200_3-25-2019_9-5-2_OD_sn1_cube_z.img"
+    np.zeros((200, 1024, 200), np.uint8).tofile(path)
+    exam = api.load(path)
+    exam.scans[0].label_sets["Truth"] = layered(exam.scans[0].shape)
+    assert any("first B-scan is assumed to be the superior one" in text for text in record_of(Workup(exam)).assumptions)

@@ -49,23 +49,23 @@ def true_means(true_um, scheme, axis_deg=0):
 @pytest.mark.parametrize("side", ["OD", "OS"])
 @pytest.mark.parametrize("pattern", SIZES)
 def test_every_pattern_gives_the_simulated_truth(pattern, side):
-    eye, found = eye_of(side), Workup(scanned(pattern, side))
-    assert found.axis == (
+    eye, workup = eye_of(side), Workup(scanned(pattern, side))
+    assert workup.axis == (
         (pytest.approx(eye.fovea_angle_deg, abs=1), "found") if pattern == "wide" else (-6.7, "assumed")
     )
     for layer in ("rnfl", "gcc"):
-        ring = found.circle(4.1, layer)
+        ring = workup.circle(4.1, layer)
         true_um = truth.circle_um(eye, ring.level.diameter_mm, layer=layer)
         assert ring.mean.um == pytest.approx(true_means(true_um, "global"), abs=0.5)
         assert ring.quadrants.um == pytest.approx(true_means(true_um, "quadrants"), abs=1)
-        assert ring.sectors.um == pytest.approx(true_means(true_um, "sectors", found.axis[0]), abs=1.5)
+        assert ring.sectors.um == pytest.approx(true_means(true_um, "sectors", workup.axis[0]), abs=1.5)
     if pattern == "circle":
-        assert found.bmo_area_mm2 is found.mrw_global_um is found.macula is found.layer_map("rnfl") is None
+        assert workup.bmo_area_mm2 is workup.mrw_global_um is workup.macula is workup.layer_map("rnfl") is None
     else:
-        assert found.bmo_area_mm2 == pytest.approx(truth.bmo_area_mm2(eye), rel=0.03)
-        assert found.mrw_global_um == pytest.approx(truth.rim_width_um(eye).mean(), rel=0.03)
+        assert workup.bmo_area_mm2 == pytest.approx(truth.bmo_area_mm2(eye), rel=0.03)
+        assert workup.mrw_global_um == pytest.approx(truth.rim_width_um(eye).mean(), rel=0.03)
     if "radial" in pattern:
-        assert found.mrw.sectors.um == pytest.approx(true_means(truth.rim_width_um(eye), "sectors", -6.7), rel=0.03)
+        assert workup.mrw.sectors.um == pytest.approx(true_means(truth.rim_width_um(eye), "sectors", -6.7), rel=0.03)
 
 
 def test_a_cube_and_radials_agree_on_the_cup_and_the_lamina():
@@ -110,21 +110,21 @@ def test_each_value_says_how_much_of_it_was_corrected_or_is_missing():
 
 def test_a_work_up_does_not_change_with_later_edits():
     exam = scanned("radial")
-    found, expected = Workup(exam), Workup(exam).mrw_global_um
+    workup, expected = Workup(exam), Workup(exam).mrw_global_um
     exam.scans[0].label_sets[TRUTH].bmo[:] = np.nan
     exam.scans[0].label_sets[TRUTH].gradable[:] = False
-    assert found.mrw_global_um == expected and found.gradable and not Workup(exam).gradable
+    assert workup.mrw_global_um == expected and workup.gradable and not Workup(exam).gradable
 
 
 def test_the_slab_and_the_circles_bscan_follow_the_surfaces():
     exam = scanned("disc")
     exam.scans[0].pixels = exam.scans[0].label_sets[TRUTH].volume * np.uint8(20)
-    found = Workup(exam)
-    slab, rnfl_um = pictures.slab(found.main), found.layer_map("rnfl").thickness_um
+    workup = Workup(exam)
+    slab, rnfl_um = pictures.slab(workup.main), workup.layer_map("rnfl").thickness_um
     assert slab[rnfl_um > 55] == pytest.approx(40, abs=0.01) and (slab[rnfl_um < 40] > 41).all()
-    section = pictures.section(found.main, found.profile)
+    section = pictures.section(workup.main, workup.profile)
     shown_um = (np.abs(section.grey - 40.0) < 10).sum(axis=0) * section.axial_um
-    assert np.abs(shown_um - found.profile.at(section.angles_deg)).mean() < 3
+    assert np.abs(shown_um - workup.profile.at(section.angles_deg)).mean() < 3
 
 
 @settings(max_examples=8)
@@ -132,8 +132,8 @@ def test_the_slab_and_the_circles_bscan_follow_the_surfaces():
 def test_an_unmarked_disc_and_the_fovea_are_found_in_a_wide_map(seed, side):
     made = map_eye(make_eye(seed, "glaucoma", side=side), "wide")
     bare = ThicknessMap(np.nan_to_num(made.measured.values), (12, 9))
-    found = Workup(Exam(maps=[bare])).main
-    for place, true in ((found.disc, made.disc_centre), (found.fovea, made.fovea)):
+    workup = Workup(Exam(maps=[bare])).main
+    for place, true in ((workup.disc, made.disc_centre), (workup.fovea, made.fovea)):
         assert np.hypot(*(place - true) * bare.unit_um) < 200
 
 
@@ -147,11 +147,11 @@ def test_a_blink_beside_an_unmarked_disc_is_not_taken_for_its_cup():
 
 def test_swelling_of_the_outer_retina_does_not_shift_the_fovea():
     scan = scan_eye(make_eye(3, side="OD"), "macula", "spectralis", size=(61, 96))
-    found = Workup(Exam([scan], Details("OD"))).main
-    away_um = np.linalg.norm((found.geometry.points - found.fovea) * found.unit_um - (0, 250), axis=-1)
-    swollen = found.thickness_um["retina"] + 70 * np.exp(-((away_um / 300) ** 2))
-    moved = replace(found, thickness_um={**found.thickness_um, "retina": swollen})
-    assert np.hypot(*np.subtract(moved.fovea, found.fovea) * found.unit_um) < 20
+    workup = Workup(Exam([scan], Details("OD"))).main
+    away_um = np.linalg.norm((workup.geometry.points - workup.fovea) * workup.unit_um - (0, 250), axis=-1)
+    swollen = workup.thickness_um["retina"] + 70 * np.exp(-((away_um / 300) ** 2))
+    moved = replace(workup, thickness_um={**workup.thickness_um, "retina": swollen})
+    assert np.hypot(*np.subtract(moved.fovea, workup.fovea) * workup.unit_um) < 20
 
 
 def test_the_foveal_pit_is_not_judged():
@@ -176,9 +176,9 @@ def test_no_disc_is_made_up(kind, size_mm):
 
 def test_real_maps_have_their_landmarks_and_the_printed_hours(data):
     for path in sorted(data.glob("maps/topcon_wide/*_rnfl.npy")):
-        found = api.measure(api.load(path, Facts(size_mm=(12, 9), eye="OD")))
-        apart_mm = np.hypot(*np.subtract(found.main.disc, found.main.fovea) * found.main.unit_um) / 1000
-        assert 4 < apart_mm < 5.4 and -16 < found.axis[0] < 0, path
+        workup = api.measure(api.load(path, Facts(size_mm=(12, 9), eye="OD")))
+        apart_mm = np.hypot(*np.subtract(workup.main.disc, workup.main.fovea) * workup.main.unit_um) / 1000
+        assert 4 < apart_mm < 5.4 and -16 < workup.axis[0] < 0, path
     hours = api.measure(api.load(data / "maps/cirrus_printout_OD.npy", Facts(size_mm=(6, 6), eye="OD"))).rnfl.hours
     printed = np.array([100, 100, 58, 48, 89, 99, 84, 51, 55, 77, 115, 112])
     assert list(hours.um.values()) == pytest.approx(printed + 2, abs=4)  # The map lies 2 µm above its print.
@@ -189,10 +189,10 @@ def test_placed_landmarks_are_used_and_kept(tmp_path):
     exam = mapped()
     x, y = Workup(exam).main.disc
     api.save(with_landmarks(exam, None, fovea=(x - 100, y)), tmp_path / "a.h5")
-    found = api.measure(api.load(tmp_path / "a.h5"), axis="fovea")
-    assert found.axis == (pytest.approx(0), "placed")
-    assert found.rnfl_quadrants_um == pytest.approx(api.measure(exam).rnfl_quadrants_um)
-    assert api.measure(exam, axis="fovea").rnfl_quadrants_um != pytest.approx(found.rnfl_quadrants_um, abs=0.5)
+    workup = api.measure(api.load(tmp_path / "a.h5"), axis="fovea")
+    assert workup.axis == (pytest.approx(0), "placed")
+    assert workup.rnfl_quadrants_um == pytest.approx(api.measure(exam).rnfl_quadrants_um)
+    assert api.measure(exam, axis="fovea").rnfl_quadrants_um != pytest.approx(workup.rnfl_quadrants_um, abs=0.5)
 
 
 def test_an_axial_length_that_the_user_gives_corrects_the_scale():
@@ -220,9 +220,9 @@ def test_the_published_limits_are_those_of_the_device_and_circle():
 
 @pytest.mark.parametrize(("age", "note"), [(None, "age is unknown"), (12, "covers ages"), (85, "covers ages")])
 def test_no_colours_without_an_age_in_range(age, note):
-    found = Workup(mapped(age=age))
-    assert note in found.reference_note and found.layer_map("rnfl").z is found.rnfl.limits is None
-    assert not any(reading.colour for table in found.tables.values() for reading in table.readings.values())
+    workup = Workup(mapped(age=age))
+    assert note in workup.reference_note and workup.layer_map("rnfl").z is workup.rnfl.limits is None
+    assert not any(reading.colour for table in workup.tables.values() for reading in table.readings.values())
 
 
 def test_a_left_eye_is_judged_as_its_mirror_image():

@@ -31,6 +31,8 @@ _OUTER_RETINA_UM, _RETINA_UM = (110.0, 270.0), (40.0, 900.0)
 _CIRCLE_MM, _LARGEST_DISC_MM2 = (2.0, 8.0), 6.0
 #: The most that the RNFL reads on the raphe, 1.3 mm from the fovea, and that the GCL+IPL reads on the circle.
 _RAPHE_UM, _GCC_ON_CIRCLE_UM = 32.0, 92.0
+#: `ridges_meeting_at` is below 0 at every real fovea, and above this at all but end-stage discs.
+_RIDGES_MEET = 0.025
 _ANGLES_DEG = np.arange(2.5, 360, 5)
 _NAMES = {"rnfl": "RNFL", "gcc": "GCL+IPL", "mrw": "rim width"}
 _EYES = {"OD": "right", "OS": "left"}
@@ -138,6 +140,8 @@ def anatomy_problem(measured: MeasuredScan) -> str | None:
     layer = "rnfl" if "rnfl" in measured.thickness_um else "gcc"
     if measured.maps and layer == "rnfl" and (problem := _layer_problem(measured) or _size_problem(measured)):
         return problem
+    if measured.maps and layer == "gcc" and _looks_like_rnfl(measured.fundus_map("gcc")):
+        return "It looks like a map of the RNFL, not the GCL+IPL with its ring round the fovea. Check the layer."
     try:
         circle_um = profiles.round_disc(measured, layer).thickness_um
     except profiles.NoProfile:
@@ -174,6 +178,17 @@ def _layer_problem(measured: MeasuredScan) -> str | None:
     return None
 
 
+def _looks_like_rnfl(fundus: FundusMap) -> bool:
+    """Whether a map thickens outwards from its pit, or has bundles running out of it as from a disc."""
+    if fundus.fovea is None or not fundus.shows(fundus.fovea):
+        return False
+    ring_um, far_um = map(
+        _median, fundus.sample(polar_mm(np.array([[1.2], [2.6]]), _ANGLES_DEG), fundus.frame("fovea"))
+    )
+    meeting = landmarks.ridges_meeting_at(fundus.thickness_um, fundus.pixel_um, fundus.fovea.pixel)
+    return far_um > 1.15 * ring_um or meeting > _RIDGES_MEET
+
+
 def _size_problem(measured: MeasuredScan) -> str | None:
     stored = measured.maps[0]
     marked = disc.island(~(stored.values >= 0), *stored.unit_um)
@@ -194,7 +209,9 @@ def _is_ganglion_ring(fundus: FundusMap, ring_um: np.ndarray, wall_um: float) ->
     halves = [half[np.isfinite(half)] for half in np.split(ring_um, 2)]
     is_even = any(len(half) > 20 and half.std() < 0.1 * half.mean() for half in halves)
     assert fundus.disc is not None
-    return is_even and landmarks.ridges_meeting_at(fundus.thickness_um, fundus.pixel_um, fundus.disc.pixel) < 0.025
+    return (
+        is_even and landmarks.ridges_meeting_at(fundus.thickness_um, fundus.pixel_um, fundus.disc.pixel) < _RIDGES_MEET
+    )
 
 
 def eye_problem(measured: MeasuredScan) -> str | None:
