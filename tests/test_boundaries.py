@@ -129,10 +129,10 @@ def test_two_sets_are_compared_and_adjudicated():
     (scan,) = small_exam().scans
     thickness = np.where(np.arange(70) < 14, 18, 10)
     scan.label_sets["Other"] = layered(rnfl_px=thickness)
-    found = comparison.compare(scan, *scan.label_sets.values())
+    agreement = comparison.compare(scan, *scan.label_sets.values())
     overlap = [(labels.volume == Tissue.RNFL) for labels in scan.label_sets.values()]
-    assert found[Tissue.RNFL].dice == pytest.approx(2 * (overlap[0] & overlap[1]).sum() / np.sum(overlap))
-    assert found[Tissue.RNFL].mean_difference == pytest.approx(-8 * 4 * 14 / 70) and found[Tissue.GCC].dice == 1
+    assert agreement[Tissue.RNFL].dice == pytest.approx(2 * (overlap[0] & overlap[1]).sum() / np.sum(overlap))
+    assert agreement[Tissue.RNFL].mean_difference == pytest.approx(-8 * 4 * 14 / 70) and agreement[Tissue.GCC].dice == 1
     settled = comparison.adjudicate(scan, WORKING_SET, "Other")
     assert settled.thickness_px(Tissue.RNFL)[2, [0, 20]].tolist() == [14, 10]
     assert (settled.confidence[2] == 0).tolist() == (thickness == 18).tolist()

@@ -24,9 +24,9 @@ def random_surfaces(rng, depth=50, ascans=13):
 @given(seeds)
 def test_tracing_undoes_filling(seed):
     drawn = random_surfaces(np.random.default_rng(seed))
-    found, in_order = surfaces.trace(surfaces.fill(drawn, 50))
+    traced, in_order = surfaces.trace(surfaces.fill(drawn, 50))
     assert in_order.all()
-    np.testing.assert_array_equal(found, drawn)
+    np.testing.assert_array_equal(traced, drawn)
 
 
 @given(seeds)

@@ -61,9 +61,9 @@ def test_a_kill_at_any_moment_loses_no_finished_stroke(path, kind, kills):
         document = Document(path)
         volume = document.exam.scans[0].label_sets[WORKING_SET].volume
         document.close()
-        found = sorted(b + 6 * a + 1800 * (row - 82) for b, row, a in np.argwhere(volume == 7).tolist())
-        stored = len(found)
-        assert found == list(range(stored)) and finished <= stored <= finished + 1
+        numbers = sorted(b + 6 * a + 1800 * (row - 82) for b, row, a in np.argwhere(volume == 7).tolist())
+        stored = len(numbers)
+        assert numbers == list(range(stored)) and finished <= stored <= finished + 1
         assert not document.orphans
     assert (path.read_bytes() == original) == (kind == "source")
 

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QComboBox, QDialog, QLineEdit
+from PySide6.QtWidgets import QApplication, QComboBox, QDialog, QDoubleSpinBox, QLineEdit
 
 from driver import LEFT, PLAIN, Driver
 from makers import small_exam
@@ -221,6 +221,20 @@ def test_outlines_on_a_photograph_outlast_renaming_and_removing_their_label(app,
     assert solo.rows[BLEED.id][0].text() == "bleed (not in the protocol)"
     assert protocol_file.read(tmp_path).version == 3
     assert forms.form_of(api.load(tmp_path / "a.h5"), "Segmentation").outlines == (outline,)
+
+
+def test_one_click_learns_a_label_and_previews_it_in_the_other_bscans(app, solo):
+    choose(app, ZONE)
+    app.drag((0.5, 45), (69.5, 45))
+    panel = app.window.plugin_panels["propose"]
+    panel.options.findChild(QDoubleSpinBox).setValue(0.01)
+    app.run("propose")
+    assert list(app.session.proposal.marks) == [0, 1, 3, 4]
+    assert list(app.session.labels.extras) == [2]
+    app.keys("Return")
+    assert [app.session.labels.extras[b][ZONE.key].by for b in range(5)] == [*["model"] * 2, "hand", *["model"] * 2]
+    app.keys("Ctrl+Z")
+    assert list(app.session.labels.extras) == [2]
 
 
 def test_reopening_takes_a_reason_and_what_is_being_typed_is_signed_off(app, solo):

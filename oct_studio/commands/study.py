@@ -10,6 +10,7 @@ from oct_studio import exports
 from oct_studio.commands.arguments import Run, add_csv, add_device, add_output
 from oct_studio.commands.console import Meter, print_skipped
 from oct_studio.core.errors import UserError
+from oct_studio.core.protocol import Team
 from oct_studio.core.records import to_plain
 from oct_studio.figures import agreement as figure
 from oct_studio.formats import protocol_file, tables
@@ -55,10 +56,8 @@ def _new(arguments: argparse.Namespace) -> bool:
         raise UserError(f"{path} exists. Edit it.")
     protocol = protocol_file.shipped()
     share = protocol.team.regraded_share if len(arguments.graders) > 1 else 0.0
-    people = {name: tuple(getattr(arguments, name)) for name in ("graders", "adjudicators")}
-    protocol_file.write(
-        replace(protocol, team=replace(protocol.team, regraded_share=share, **people)), arguments.folder
-    )
+    team = Team(tuple(arguments.graders), tuple(arguments.adjudicators), regraded_share=share)
+    protocol_file.write(replace(protocol, team=team), arguments.folder)
     print(f"Wrote {path}")
     return True
 

@@ -83,7 +83,7 @@ def check_unlocked(exam: Exam, label_set: str) -> None:
 
 def _check_locks(exam: Exam, edit: Edit) -> None:
     """The one change that a signed-off grading allows is to withdraw the sign-off, with a new entry in its log."""
-    for name in {name for _, name, *_ in (*edit.bscans, *edit.parts)}:
+    for name in {at.part for at in edit.bscans} | {name for _, name in edit.parts}:
         check_unlocked(exam, name)
     if edit.header:
         for name, form in signed_off(exam.findings).items():

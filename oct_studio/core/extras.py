@@ -96,7 +96,10 @@ def decode(data: bytes, shape: tuple[int, ...]) -> dict[int, Marks]:
         if not (0 <= bscan < shape[0] and min(*size, *corner) >= 0 and _fits(kind, size, corner, shape)):
             raise ValueError(f"the marks of {label_id} do not fit the scan")
         count = math.prod(size)
-        stored = np.frombuffer(blobs, *((np.uint8, -(-count // 8)) if kind == "region" else ("<f4", count)), offset)
+        if kind == "region":
+            stored = np.frombuffer(blobs, np.uint8, math.ceil(count / 8), offset)
+        else:
+            stored = np.frombuffer(blobs, "<f4", count, offset)
         values = np.unpackbits(stored, count=count).view(bool) if kind == "region" else stored.astype(np.float32)
         by_bscan.setdefault(bscan, {})[Key(kind, label_id)] = Mark(values.reshape(size), tuple(corner), given, by)
         offset += stored.nbytes

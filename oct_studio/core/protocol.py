@@ -186,7 +186,8 @@ class Protocol:
         _require(len(self.labels) <= MAX_LABELS, "", f"A protocol has at most {MAX_LABELS} labels.")
         _require(len(self.questions) <= MAX_QUESTIONS, "", f"A protocol has at most {MAX_QUESTIONS} questions.")
         ids, keys = set(), set()
-        for table, items in (("labels", self.labels), ("questions", self.questions)):
+        tables: dict[str, tuple[Label | Question, ...]] = {"labels": self.labels, "questions": self.questions}
+        for table, items in tables.items():
             for number, item in enumerate(items):
                 _require(item.id not in ids, f"{table}.{number}.id", f"The id {item.id} is used twice.")
                 ids.add(item.id)

@@ -89,6 +89,7 @@ class Unsaved:
             header = headers.with_findings(json.loads(self.about["header"]), self.arrays.__getitem__)
             typed = {name for name, origin in header["details"].get("origins", {}).items() if origin == "typed"}
             read = {name: origin for name, origin in base["details"]["origins"].items() if name not in typed}
+            header["details"] = base["details"] | header["details"]
             header["details"] |= {name: base["details"][name] for name in read.keys() & base["details"].keys()}
             return Edit("Unsaved edits", header, self.bscans)
         changes = json.loads(self.about.get("changes", "[]"))

@@ -123,7 +123,8 @@ class OutlineView(Canvas):
     def finish(self) -> None:
         corners, self.corners = tuple(self.corners), []
         if self.label and len(corners) > 2:
-            self._store(lambda own: [*own, Outline(self.label.id, self.picture, corners)])
+            drawn = Outline(self.label.id, self.picture, corners)
+            self._store(lambda own: [*own, drawn])
 
     def _remove(self) -> None:
         point = QPointF(*self.at(self._pointer))

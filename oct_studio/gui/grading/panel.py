@@ -27,12 +27,11 @@ _NOT_ACCESS_CONTROL = "Masking hides others' work in this window. It is not acce
 
 
 def _sizes_in_words(exam: Exam, label_set: str, chosen: Label) -> str:
-    measured = [(*sizes.TITLES[key].split(", "), size) for key, size in sizes.measure(exam, label_set, chosen).items()]
-    parts = [
-        " ".join([name, f"{size:.3g}" if size < 100 else f"{size:.0f}", *unit])
-        for name, *unit, size in measured
-        if size
-    ]
+    parts = []
+    for key, size in sizes.measure(exam, label_set, chosen).items():
+        name, _, unit = sizes.TITLES[key].partition(", ")
+        if size:
+            parts.append(f"{name} {size:{'.3g' if abs(size) < 100 else '.0f'}} {unit}".strip())
     return f"{chosen.name}: {', '.join(parts)}" if parts else ""
 
 
@@ -57,7 +56,8 @@ class StudyPanel(LazyPanel):
             for name in names
         }
         self.sizes, self.state = label(style="fine", wrap=True), label(style="fine", wrap=True)
-        self.disputes = QListWidget(wordWrap=True)
+        self.disputes = QListWidget()
+        self.disputes.setWordWrap(True)
         self.disputes.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.disputes.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.disputes.setFixedHeight(96)

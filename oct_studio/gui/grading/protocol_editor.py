@@ -86,7 +86,8 @@ class ItemTable(QTableWidget):
                     box.addItem(_WORDS.get(choice, choice.capitalize()), choice)
                 box.setCurrentIndex(box.findData(value))
             elif isinstance(value, bool):
-                self.setCellWidget(number, place, check := QCheckBox(styleSheet="margin-left: 12px"))
+                self.setCellWidget(number, place, check := QCheckBox())
+                check.setStyleSheet("margin-left: 12px")
                 check.setChecked(value)
             else:
                 is_usual = value == field.default and not isinstance(value, str)
@@ -190,15 +191,16 @@ class ProtocolEditor(QDialog):
         self.save_button.setFocus()  # This ends the editing of a cell.
         first = self._first
         try:
-            people = (_split(entry.text(), ",") for entry in (self.graders, self.adjudicators))
+            graders, adjudicators = (_split(entry.text(), ",") for entry in (self.graders, self.adjudicators))
             team = Team(
-                *people,
+                graders,
+                adjudicators,
                 self.per_exam.value(),
                 round(self.share.value() / 100, 4),
                 self.masked.isChecked(),
                 self.limit.value(),
             )
-            taken = {item.id for item in (*first.labels, *first.questions)}
+            taken = {one.id for one in first.labels} | {one.id for one in first.questions}
             protocol = Protocol(
                 self.name.text().strip(), first.version, team, self.labels.read(taken), self.questions.read(taken)
             )

@@ -1,6 +1,6 @@
 """A study's progress, and how well its graders agree."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,10 @@ _JOB = "study"
 
 
 def _table() -> QTableWidget:
-    table = QTableWidget(showGrid=False, wordWrap=False, editTriggers=QTableWidget.EditTrigger.NoEditTriggers)
+    table = QTableWidget()
+    table.setShowGrid(False)
+    table.setWordWrap(False)
+    table.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
     table.setSelectionBehavior(QTableWidget.SelectionBehavior.SelectRows)
     table.verticalHeader().hide()
     table.verticalHeader().setDefaultSectionSize(23)
@@ -150,7 +153,7 @@ class ResultsDialog(QDialog):
 
     def _save(self, kind: str) -> None:
         if outcome := self.agreement:
-            write = {
+            write: dict[str, Callable[[Path], object]] = {
                 "pdf": lambda path: exports.write_pdf(wait_for(partial(figure.pdf, outcome)), path),
                 "csv": partial(tables.write_records, outcome.rows()),
             }

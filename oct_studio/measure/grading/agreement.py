@@ -96,7 +96,7 @@ class StudyAgreement:
 
     def table(self) -> list[tuple[str, ...]]:
         """The same in words: for each item its name, its count, its coefficient and its differences."""
-        lines = [
+        lines: list[tuple[str, ...]] = [
             (one.name, str(len(one.pairs)), _estimate("ICC", one.icc), _limits(one.limits)) for one in self.measurements
         ]
         for one in self.overlaps:

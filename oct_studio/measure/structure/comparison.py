@@ -73,7 +73,7 @@ def _spans_um(scan: Scan, sets: Sequence[LabelSet], bscans: slice) -> tuple[np.n
     lines = np.array([[labels.lines(bscan) for bscan in numbers] for labels in sets])
     spans = np.nan_to_num(np.fmax.reduce(lines) - np.fmin.reduce(lines)) * (scan.geometry.axial_um or NOMINAL_UM)
     graded = np.array([[labels.vouched(bscan)[:2].all(axis=0) for bscan in numbers] for labels in sets])
-    return spans, graded.any(axis=0) & ~graded.all(axis=0)
+    return spans, np.asarray(graded.any(axis=0) & ~graded.all(axis=0))
 
 
 def in_words(scan: Scan, sets: Sequence[LabelSet], bscan: int, ascan: int) -> str:

@@ -31,11 +31,11 @@ _MOST_EXAMPLES = 200
 _last: dict[str, Finder] = {}
 
 
-def _picture(case: ReviewedBscan, device: str) -> tuple[Picture, np.ndarray] | None:
+def _picture(case: ReviewedBscan, parameters: Parameters) -> tuple[Picture, np.ndarray] | None:
     """A B-scan with its tissues' lines, and the A-scans that have them. It is segmented if it lacks most."""
     lines = case.labels.lines(0)
     if np.isfinite(lines[:5]).all(axis=0).sum() < 0.5 * case.labels.gradable.sum():
-        ensure_labels(bare := Exam([replace(case.scan, label_sets={})]), Settings(device=device))
+        ensure_labels(bare := Exam([replace(case.scan, label_sets={})]), Settings(device=parameters.device))
         lines = np.where(case.labels.gradable[0], bare.scans[0].label_sets[WORKING_SET].lines(0), np.nan)
     known = np.isfinite(lines[:5]).all(axis=0)
     return (Picture.of(case, lines), known) if known.any() else None
@@ -49,7 +49,7 @@ def _finder(key: Key, cases: list[ReviewedBscan], parameters: Parameters, progre
     ]
     name = repr((sorted(hashes), parameters.minutes, parameters.device))
     if name not in _last:
-        pictures = (_picture(case, parameters.device) for case in cases)
+        pictures = (_picture(case, parameters) for case in cases)
         examples = [(one[0], mark) for one, mark in zip(pictures, marks, strict=True) if one]
         if not any(np.nan_to_num(mark.values).any() for _, mark in examples):
             raise UserError("There is nothing to learn from: the label is erased, or its B-scans are ungradable.")
@@ -84,7 +84,7 @@ def run(exam: Exam, parameters: Parameters, progress: Progress) -> Result:
     finder, corrections = _finder(key, cases, parameters, progress), {}
     for number, (at, case) in enumerate(todo):
         progress(number / len(todo), f"Proposing: B-scan {number + 1} of {len(todo)}")
-        if seen := _picture(case, parameters.device):
+        if seen := _picture(case, parameters):
             one = corrections[at] = case.labels
             one.extras[0] = {**one.extras.get(0, {}), key: finder.find(*seen)}
             one.record(0, Change.now(parameters.grader, "Proposed by a model", slice(0, len(seen[1])), reason=key.id))
