@@ -59,6 +59,7 @@ class FieldPage(Page):
         layout.setStretch(1, 1)
         self.setLayout(layout)
         host.replaced.connect(self._replaced)
+        host.patient.changed.connect(self.outdate)  # Another page may have edited the record.
 
     def _replaced(self) -> None:
         """The page needs no work-up, so it does not wait for one. One exam's field never outstays it on screen."""
@@ -142,6 +143,7 @@ class FieldPage(Page):
             if self._stored and self.host.exam:
                 edited = self._stored.patient.with_eye(self.host.exam.details.eye, replace(self._record, **changes))
                 self._stored = patient_record.write(self._stored, edited)
+                self.host.patient.outdate()
                 if self._stored.note:
                     self.host.hint(self._stored.note)
         self.outdate()
