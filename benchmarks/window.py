@@ -67,7 +67,7 @@ def ours(folder, launched):
     app, session, views = QApplication.instance(), window.session, window.workspace
     QTest.qWaitForWindowExposed(window)
     app.processEvents()
-    found = {"window up, s": time.time() - launched}
+    figures = {"window up, s": time.time() - launched}
     from oct_studio.gui.session import MAX_BRUSH
 
     def until(condition):
@@ -86,29 +86,29 @@ def ours(folder, launched):
     start = time.perf_counter()
     window.files.open([folder / "cube.h5"])
     until(lambda: painted)
-    found["first B-scan, s"] = painted[0] - start
+    figures["first B-scan, s"] = painted[0] - start
     window.activateWindow()
     QTest.qWait(5000)  # The worker warms up.
 
     session.go_to(20)
-    found["step, ms"], found["step 95%, ms"] = timed(app, lambda n: QTest.keyClick(views.bscan, Qt.Key.Key_Down))
+    figures["step, ms"], figures["step 95%, ms"] = timed(app, lambda n: QTest.keyClick(views.bscan, Qt.Key.Key_Down))
     assert session.bscan == 20 + MOVES
     QTest.keyClick(views.bscan, Qt.Key.Key_B)
     left, plain = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
     QTest.mousePress(views.bscan, left, plain, QPoint(40, 200))
-    found["brush, ms"], found["brush 95%, ms"] = timed(
+    figures["brush, ms"], figures["brush 95%, ms"] = timed(
         app, lambda n: QTest.mouseMove(views.bscan, QPoint(44 + 4 * n, 200 + n % 20))
     )
     start = time.perf_counter()
     QTest.mouseRelease(views.bscan, left, plain, QPoint(650, 200))
     until(lambda: views.analysis.is_current)
     app.processEvents()
-    found["stroke stored, map and numbers updated, ms"] = 1000 * (time.perf_counter() - start)
+    figures["stroke stored, map and numbers updated, ms"] = 1000 * (time.perf_counter() - start)
     assert session.labels.by_hand.sum() > 150
-    found["peak memory, MB"] = peak_mb()
+    figures["peak memory, MB"] = peak_mb()
     session.display.brush = MAX_BRUSH
     QTest.mousePress(views.bscan, left, plain, QPoint(40, 300))
-    found["biggest brush, ms"], found["biggest brush 95%, ms"] = timed(
+    figures["biggest brush, ms"], figures["biggest brush 95%, ms"] = timed(
         app, lambda n: QTest.mouseMove(views.bscan, QPoint(44 + 4 * n, 300 + n % 20))
     )
     QTest.keyClick(views.bscan, Qt.Key.Key_Escape)
@@ -116,10 +116,10 @@ def ours(folder, launched):
 
     shown = show_six_labels(session)
     session.go_to(20)
-    found["step with six study labels, ms"], _ = timed(app, lambda n: QTest.keyClick(views.bscan, Qt.Key.Key_Down))
+    figures["step with six study labels, ms"], _ = timed(app, lambda n: QTest.keyClick(views.bscan, Qt.Key.Key_Down))
     session.display.extra, session.display.brush = shown[-1], 14
     QTest.mousePress(views.bscan, left, plain, QPoint(40, 200))
-    found["brush with six study labels, ms"], _ = timed(
+    figures["brush with six study labels, ms"], _ = timed(
         app, lambda n: QTest.mouseMove(views.bscan, QPoint(44 + 4 * n, 200 + n % 20))
     )
     QTest.mouseRelease(views.bscan, left, plain, QPoint(650, 200))
@@ -130,19 +130,19 @@ def ours(folder, launched):
 
     panel = window.plugin_panels["segment"]
     QTest.mouseClick(panel.run_button, left)
-    found["segment from the click, s"], found["longest pause meanwhile, ms"] = until(panel.run_button.isEnabled)
+    figures["segment from the click, s"], figures["longest pause meanwhile, ms"] = until(panel.run_button.isEnabled)
     assert session.label_set == "Segmentation"
-    found["peak memory after segmenting, MB"] = peak_mb()
+    figures["peak memory after segmenting, MB"] = peak_mb()
     QTest.keyClick(views.bscan, Qt.Key.Key_V)
-    found["3D view up, s"] = until(lambda: views.three_d.frame is not None and views.three_d.is_current)[0]
+    figures["3D view up, s"] = until(lambda: views.three_d.frame is not None and views.three_d.is_current)[0]
     start = time.perf_counter()
     for _ in range(20):
         views.three_d.refresh()
         until(lambda: views.three_d.is_current)
-    found["3D frames a second"] = 20 / (time.perf_counter() - start)
+    figures["3D frames a second"] = 20 / (time.perf_counter() - start)
     session.document.modified = False
     window.close()
-    return found
+    return figures
 
 
 def peer(folder, launched):
@@ -154,18 +154,18 @@ def peer(folder, launched):
     viewer.window.resize(1500, 920)
     app = QApplication.instance()
     app.processEvents()
-    found = {"window up, s": time.time() - launched}
+    figures = {"window up, s": time.time() - launched}
     start = time.perf_counter()
     viewer.add_image(np.load(folder / "pixels.npy"), scale=(30, 2, 30))
     labels = viewer.add_labels(np.load(folder / "labels.npy"), scale=(30, 2, 30))
     app.processEvents()
-    found["first B-scan, s"] = time.perf_counter() - start
-    found["step, ms"], found["step 95%, ms"] = timed(app, lambda n: viewer.dims.set_current_step(0, 21 + n))
-    found["brush, ms"], found["brush 95%, ms"] = timed(
+    figures["first B-scan, s"] = time.perf_counter() - start
+    figures["step, ms"], figures["step 95%, ms"] = timed(app, lambda n: viewer.dims.set_current_step(0, 21 + n))
+    figures["brush, ms"], figures["brush 95%, ms"] = timed(
         app, lambda n: labels.paint((20 + MOVES, 400 + n % 20, 20 + n), 2)
     )
-    found["peak memory, MB"] = peak_mb()
-    return found
+    figures["peak memory, MB"] = peak_mb()
+    return figures
 
 
 def main():

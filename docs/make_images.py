@@ -26,7 +26,8 @@ def main(folder: Path) -> None:
 
     def is_idle() -> bool:
         drawn = all(getattr(part, "is_current", True) for part in window.findChildren(QWidget) if part.isVisible())
-        return drawn and views.analysis.is_current and not window.files.busy and window.jobs.can_start("")
+        is_listed = not (window.cohort.indexer.unread or window.cohort.indexer.unjudged)
+        return drawn and is_listed and views.analysis.is_current and not window.files.busy and window.jobs.can_start("")
 
     def do(*steps: Callable[[], object]) -> None:
         for step in steps:
@@ -61,6 +62,10 @@ def main(folder: Path) -> None:
     api.save(api.Exam([simulate.scan_eye(eye, "radial", "spectralis")], details), radials := folder / "Radials.h5")
     do(lambda: window.files.open([radials]), press("Segment"), press("BMO"))
     save("rim")
+    do(lambda: window.files.open([demo.folder()]))
+    table = window.cohort.patient_table
+    do(lambda: table.clicked.emit(table.model().index(0, 0)))
+    save("patient")
     window.close()
 
 

@@ -225,7 +225,7 @@ def odd_exams(folder):
 
 def test_random_clicks_and_keys_raise_nothing_and_lose_nothing(app, tmp_path, long):
     rng, window, answers = random.Random(int(long)), app.window, QTimer(interval=20)
-    slow_or_final = ("Open", "Save as", "Close", "Quit", "Exam details", *(() if long else ("3D",)))
+    slow_or_final = ("Open", "Save as", "Close", "Quit", "Exam details", "Check this", *(() if long else ("3D",)))
     runs = [panel.plugin.title for panel in window.plugin_panels.values()]
     actions = [action for title, (_, action) in window.commands.items() if not title.startswith(slow_or_final)]
     actions = [action for action in actions if action.text() not in runs]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QEvent, QSize, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QIcon, QStatusTipEvent
-from PySide6.QtWidgets import QMainWindow, QSizePolicy, QSplitter, QStackedWidget
+from PySide6.QtWidgets import QMainWindow, QSplitter, QStackedWidget
 
 from oct_studio.gui import side
 from oct_studio.gui.actions import Actions
@@ -28,7 +28,7 @@ from oct_studio.gui.panels.tissues import LabelSetChoice, TissuePanel
 from oct_studio.gui.panels.welcome import Welcome
 from oct_studio.gui.session import Session
 from oct_studio.gui.tools import LOOKING
-from oct_studio.gui.widgets import Banner, column, holding, label
+from oct_studio.gui.widgets import Banner, ElidedLabel, column, holding, label
 from oct_studio.gui.workspace import Workspace
 from oct_studio.pipeline.prepare import SEGMENTER
 from oct_studio.pipeline.worklist import ASSESSOR
@@ -48,7 +48,7 @@ class Window(QMainWindow):
     def __init__(self) -> None:
         super().__init__()
         session = self.session = Session()
-        self.banner, self.hint = Banner(), label(style="muted")
+        self.banner, self.hint = Banner(), ElidedLabel("muted")
         session.failed.connect(self.banner.tell)
         session.hinted.connect(self._show_hint)
         self.files, self.jobs = Files(session, self.banner, self), Jobs(session, self)
@@ -104,8 +104,7 @@ class Window(QMainWindow):
         self._splitter.setStretchFactor(1, 1)
         self._splitter.setSizes([_LEFT_PX, 800, side.WIDTH_PX])
         self.setCentralWidget(self._splitter)
-        self.hint.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-        self.hint.setIndent(8)
+        self.hint.setContentsMargins(8, 0, 8, 0)
         self.masked_badge = label("Masked", "badge")
         self.masked_badge.setToolTip("Other graders' work and the other pages are hidden. This is not access control")
         self.statusBar().addWidget(self.hint, 1)

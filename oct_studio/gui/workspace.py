@@ -12,7 +12,7 @@ from oct_studio.gui.session import Session
 from oct_studio.gui.three_d.colouring import CHOICES, TISSUES
 from oct_studio.gui.three_d.view import ThreeDView
 from oct_studio.gui.tools.editor import BScanEditor
-from oct_studio.gui.views.fundus import FundusView, MapView
+from oct_studio.gui.views.fundus import FundusView, ThicknessView
 from oct_studio.gui.views.profile import ProfileView
 from oct_studio.gui.views.slices import CrossSection
 from oct_studio.gui.widgets import column, holding, icon_button, label, row, slider
@@ -48,7 +48,7 @@ class Workspace(QSplitter):
             CrossSection(session),
             ThreeDView(session, self.analysis),
         )
-        self.fundus, self.map = FundusView(session, self.analysis), MapView(session, self.analysis)
+        self.fundus, self.map = FundusView(session, self.analysis), ThicknessView(session, self.analysis)
         self.profile = ProfileView(session, self.analysis)
 
         self.position = label(style="muted")

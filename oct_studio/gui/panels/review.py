@@ -68,5 +68,6 @@ class ReviewPanel(LazyPanel):
         lines = []
         for change in reversed(labels.log.get(bscan, ()) if labels else ()):
             detail = change.reason or ", ".join(title for i, title in enumerate(titles) if i in change.surfaces)
-            lines.append(f"{change.local_time}  {change.who}\n    {change.what}{f': {detail}' * bool(detail)}")
+            what = f"{change.what}: {detail}" if detail else change.what
+            lines.append(f"{change.local_time}  {change.who}\n    {what}")
         self.log.setPlainText("\n".join(lines))

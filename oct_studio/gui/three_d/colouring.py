@@ -17,7 +17,7 @@ TISSUES, THICKNESS, PROBABILITY, CHANGE = CHOICES = "Tissues", "Thickness", "Pro
 _NO_VALUE = "#9aa3ad"
 #: The bands' colours differ in lightness as well as in hue, and the view's lighting would blacken the usual green.
 _BANDS = {"< 1%": SCREEN_FILLS["red"], "< 5%": SCREEN_FILLS["yellow"], "≥ 5%": "#3d9478"}
-_CHANGE_UM = 30
+_CHANGE_UM = 25
 
 
 @dataclass(frozen=True)

@@ -98,7 +98,7 @@ class BScanView(SliceView):
             if labels.reviewed[self.session.bscan]:
                 log = labels.log.get(self.session.bscan, ())
                 who = next((change.who for change in reversed(log) if change.what == REVIEWED), "")
-                marks.text(painter, right, 36, "✓ Reviewed" + f" by {who}" * bool(who), 1, theme.CURSOR)
+                marks.text(painter, right, 36, f"✓ Reviewed by {who}" if who else "✓ Reviewed", 1, theme.CURSOR)
             flags = self.shown_flags = {words: flag for words, flag in self._flags(labels).items() if flag[1].any()}
             y -= _STRIP_PX * len(flags)
             for lane, (words, (tint, columns)) in enumerate(flags.items(), 1):

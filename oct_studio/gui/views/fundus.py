@@ -153,7 +153,7 @@ class FundusView(PlaneView):
         self.draw_compass(painter)
 
 
-class MapView(PlaneView):
+class ThicknessView(PlaneView):
     """The thickness of one tissue. Where it is missing, the fundus or a grey ground shows through."""
 
     margins = (0, 0, 44, 18)
