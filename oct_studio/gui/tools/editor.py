@@ -30,6 +30,12 @@ class BScanEditor(BScanView):
         session.display.events.tool.connect(self._switch_tool)
         session.display.events.brush.connect(self._tool_chosen)
         session.display.events.tissue.connect(self._tool_chosen)
+        session.proposed.connect(self._await_enter)
+
+    def _await_enter(self) -> None:
+        """Enter applies a preview only while this view has the focus, which the click that asked for it took."""
+        if self.session.proposal:
+            self.setFocus()
 
     @property
     def tool(self) -> Tool:
