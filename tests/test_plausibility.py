@@ -94,7 +94,7 @@ def test_an_rnfl_map_of_the_wrong_layer_or_size(data):
     values = np.load(data / "maps/cirrus/OCT001.npy")
     assert_no_number(worked_up(values, (6, 6), layer="gcc"), "Check the layer")
     assert_no_number(worked_up(values, (12, 12)), "size")
-    for name in ("OCT001", "OCT008"):  # The pit that is found is the fovea in one, and the cup in the other.
+    for name in ("OCT001", "OCT008"):
         wide = np.load(data / f"maps/topcon_wide/{name}_rnfl.npy")
         assert_no_number(worked_up(wide, (12, 9), layer="gcc"), "Check the layer")
 

@@ -9,8 +9,8 @@ from oct_studio.measure.anatomy.landmarks import smooth
 from oct_studio.measure.artifacts.spared import distance_mm
 
 #: Of the squared slope round a wedge, at least the first share is across the rays from the disc. If more than the
-#: second is across the rows, it is taken for failed B-scans.
-_ACROSS_RAYS, _ACROSS_ROWS = 0.8, 0.88
+#: second is across the rows, or it is no taller than a streak, it is taken for failed B-scans.
+_ACROSS_RAYS, _ACROSS_ROWS, _STREAK_MM = 0.8, 0.88, 0.2
 #: An outline that keeps this closely to the rays bounds a sector or a hemifield, if the patch is this tall. Either
 #: side of it may then be the one that was singled out, so the patch may be the thicker.
 _ON_RAYS, _SECTOR_MM = 0.9, 1.5
@@ -23,8 +23,8 @@ _RESIDUE_UM = {"rnfl": 14.0, "gcc": 22.0}
 _KEPT_SHARE = {"rnfl": 0.62, "gcc": 0.4}
 #: A patch that differs from the tissue beside it by less than this factor is no different from it.
 _FAINT = 1.12
-#: A smaller patch has no shape to judge by.
-_LEAST_MM2 = 0.02
+#: A smaller patch, or one with fewer pixels of outline, has no shape to judge by.
+_LEAST_MM2, _LEAST_OUTLINE = 0.02, 20
 _CUP_MM, _BLUR_UM = 1.1, 70
 #: A patch of this area whose measured outline is under this share of its width is set apart by gaps, not by steps.
 _CUT_OFF_MM2, _CUT_OFF_SHARE = 6.0, 0.6
@@ -57,7 +57,9 @@ def without_defects(
 
     whole, inside = total(down**2 + right**2), mask[rows, columns]
     edge_um, beside_um = (total(um[rows, columns] * part) / total(part).clip(1) for part in (inside, ~inside))
-    is_thinned, is_band = edge_um < beside_um, total(down**2) > _ACROSS_ROWS * whole
+    spans = np.array([(0, 0), *((box[0].start, box[0].stop) for box in ndimage.find_objects(patches))])
+    heights_mm, is_thinned = np.ptp(spans, axis=1) * y_um / 1000, (edge_um > 0) & (edge_um < beside_um)
+    is_band = (total(down**2) > _ACROSS_ROWS * whole) | (heights_mm < _STREAK_MM)
     pixels = np.bincount(patches.ravel(), minlength=count + 1)
     mean_um = np.bincount(patches.ravel(), np.nan_to_num(um).ravel()) / pixels.clip(1)
     low, high = _shares_of_nearest(um, patches, count)
@@ -65,8 +67,8 @@ def without_defects(
     if centre is not None:
         ray = np.arctan2((rows + 0.5 - centre[1]) * y_um, (columns + 0.5 - centre[0]) * x_um)
         across_rays = total((down * np.cos(ray) - right * np.sin(ray)) ** 2)
-        spans = np.array([(0, 0), *((box[0].start, box[0].stop) for box in ndimage.find_objects(patches))])
-        is_tall = np.ptp(spans, axis=1) * y_um > 1000 * _SECTOR_MM
+        across_rays *= total(inside) > _LEAST_OUTLINE
+        is_tall = heights_mm > _SECTOR_MM
         ends_at_raphe = np.abs(spans - centre[1]).min(axis=1) * y_um < 1000 * _RAPHE_MM
         is_defect |= is_thinned & ~(is_band & is_sharp) & (across_rays > _ACROSS_RAYS * whole)
         is_defect |= is_tall & (across_rays > _ON_RAYS * whole)

@@ -14,7 +14,7 @@ from oct_studio.core.exam import ThicknessMap
 from oct_studio.core.tissues import Tissue, top_of
 from oct_studio.measure.anatomy import disc, landmarks, laterality
 from oct_studio.measure.artifacts import CODE_UM
-from oct_studio.measure.fundus_map import FundusMap, polar_mm
+from oct_studio.measure.fundus_map import FundusMap, Landmark, polar_mm
 from oct_studio.measure.structure import profile as profiles
 from oct_studio.measure.structure.measured_scan import MeasuredScan
 
@@ -179,14 +179,16 @@ def _layer_problem(measured: MeasuredScan) -> str | None:
 
 
 def _looks_like_rnfl(fundus: FundusMap) -> bool:
-    """Whether a map thickens outwards from its pit, or has bundles running out of it as from a disc."""
-    if fundus.fovea is None or not fundus.shows(fundus.fovea):
-        return False
-    ring_um, far_um = map(
-        _median, fundus.sample(polar_mm(np.array([[1.2], [2.6]]), _ANGLES_DEG), fundus.frame("fovea"))
-    )
-    meeting = landmarks.ridges_meeting_at(fundus.thickness_um, fundus.pixel_um, fundus.fovea.pixel)
-    return far_um > 1.15 * ring_um or meeting > _RIDGES_MEET
+    """Whether a map has bundles that run out of a disc, or thickens outwards from its pit."""
+    um, pixel_um = fundus.thickness_um, fundus.pixel_um
+    centre = landmarks.unmarked_disc(um, pixel_um)
+    is_fovea = centre and fundus.shows(fundus.fovea) and np.hypot(*fundus.frame("fovea").to_mm(centre)) < 0.5
+    if centre and not is_fovea and landmarks.ridges_meeting_at(um, pixel_um, centre) > _RIDGES_MEET:
+        collar_um = replace(fundus, disc=Landmark(centre)).sample(polar_mm(1.3, _ANGLES_DEG))
+        if _median(collar_um) > 1.5 * np.nanmedian(um):
+            return True
+    rings = fundus.sample(polar_mm(np.array([[1.2], [2.6]]), _ANGLES_DEG), fundus.frame("fovea"))
+    return fundus.shows(fundus.fovea) and _median(rings[1]) > 1.15 * _median(rings[0])
 
 
 def _size_problem(measured: MeasuredScan) -> str | None:
