@@ -68,7 +68,7 @@ class _Page(QTextBrowser):
         target = self.source().resolved(link)
         if not target.isLocalFile():
             QDesktopServices.openUrl(target)
-        elif (manual_folder() / target.fileName()).is_file():
+        elif target.fileName().endswith(".md") and Path(target.toLocalFile()).is_file():
             self.setSource(target, QTextDocument.ResourceType.MarkdownResource)
 
     def loadResource(self, kind: int, name: QUrl | str) -> object:
