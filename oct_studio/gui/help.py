@@ -81,13 +81,14 @@ class _Page(QTextBrowser):
         return picture
 
     def _arrange(self, source: QUrl) -> None:
-        """Space the headings, and scroll to the one that the link names as GitHub would."""
+        """Space the paragraphs, and scroll to the one that the link names as GitHub would."""
         block, wanted = self.document().begin(), None
         while block.isValid():
-            if (look := block.blockFormat()).headingLevel():
-                look.setTopMargin(18)
-                look.setBottomMargin(8)
+            look = block.blockFormat()
+            if not (look.nonBreakableLines() or QTextCursor(block).currentTable()):
+                look.setTopMargin(20 if look.headingLevel() else 3 if block.textList() else 12)
                 QTextCursor(block).setBlockFormat(look)
+            if look.headingLevel():
                 letters = "".join(letter for letter in block.text().lower() if letter.isalnum() or letter in " -")
                 if letters.replace(" ", "-") == source.fragment():
                     wanted = block

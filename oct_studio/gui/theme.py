@@ -45,6 +45,7 @@ def apply(app: QApplication) -> None:
     role = QPalette.ColorRole
     colours = {role.Base: CANVAS, role.Highlight: ACCENT, role.PlaceholderText: MUTED, role.ToolTipBase: RAISED}
     colours |= dict.fromkeys((role.WindowText, role.Text, role.ButtonText, role.ToolTipText), TEXT)
+    colours |= dict.fromkeys((role.Link, role.LinkVisited), HAND)
     for part, colour in colours.items():
         palette.setColor(part, QColor(colour))
     for part in (role.WindowText, role.Text, role.ButtonText):
