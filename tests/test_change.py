@@ -206,7 +206,9 @@ def test_a_series_of_strangers_is_refused_and_a_very_noisy_one_is_not():
 
 def test_years_of_fast_loss_are_still_one_eye():
     exams = maps_of("local", years=10, loss_um_per_year=9, defect="arcuate")[1]
-    assert reasons(find_change(exams)) == [None] * 6
+    change = find_change(exams)
+    assert reasons(change) == [None] * 6
+    assert (change.record["loss"], change.event) == ("local", "likely")
 
 
 def test_visits_are_left_out_with_their_reasons():

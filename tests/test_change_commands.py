@@ -152,7 +152,9 @@ def test_a_site_rebuilds_the_model_and_compares_its_groups(command, tmp_path, ca
     assert "20 healthy eyes" in capsys.readouterr().err
     assert cli.main([*train, str(write_manifest(tmp_path, healthy, "group"))]) == 0
     card = read_card(tmp_path / "site")
-    assert card.network == {"healthy": 20, "ageing_um": pytest.approx(1.6, abs=0.45)} and "20 stable" in card.as_text()
+    assert (card.network["healthy"], card.network["ageing_um"]) == (20, pytest.approx(1.6, abs=0.45))
+    assert 0.8 < card.network["site_sd_um"]["mean"] < 2.5
+    assert "20 stable" in card.as_text()
     capsys.readouterr()
 
     manifest = write_manifest(

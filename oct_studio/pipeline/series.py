@@ -108,7 +108,7 @@ def read_history(
     if len(series.inputs) + len(series.sectors) > MAX_EXAMS or len(series.tests) > MAX_TESTS:
         raise UserError(f"An eye may have {MAX_EXAMS} exams and {MAX_TESTS} fields. Check that these are one person's.")
     indexes = [index_of(one, series.settings) for one in series.inputs]
-    stored = patient_record.read(_anchors(series, indexes))
+    stored = patient_record.read(anchors_of(series, indexes))
     scans = [row for row in series.sectors if row.details.date]
     tests, problems, numbers = list(series.tests), [*series.problems, *series.warnings], set()
     problems += {f"{row.name}: Rows without a date are not used." for row in series.sectors if not row.details.date}
@@ -174,13 +174,18 @@ def visit_workup(history: History, date: str, progress: Progress = quiet) -> "Wo
 
 
 def stable_eye(model: str = "") -> StableEye:
-    """From the card of a change model. Its eyes can raise the rate of ageing, and never lower it."""
+    """From the card of a change model. It tells its eyes' scatter, and can only raise the rate of ageing."""
     learned, usual = cards.read_card(cards.model_folder(CHANGE_MODEL, model)).network, StableEye()
-    return replace(usual, rnfl_ageing_um=max(learned.get("ageing_um", 0), usual.rnfl_ageing_um))
+    return replace(
+        usual,
+        rnfl_ageing_um=max(learned.get("ageing_um", 0), usual.rnfl_ageing_um),
+        site_sd_um=learned.get("site_sd_um", {}),
+    )
 
 
-def _anchors(series: EyeSeries, indexes: list[ExamIndex]) -> list[Anchor]:
+def anchors_of(series: EyeSeries, indexes: list[ExamIndex] | None = None) -> list[Anchor]:
     """The fellow eye's files count too, so that the two find one record. Tables count only for an eye without exams."""
+    indexes = indexes or [index_of(one, series.settings) for one in series.inputs]
     anchors = [
         Anchor(None if one.path == Path() else one.path, index.details.patient, series.eye, index.fingerprint)
         for one, index in zip(series.inputs, indexes, strict=True)

@@ -289,7 +289,9 @@ class PatientFiles:
         return self.entries[0].patient or Path(self.entries[0].path).name
 
     def eyes(self, settings: Settings, progress: Progress = quiet) -> list[EyeSeries]:
-        """As a command would find them in the folder, the right eye first."""
+        """As a command would find them in the folder, with any visits that were added by hand. The right is first."""
+        from oct_studio.pipeline.added_visits import with_added_visits
+
         rows = [
             Row(Path(entry.path).name if entry.is_exam else "", Path(entry.path), entry.cells)
             for entry in self.entries
@@ -298,7 +300,8 @@ class PatientFiles:
         study = Study(rows, self.facts, settings)
         study.tables = list(dict.fromkeys(Path(entry.path) for entry in self.entries if entry.status == TABLE))
         key = patient_key(self.entries[0].patient)
-        own = (eye for eye in study.eyes(progress, eye_tables.EyeTables()) if patient_key(eye.patient) == key)
+        eyes = study.eyes(progress, eye_tables.EyeTables())
+        own = (with_added_visits(eye, progress) for eye in eyes if patient_key(eye.patient) == key)
         return sorted(own, key=lambda eye: eye.eye or "unknown")
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, special
 
 from oct_studio.core.geometry import directions, from_temporal
 from oct_studio.measure.progression.series import CELL_MM, RING, Series
@@ -25,6 +25,10 @@ _PATCHES_MM = (0.25, 0.5)
 _BORROWED = 16
 #: The loss that the evidence is tuned to, in SDs.
 _EFFECT = 3.0
+#: In a stable eye the mean likelihood ratio passes any large value with about this chance over that value.
+_TAIL = 0.1
+#: The pooled noise may lower the rotation test's p-value, which assumes less, by at most this factor.
+_MOST_GAIN = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +47,17 @@ class _Family:
         variance = (squares + _BORROWED * squares.mean() / count) / (count + _BORROWED)
         return np.asarray(_EFFECT * self.values / np.sqrt(variance + 1e-12))
 
+    def falls_sd(self, years: np.ndarray) -> np.ndarray:
+        """Each one's fall as a normal score, by the scatter about its own line and about those of its family."""
+        coverage, freedom = self.coverage, len(years) - 2
+        apart = years[:, None] - years @ coverage / coverage.sum(axis=0)
+        spread = np.sum(coverage * apart**2, axis=0)
+        slopes = np.sum(apart * self.values, axis=0) / spread
+        squares = np.sum((self.values - coverage * apart * slopes) ** 2, axis=0)
+        variance = (squares + _BORROWED * squares.mean() / freedom) / (freedom + _BORROWED) + 1e-12
+        chance = special.stdtr(freedom + _BORROWED, slopes * np.sqrt(spread / variance))
+        return np.asarray(-special.ndtri(chance.clip(1e-15, 1 - 1e-15)))
+
     @property
     def coverage(self) -> np.ndarray:
         return np.asarray(((self.measured + 1e-6) / (self.measured.max(axis=0) + 1e-6)).clip(0.05))
@@ -59,7 +74,12 @@ def search(series: Series, rest: np.ndarray) -> tuple[float, np.ndarray]:
         if best < len(family.odds):
             break
         best -= len(family.odds)
-    return rotation_p(fall, scores, coverage, any_one(weights)), family.mask_of(best)
+    p_value = rotation_p(fall, scores, coverage, any_one(weights))
+    if series.is_map:  # Its thousands of cells tell how noisy the eye is, which the rotation test cannot use.
+        falls = np.hstack([each.falls_sd(series.years) for each in families])
+        ratio = np.average(np.exp(_EFFECT * falls - _EFFECT**2 / 2), weights=weights)
+        p_value = float(np.clip(_TAIL / ratio, p_value / _MOST_GAIN, 1))
+    return p_value, family.mask_of(best)
 
 
 def _bundles(series: Series, fields: np.ndarray) -> Iterator[_Family]:

@@ -25,6 +25,17 @@ class Parts:
     rest: np.ndarray
 
     @property
+    def views(self) -> dict[str, np.ndarray]:
+        """Three ways to see diffuse loss, in µm at each visit. Most devices' errors spare one of them."""
+        level = float(np.nansum(self.usual**2) / np.nansum(self.usual))
+        return {"mean": self.offsets + level * self.gains, "gain": level * self.gains, "offset": self.offsets}
+
+    @property
+    def cell_sd_um(self) -> float:
+        """The scatter of one cell between visits, over all cells."""
+        return float(1.48 * np.nanmedian(np.abs(self.rest)) * np.sqrt(len(self.rest) / (len(self.rest) - 1)))
+
+    @property
     def stack(self) -> np.ndarray:
         return np.asarray(self.usual * (1 + self.gains[:, None, None]) + self.offsets[:, None, None] + self.rest)
 

@@ -19,13 +19,13 @@ from oct_studio.measure.progression.scan_summary import Measure, ScanSummary
 from oct_studio.measure.progression.series import OTHER_KIND, UNUSABLE, Series
 from oct_studio.measure.progression.stable_eye import StableEye
 from oct_studio.measure.progression.verdict import POSSIBLE_BELOW
-from oct_studio.measure.statistics.trends import ALPHA, MIN_VISITS, Trend, mean_known, with_share
+from oct_studio.measure.statistics.trends import ALPHA, MIN_VISITS, Trend, mean_known, slopes, with_share
 from oct_studio.measure.structure.profile import SCHEMES, in_sector
 
 #: The share of the false alarms that each measure gets, among those that the eye has.
 _MEASURE_SHARES: dict[Measure, float] = {"rnfl": 0.7, "gcc": 0.2, "mrw": 0.1}
 #: Within a measure, the share of each test. The first three overlap, so that the sum may pass 1.
-_SHARES = {"mean": 0.62, "gain": 0.18, "offset": 0.12, "local": 0.26, "step": 0.03}
+_SHARES = {"mean": 0.62, "gain": 0.16, "offset": 0.1, "local": 0.34, "step": 0.03}
 #: The SD with which one place ages faster than the rest of its eye, in µm a year.
 _UNEVEN_SD_UM = 0.15
 #: A step is looked for in cells that are smoothed by these SDs: a map's in cells, and a circle's in degrees.
@@ -105,7 +105,13 @@ class Structure:
 
     @property
     def leading(self) -> Evidence:
-        """What to tell of an eye that has evidence: the strongest or, if that is nothing, an event."""
+        """What to tell of an eye that has evidence: the strongest or, if that is nothing, an event.
+
+        A deep wedge lowers the mean too, and steady loss ends in a step. So of what is significant, local and steady
+        loss come first.
+        """
+        if significant := [one for one in self.evidence if one.p_value < ALPHA]:
+            return min(significant, key=lambda one: (one.extent != "local", one.course != "steady"))
         return self.evidence[0] if self.evidence[0].p_value < POSSIBLE_BELOW else self.event or self.evidence[0]
 
     @property
@@ -158,10 +164,10 @@ def assess_layer(series: Series, stable: StableEye) -> LayerChange:
     if len(series.used) < MIN_VISITS or not np.isfinite(parts.usual).any():
         return layer
     measure, years = series.baseline.layer, series.years
-    level = float(np.nansum(parts.usual**2) / np.nansum(parts.usual))
-    views = {"mean": parts.offsets + level * parts.gains, "gain": level * parts.gains, "offset": parts.offsets}
+    known = stable.scatter_of(parts) if series.baseline.kind == "rnfl" else {}
     p_diffuse = min(
-        with_share(stable.p_beyond_ageing(measure, years, values), _SHARES[name]) for name, values in views.items()
+        with_share(stable.p_beyond_ageing(measure, years, values, known.get(name)), _SHARES[name])
+        for name, values in parts.views.items()
     )
     p_local, where = search(series, parts.rest)
     fall = Trend.through(years, mean_known(parts.rest[:, where], 1))
@@ -194,7 +200,7 @@ def _mean_events(measure: Measure, years: np.ndarray, values_um: np.ndarray, sta
 
 
 def _cell_events(layer: LayerChange, stable: StableEye) -> Events:
-    """An outlier in the last visit may be the first sign of loss, so it is kept."""
+    """An outlier in the last visit may be the first sign of loss, so it is kept. Steady loss is not scatter."""
     series, usual, measure = layer.series, layer.parts.usual, layer.series.baseline.layer
     values_um = np.concatenate([layer.parts.stack[:-1], series.stack[-1:]]) - usual
     ageing_um = stable.ageing_um(measure) * np.fmax(usual / mean_known(usual[series.annulus]), 1)
@@ -208,6 +214,7 @@ def _cell_events(layer: LayerChange, stable: StableEye) -> Events:
     values_um = np.array([blur(picture) for picture in values_um])
     own_um = scatter_um(values_um)
     pooled_um = np.nanmedian(own_um) if np.isfinite(own_um).any() else np.inf
+    own_um = np.fmin(own_um, scatter_um(values_um - series.years[:, None, None] * slopes(series.years, values_um, 3)))
     sd_um = np.fmax(blur(own_um), max(pooled_um, stable.retest_sd_um(measure)))
     places = np.isfinite(usual).sum() / (4 * np.pi * _STEP_CELLS**2) if series.is_map else min(usual.size, 20)
     return find_events(values_um, sd_um, 8 + len(series.used), max(places, 1), ALPHA * _SHARES["step"])

@@ -21,12 +21,20 @@ class AutoEncoder(nn.Module):
     """Five dense layers over square patches of a difference map, in µm.
 
     `healthy_slopes` are in µm a year, where `healthy_measured`. `ageing_um` is their mean loss in the annulus.
+    The verdict reads that, and `site_sd_um`, from the card.
     """
 
     healthy_slopes: torch.Tensor
     healthy_measured: torch.Tensor
 
-    def __init__(self, healthy: int, ageing_um: float, patch: int = 32, widths: tuple[int, int] = (48, 3)) -> None:
+    def __init__(
+        self,
+        healthy: int,
+        ageing_um: float,
+        patch: int = 32,
+        widths: tuple[int, int] = (48, 3),
+        site_sd_um: object = None,
+    ) -> None:
         super().__init__()
         self.patch, self.ageing_um = patch, ageing_um
         sizes = (patch**2, *widths, widths[0], patch**2)

@@ -16,7 +16,7 @@ from oct_studio.measure.anatomy.rigid import centres_mm
 from oct_studio.measure.progression.aligning import assemble
 from oct_studio.measure.progression.parts import split
 from oct_studio.measure.progression.series import CELL_MM, Series
-from oct_studio.measure.progression.stable_eye import StableEye
+from oct_studio.measure.progression.stable_eye import StableEye, scatter_in
 from oct_studio.measure.progression.structure import assess_layer
 from oct_studio.measure.statistics.trends import ALPHA, MIN_VISITS, mean_known, slopes
 from oct_studio.pipeline.series import CHANGE_MODEL, read_history
@@ -43,9 +43,14 @@ def train(training: Training, progress: Progress) -> Card:
     stacks = {series: split(series.stack) for series in stable}
     rates = {series: slopes(series.years, stacks[series].stack, 3) for series in healthy}
     ageing_um = -float(np.nanmean([mean_known(rate[series.annulus]) for series, rate in rates.items()]))
-    shape = {"healthy": len(healthy), "ageing_um": round(ageing_um, 3)}
+    # Simulated noise says nothing of a device's.
+    real = [(series.years, stacks[series]) for series in stable if not series.baseline.details.simulated]
+    site_sd_um = scatter_in(real) if sum(len(years) > 2 for years, _ in real) >= _LEAST_HEALTHY else {}
+    shape = {"healthy": len(healthy), "ageing_um": round(ageing_um, 3)} | (
+        {"site_sd_um": site_sd_um} if site_sd_um else {}
+    )
     torch.manual_seed(0)
-    network = AutoEncoder(len(healthy), shape["ageing_um"])
+    network = AutoEncoder(len(healthy), round(ageing_um, 3))
     reference = torch.from_numpy(np.array([_about_disc(series, rate) for series, rate in rates.items()]))
     network.healthy_slopes[:], network.healthy_measured[:] = reference.nan_to_num(), reference.isfinite()
 
@@ -54,7 +59,7 @@ def train(training: Training, progress: Progress) -> Card:
     for series, parts in stacks.items():
         pairs[patient_key(series.baseline.details.patient) in checking].extend(pair_differences(parts.stack)[0])
     before, after = _fit(network.to(device), pairs[False], pairs[True], training, share_of(progress, 1, 2))
-    usual = StableEye(max(ageing_um, StableEye().rnfl_ageing_um))
+    usual = StableEye(max(ageing_um, StableEye().rnfl_ageing_um), site_sd_um=site_sd_um)
     alarms = sum(any(one.p_value < ALPHA for one in assess_layer(series, usual).evidence) for series in healthy)
     figures = {
         "RMS difference and error in people that it did not learn from, µm": f"{before:.2f}, {after:.2f}",
@@ -149,7 +154,7 @@ def _card(
         limits=[
             f"The healthy slopes are of {years:.1f} years of follow-up. Over less, slopes spread more.",
             "They cover the RNFL within 2.9 mm of the disc, and no other layer.",
-            "It gives the region and the healthy limits. The verdict takes from it only a faster rate of ageing.",
+            "It gives the region and the healthy limits. The verdict takes only faster ageing and real eyes' scatter.",
         ],
         figures=[{"what": what, "value": value} for what, value in figures.items()],
     )

@@ -9,8 +9,7 @@ from typing import Any, cast
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QCheckBox, QComboBox, QFileDialog, QMenu, QStackedWidget
 
-from oct_studio.core.facts import facts_of
-from oct_studio.core.patient import Alignment, EyeRecord, patient_key
+from oct_studio.core.patient import Alignment, EyeRecord
 from oct_studio.formats import reading
 from oct_studio.formats.store import patient_record
 from oct_studio.formats.store.patient_record import Anchor, StoredRecord
@@ -40,8 +39,9 @@ class ChangePage(Page):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self.change: Change | None = None
-        #: The open exam and the others that the last job was given, and the record as it was last read or written.
-        self._asked: tuple[Path, ...] = ()
+        #: The exam that was last asked about, and its patient's record as it was last read or written.
+        self._path: Path | None = None
+        self._files = host.patient.files
         self._stored: StoredRecord | None = None
         self._side: str | None = None
         self._waiting = False
@@ -57,7 +57,7 @@ class ChangePage(Page):
         self.extras.noting.connect(self._edit_notes)
         self.strip.ticked.connect(self._ticked)
         self.strip.currentRowChanged.connect(self._chosen)
-        host.worklist_changed.connect(self._listed)
+        host.patient.changed.connect(self._patient_changed)
         host.jobs.ended.connect(self._ended)
         self._show(None)
 
@@ -91,57 +91,45 @@ class ChangePage(Page):
     def is_current(self) -> bool:
         return not (self._outdated or self._later.isActive() or self._waiting) and self.board.is_current
 
-    def _others(self) -> tuple[Path, ...]:
-        """The eye's exams in the worklist, and what the user has added. This reads the record anew."""
-        exam, path = self.host.exam, self.host.path
-        assert exam and path
-        patient, side = exam.details.patient, cast(str | None, exam.details.eye)
-        whose = patient_key(patient), side
-        listed = [Path(e.path) for e in self.host.worklist() if patient and (patient_key(e.patient), e.eye) == whose]
-        listed = demo.series() if path in demo.series() else sorted(listed)
-        anchors = [Anchor(path, patient, side, reading.fingerprint(exam)), *(Anchor(p, patient, side) for p in listed)]
-        if self.change and self._asked[0] == path:  # A manifest may have told whose exam it is.
-            anchors += self.change.history.stored.anchors
-            side = self.change.history.eye
-        self._stored, self._side = patient_record.read(anchors), side
-        return *listed, *map(Path, self._record.sources)
-
     @property
     def _record(self) -> EyeRecord:
         return self._stored.patient.eye(self._side) if self._stored else EyeRecord()
 
     def refresh(self) -> None:
-        exam, path = self.host.exam, self.host.path
+        exam, path, files = self.host.exam, self.host.path, self.host.patient.files
         assert exam and path
-        if self._asked[:1] != (path,):
+        self._files = files
+        if path != self._path or self.change is None:
+            self._path, self._side = path, exam.details.eye
             self._show(None)
-        asked = (path, *self._others())
-        if set(asked) == {path}:
-            self._asked = asked
+            self._stored = None  # Until it is read, no edit can go to the last patient's record.
+            self._stored = patient_record.read(
+                [Anchor(path, exam.details.patient, self._side, reading.fingerprint(exam))]
+            )
+        has_others = files and sum(entry.is_exam and entry.eye == exam.details.eye for entry in files.entries) > 1
+        if not (files and (has_others or self._record.sources or self.change or path in demo.patient())):
             self._show(None, "This eye has one exam")
         elif self.host.jobs.can_start(_ID):
-            self._asked, self._waiting = asked, True
-            arguments = path, facts_of(exam), asked[1:], self.host.settings, self._panel.values
+            self._waiting = True
+            arguments = path, files, self.host.settings, self._panel.values
             job = partial(self._panel.plugin.call, "window_jobs:find_change", *arguments)
-            self.host.jobs.run_warm(_ID, "Change", job, partial(self._answered, asked))
+            self.host.jobs.run_warm(_ID, "Change", job, partial(self._answered, path))
         else:
             self._later.start()
 
-    def _listed(self) -> None:
-        """The worklist has read more of its folder."""
-        if self._asked and self.host.exam and self.isVisible():
-            with self.host.reporting():
-                if self._others() != self._asked[1:]:
-                    self._later.start()
-        else:
+    def _patient_changed(self) -> None:
+        """While this page is hidden, another may have edited the record."""
+        if not self.isVisible():
             self.outdate()
+        elif self.host.patient.files != self._files:
+            self._later.start()
 
-    def _answered(self, asked: tuple[Path, ...], change: Change) -> str:
+    def _answered(self, path: Path, change: Change) -> str:
         self._waiting = False
-        if asked is self._asked:
+        if path == self._path:
             self._stored, self._side = change.history.stored, change.history.eye
             self._show(change)
-            self._offer_map(change, asked[0])
+            self._offer_map(change, path)
         return f"{len(change.series.used)} of {len(change.series.visits)} exams are used."
 
     def _offer_map(self, change: Change, path: Path) -> None:
@@ -198,6 +186,7 @@ class ChangePage(Page):
             if stored := self._stored:
                 edited = stored.patient.with_eye(self._side, replace(self._record, **changes))
                 self._stored = patient_record.write(stored, edited)
+                self.host.patient.outdate()
         self.outdate()
 
     def _without(self, visit: ScanSummary) -> dict[str, str]:
