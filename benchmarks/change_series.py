@@ -70,6 +70,7 @@ def _seen(rng, values, disc):
 def series_on(base, seed, noise, course="stable", rate=0.0, visits=6, years=3.0, times=1.0, ageing=None):
     """Exams of one eye. `rate` is µm a year beyond ageing: at a `wedge`'s centre, or `diffuse` on the annulus.
 
+    A `step` is a wedge of `rate` µm in the last two visits.
     Ageing and diffuse loss are each the same everywhere, or in proportion to thickness, at even odds.
     """
     rng = np.random.default_rng(seed)
@@ -77,12 +78,14 @@ def series_on(base, seed, noise, course="stable", rate=0.0, visits=6, years=3.0,
     whole = base[tuple(ndimage.distance_transform_edt(disc, return_distances=False, return_indices=True))]
     share = whole / whole[(radius > 1.11) & (radius < 1.725) & ~disc].mean()
     loss = (rng.uniform(0.2, 0.8) if ageing is None else ageing) * (share if rng.random() < 0.5 else 1)
-    if course != "stable":
+    step = rate * _wedge(rng, radius, angle) if course == "step" else 0
+    if course in ("wedge", "diffuse"):
         loss = loss + rate * (_wedge(rng, radius, angle) if course == "wedge" else share if rng.random() < 0.5 else 1)
     eye, exams = rng.choice(("OD", "OS")), []
-    for elapsed in np.linspace(0, years, visits):
+    for number, elapsed in enumerate(np.linspace(0, years, visits)):
+        lost = elapsed * loss + (step if number >= visits - 2 else 0)
         size = times * rng.lognormal(0, noise.uneven)
-        true = _seen(rng, np.maximum(whole - elapsed * loss, np.minimum(whole, FLOOR_UM)), disc)
+        true = _seen(rng, np.maximum(whole - lost, np.minimum(whole, FLOOR_UM)), disc)
         error = noise.white_um * rng.standard_normal(base.shape) + rng.normal(0, noise.offset_um)
         error += noise.smooth_um * _smooth(rng, base.shape, noise.smooth_mm * len(base) / SIDE_MM)
         values = np.where(true > 0, np.maximum(true + size * (error + true * rng.normal(0, noise.gain)), 1), true)

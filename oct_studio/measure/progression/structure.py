@@ -30,6 +30,8 @@ _SHARES = {"mean": 0.62, "gain": 0.16, "offset": 0.1, "local": 0.34, "step": 0.0
 _UNEVEN_SD_UM = 0.15
 #: A step is looked for in cells that are smoothed by these SDs: a map's in cells, and a circle's in degrees.
 _STEP_CELLS, _STEP_DEG = 1.5, 6
+#: A sector has an event if it holds this share of the flagged cells, and not only the edge of its neighbour's.
+_SECTOR_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -184,7 +186,11 @@ def assess_layer(series: Series, stable: StableEye) -> LayerChange:
     if fall is None or (evidence[0].p_value > min(evidence[2].p_value, POSSIBLE_BELOW) and cells.codes[-1].any()):
         where = cells.codes[-1] > 0
     arcs = {name: in_sector(series.polar[1], *SCHEMES["sectors"][name]) for name in series.sectors if series.polar}
-    sectors = {name: cells.codes[:, arc].max(axis=1, initial=0) for name, arc in arcs.items()}
+    flagged = {name: (cells.codes[:, arc] > 0).sum(axis=1) for name, arc in arcs.items()}
+    least = _SECTOR_SHARE * sum(flagged.values())
+    sectors = {
+        name: cells.codes[:, arc].max(axis=1, initial=0) * (flagged[name] >= least) for name, arc in arcs.items()
+    }
     return LayerChange(series, parts, evidence, where & np.isfinite(parts.usual), cells.codes, sectors)
 
 

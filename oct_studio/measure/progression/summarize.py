@@ -54,7 +54,7 @@ def summarize(workup: Workup, layer: Layer | None = None) -> list[ScanSummary]:
         mean = workup.macula.mean if workup.macula else None
         summaries.append(_of_map(workup, gcc, {"gcc": mean.um["G"]} if mean else {}))
     lack = f"It gives no thickness map and no circle. {workup.note or ''}".strip()
-    assumptions = tuple(workup.assumptions)
+    assumptions = tuple(dict.fromkeys(words for one in workup.measured_scans for words in workup.assumptions_for(one)))
     return [replace(one, assumptions=assumptions) for one in summaries] or [ScanSummary.unusable(workup.details, lack)]
 
 
