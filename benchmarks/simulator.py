@@ -112,15 +112,15 @@ def real_maps(data, pattern):
     if pattern == "disc":
         maps = [np.load(path) for path in sorted((data / "maps" / "cirrus").glob("*.npy"))]
         return [(m, (6, 6), np.add(ndimage.center_of_mass(np.isnan(m))[::-1], 0.5)) for m in maps]
-    rows = []
+    maps = []
     for path in sorted((data / "maps" / "topcon_wide").glob("*_rnfl.npy" if pattern == "wide" else "*_gcl.npy")):
         values = np.load(path)
         rows, columns = values.shape
         top, left = int(0.4 * rows), int((0.25 if pattern == "wide" else 0.4) * columns)
         middle = ndimage.gaussian_filter(values, 4)[top : top + rows // 4, left : left + columns // 5]
         y, x = np.unravel_index(middle.argmin(), middle.shape)
-        rows.append((values, (12, 9) if pattern == "wide" else (6, 6), (left + x + 0.5, top + y + 0.5)))
-    return rows
+        maps.append((values, (12, 9) if pattern == "wide" else (6, 6), (left + x + 0.5, top + y + 0.5)))
+    return maps
 
 
 def simulated_maps(pattern, count, first=FIRST_SEED):
