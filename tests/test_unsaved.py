@@ -23,7 +23,7 @@ from oct_studio.core.finding import Finding
 from oct_studio.formats.store import atomic
 from oct_studio.formats.store.document import Document, stamp
 from oct_studio.formats.store.home import data_folder
-from oct_studio.formats.store.journal import journals_of
+from oct_studio.formats.store.journal import Journal, journals_of
 
 
 @pytest.fixture(params=["npy", "h5"])
@@ -83,6 +83,19 @@ def test_two_copies_keep_their_own_edits_even_if_they_swap_names(path):
     edit(path, 2)
     edit(copy, 3)
     assert (edited(path), edited(copy)) == ([1, 2], [0, 3])
+
+
+def test_a_kill_while_edits_follow_a_file_leaves_no_older_edits_to_come_back(path, monkeypatch):
+    edit(path, 0)
+    path.rename(there(path))
+    with monkeypatch.context() as patch:
+        patch.setattr(Journal, "delete", lambda journal: journal.close())
+        edit(there(path), 1)
+    there(path).rename(path)
+    assert edited(path) == [0, 1]
+    edit(path, 2)
+    assert edited(path) == [0, 1, 2]
+    assert len(list(data_folder().rglob("*.sqlite"))) == 1
 
 
 def test_an_older_copy_is_only_offered_the_edits_of_a_file_that_is_gone(path):

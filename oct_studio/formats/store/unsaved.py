@@ -87,6 +87,17 @@ def _others(own: Journal) -> dict[Journal, dict[str, str]]:
     return others
 
 
+def _renamed_from(own: Journal, path: Path) -> dict[Journal, dict[str, str]]:
+    """The journals that this very file had under earlier names. A hard link, which is still there, keeps its own."""
+    number = _file_number(path)
+    return {
+        journal: about
+        for journal, about in _others(own).items()
+        if number and about["number"] == number
+        if Path(about["path"]) == path.resolve() or _file_number(Path(about["path"])) != number
+    }
+
+
 def strays(path: Path, revision: str, facts: Facts) -> dict[Journal, dict[str, str]]:
     """The journals of this content whose files are gone, newest first, each with its `about`."""
     others = _others(Journal.of(path, revision)).items()
@@ -99,11 +110,9 @@ def find(path: Path, revision: str, facts: Facts) -> Journal:
     """The journal of the file at `path`, which may not exist yet, or may still be named after an earlier path."""
     own, number = Journal.of(path, revision), _file_number(path)
     own_about = own.about()
-    if number and own_about.get("number") == number:
-        return own
-    for journal, about in _others(own).items():
-        if number and about["number"] == number and _file_number(Path(about["path"])) != number:
-            return journal
+    same_file = ({own: own_about} if number and own_about.get("number") == number else {}) | _renamed_from(own, path)
+    if same_file:  # There are two after a kill in the middle of `claim`.
+        return max(same_file, key=lambda journal: float(same_file[journal].get("time", 0)))
     if own.path.exists() and "copied" not in own_about:
         return own
     # A move to another disk makes a new file. One that was here before the last edit is a copy.
@@ -125,6 +134,8 @@ def claim(path: Path, revision: str, facts: Facts) -> Journal:
         about = journal.about()
         earlier = Path(about["path"])
         is_named_so = journal.path == Journal.of(earlier, revision).path
+        if number and own.about().get("number") == number:
+            own.delete()
         held = lock(earlier) if is_named_so else None
         if is_named_so and not held:
             raise UserError("It is open in another window, under its earlier name.")
@@ -134,6 +145,8 @@ def claim(path: Path, revision: str, facts: Facts) -> Journal:
             if held:
                 drop_spare_pictures(earlier)
                 held.release()
+    for outdated in _renamed_from(own, path):
+        outdated.delete()
     own.belong_to(path.resolve(), number)
     return own
 

@@ -13,6 +13,7 @@ from oct_studio.gui.background import Latest
 from oct_studio.gui.grading.desk import TOOLS_FOR, Desk
 from oct_studio.gui.grading.form import FormPanel
 from oct_studio.gui.grading.outlines import OutlineDialog
+from oct_studio.gui.panels.review import ProposalButtons
 from oct_studio.gui.tools import TOOLS
 from oct_studio.gui.widgets import LazyPanel, button, column, holding, icon_button, label, plain_tip, row
 from oct_studio.measure.grading import sizes
@@ -73,7 +74,15 @@ class StudyPanel(LazyPanel):
         self._top, self.body, self._questions = column(), column(), column()
         self._tool_row = holding(row(*self.tools.values(), None, spacing=1))
         self._tool_row.setFixedHeight(28)
-        parts = self._settling, self._top, self._tool_row, self.body, self._questions, self.sizes
+        parts = (
+            self._settling,
+            self._top,
+            self._tool_row,
+            self.body,
+            ProposalButtons(desk.session),
+            self._questions,
+            self.sizes,
+        )
         self.setLayout(column(self.sign_button, self.reopen_button, *parts, self.state))
         session, events = desk.session, self._display.events
         for signal in (session.edited, events.extra, events.hidden_extras, events.tool):

@@ -1,14 +1,25 @@
 """The queue of B-scans to look at, and who changed the one that is shown."""
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QListWidget, QListWidgetItem, QPlainTextEdit, QProgressBar
+from PySide6.QtWidgets import QListWidget, QListWidgetItem, QPlainTextEdit, QProgressBar, QWidget
 
 from oct_studio.core.tissues import BOUNDARIES
 from oct_studio.gui import reviewing
 from oct_studio.gui.session import Session
-from oct_studio.gui.widgets import LazyPanel, button, column, holding, label, row
+from oct_studio.gui.widgets import LazyPanel, button, column, label, row
 
 _LISTED = 50
+
+
+class ProposalButtons(QWidget):
+    """They show only while a preview awaits the user's word."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self.apply_button = button("Apply (Enter)", session.accept_proposal, "primary")
+        self.setLayout(row(self.apply_button, button("Discard (Esc)", lambda: session.propose(None))))
+        self.hide()
+        session.proposed.connect(lambda: self.setVisible(session.proposal is not None))
 
 
 class ReviewPanel(LazyPanel):
@@ -30,10 +41,8 @@ class ReviewPanel(LazyPanel):
         self.log.setFixedHeight(84)
         changes = label("CHANGES TO THIS B-SCAN", "heading")
         self.body = column(self.count, self._done, self._order, self.queue, buttons)
-        self.apply_button = button("Apply (Enter)", session.accept_proposal, "primary")
-        self._proposal = holding(row(self.apply_button, button("Discard (Esc)", lambda: session.propose(None))))
-        self._proposal.hide()
-        session.proposed.connect(lambda: self._proposal.setVisible(session.proposal is not None))
+        self._proposal = ProposalButtons(session)
+        self.apply_button = self._proposal.apply_button
         self.setLayout(column(self.body, self._proposal, changes, self.log))
         for signal in (session.replaced, session.edited, session.display.events.compared):
             signal.connect(self.outdate)
