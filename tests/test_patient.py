@@ -9,8 +9,13 @@ import numpy as np
 import pytest
 
 from oct_studio import api
+from oct_studio.core.exam import Details
 from oct_studio.core.field import POINTS_DEG, VisualField
+from oct_studio.core.patient import EyeRecord
 from oct_studio.measure.progression.identity import misfits
+from oct_studio.measure.progression.scan_summary import Boundaries, ScanSummary
+from oct_studio.measure.progression.stable_eye import StableEye
+from oct_studio.measure.progression.structure import assess_structure
 from oct_studio.pipeline.series import visit_workup
 from oct_studio.simulate import Sitting, follow, make_eye
 from series_makers import maps_of
@@ -123,3 +128,19 @@ def test_the_real_long_series_is_progressing_in_both_eyes(command, data):
     records = command("patient", "--fields", data / "fields/series_24-2.csv", "--point-order", "right-eye")[1]
     assert [(record["eye"], record["verdict"]) for record in records] == [("OD", "progressing"), ("OS", "progressing")]
     assert all(record["md_interval"][1] < 0 for record in records)
+
+
+def test_radials_beside_circle_scans_give_the_rim_and_share_no_trend_with_them():
+    rng, scans = np.random.default_rng(0), []
+    for number, date in enumerate(DATES[:6]):
+        details, profile = Details("OD", "P", date=date), 100 + 40 * np.sin(np.arange(360) / 20)[None]
+        circle = ScanSummary("circle", details, profile + rng.normal(0, 2, 360), size_mm=(3.5, 3.5), key=f"c{number}")
+        radials = replace(circle, quality=0.9 + 0.1 * (number > 2), means_um={"mrw": 300 - 15 * number + rng.normal()})
+        scans += [
+            replace(circle, quality=0.95, boundaries=Boundaries(0, None, 0, np.zeros(0))),
+            replace(radials, thickness_um=circle.thickness_um - 9, key=f"r{number}"),
+        ]
+    structure = assess_structure(scans, EyeRecord(), StableEye())
+    assert structure.layers[0].series.used == scans[::2]
+    assert structure.rim == scans[1::2]
+    assert {one.measure for one in structure.evidence if one.p_value < 0.05} == {"mrw"}

@@ -146,7 +146,7 @@ def assess(history: History, model: str = "") -> Assessment:
     if any(why.count(OTHER_EYE) >= max(2, why.count(None) / 2) for why in (list(scans.values()), tests)):
         doubt = "Two people may share this code: several visits do not fit the others. Leave out one person's."
     layers = (layer for number, layer in enumerate(structure.layers) if layer.evidence or not number)
-    cautions = [*history.problems, *(line for layer in layers for line in layer.series.cautions)]
+    cautions = [*history.problems, *(line for layer in layers for line in layer.series.cautions(structure.rim))]
     for reason, words in ((UNRELIABLE, "are unreliable"), (UNDATED, "have no date"), (OTHER_EYE, "have another age")):
         cautions += [f"Fields that {words} are not used ({tests.count(reason)})."] if reason in tests else []
     cautions += [words for layer in structure.layers for scan in layer.series.used for words in scan.assumptions]
@@ -281,6 +281,7 @@ def _with_choices(history: History, choices: SeriesChoices) -> History:
     for named in choices.leave_out:
         scans = {scan.key: "" for scan in history.scans if named in (scan.date, scan.name, scan.path)}
         tests = {test.key: "" for test in history.tests if named in (test.field.date, test.name, test.path)}
+        tests |= {named: "" for note in record.notes if note.date == named and note.md_db is not None}
         scans_left_out, fields_left_out = scans_left_out | scans, fields_left_out | tests
         if not (scans or tests):
             problems.append(f"It has no visit {named} to leave out. Give a date as YYYY-MM-DD, or an input.")

@@ -50,7 +50,7 @@ def mean_lines(structure: Structure, record: EyeRecord) -> list[MeanLine]:
             groups += selection.lines_of(scans, record.pool_devices)
         for measure in _MEASURES[layer]:
             for group in groups:
-                days = {scan.date: scan for scan in reversed(group) if measure in scan.means_um}
-                if days:
-                    lines.append(MeanLine(measure, list(days.values())[::-1], group is series.used))
-    return lines
+                if scans := selection.one_a_day(group, measure):
+                    is_followed = scans == structure.rim if measure == "mrw" and structure.rim else group is series.used
+                    lines.append(MeanLine(measure, scans, is_followed))
+    return sorted(lines, key=lambda line: not line.is_followed)

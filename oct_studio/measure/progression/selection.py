@@ -42,13 +42,9 @@ def select(scans: Sequence[ScanSummary], record: EyeRecord) -> dict[ScanSummary,
             elif scan.quality < _LEAST_QUALITY:
                 left_out[scan] = reasons.UNGRADABLE
 
-    def rank(line: list[ScanSummary]) -> tuple[int, str, bool, bool]:
-        return (
-            min(len({scan.date for scan in line}), MIN_VISITS),
-            line[-1].date,
-            line[0].is_map,
-            line[0].kind != "sectors",
-        )
+    def rank(line: list[ScanSummary]) -> tuple[int, str, bool, bool, bool]:
+        first, visits = line[0], min(len({scan.date for scan in line}), MIN_VISITS)
+        return visits, line[-1].date, first.is_map, first.boundaries is not None, first.kind != "sectors"
 
     lines = lines_of([scan for scan in scans if scan not in left_out], record.pool_devices)
     followed = max(lines, key=rank, default=[])
@@ -69,14 +65,24 @@ def lines_of(scans: Sequence[ScanSummary], pool_devices: bool) -> list[list[Scan
     return lines
 
 
+def one_a_day(line: Sequence[ScanSummary], measure: str) -> list[ScanSummary]:
+    """The first of each day's scans that gives this mean."""
+    return list({scan.date: scan for scan in reversed(line) if measure in scan.means_um}.values())[::-1]
+
+
 def _difference(scan: ScanSummary, other: ScanSummary, pool_devices: bool) -> str:
-    """Why two scans cannot share a trend; empty if they can. An imported map had another labeller than a cube."""
+    """Why two scans cannot share a trend; empty if they can."""
     if not pool_devices and scan.device.casefold() != other.device.casefold():
         return reasons.OTHER_DEVICE
     is_other_circle = scan.kind == "circle" and not np.isclose(scan.size_mm[0], other.size_mm[0], _SAME_DIAMETER)
-    if (scan.kind, bool(scan.labeller)) != (other.kind, bool(other.labeller)) or is_other_circle:
+    if _pattern(scan) != _pattern(other) or is_other_circle:
         return reasons.OTHER_KIND
     return "" if np.isclose(scan.magnification, other.magnification, _SAME_SCALE) else reasons.OTHER_SCALE
+
+
+def _pattern(scan: ScanSummary) -> tuple[str, bool]:
+    """An imported map is not a cube's, and a circle that is read from radials is not a circle scan."""
+    return scan.kind, scan.boundaries is not None
 
 
 def is_copy(scan: ScanSummary, other: ScanSummary) -> bool:

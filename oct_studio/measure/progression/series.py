@@ -2,6 +2,7 @@
 
 import datetime
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -121,13 +122,12 @@ class Series:
             return {}
         return {name: self.annulus & in_sector(self.polar[1], *arc) for name, arc in SCHEMES["sectors"].items()}
 
-    @property
-    def cautions(self) -> list[str]:
+    def cautions(self, used_elsewhere: Collection[ScanSummary] = ()) -> list[str]:
         """A sentence for each scan that was left out unasked, and for whatever may pass for change."""
         lines = [
             f"{visit.date} is not used: {visit.problem or f'{_WHY[why]}.'}"
             for visit, why in self.left_out.items()
-            if visit.problem or why in _WHY
+            if (visit.problem or why in _WHY) and visit not in used_elsewhere
         ]
         step = "A step between them can pass for change."
         if len(self.devices) > 1:

@@ -16,7 +16,7 @@ from oct_studio.measure.progression.events import Events, find_events, scatter_u
 from oct_studio.measure.progression.local_loss import search
 from oct_studio.measure.progression.parts import Parts, split
 from oct_studio.measure.progression.scan_summary import Measure, ScanSummary
-from oct_studio.measure.progression.series import OTHER_KIND, UNUSABLE, Series
+from oct_studio.measure.progression.series import OTHER_KIND, UNUSABLE, Series, years_between
 from oct_studio.measure.progression.stable_eye import StableEye
 from oct_studio.measure.progression.verdict import POSSIBLE_BELOW
 from oct_studio.measure.statistics.trends import ALPHA, MIN_VISITS, Trend, mean_known, slopes, with_share
@@ -90,10 +90,12 @@ class Structure:
         layers: The RNFL's, the GCL+IPL's or both. The first is the main one, whose series also lists the scans that
             serve no other. Without scans it is empty.
         evidence: Of every test, the strongest first. It is empty if no measure has `MIN_VISITS`.
+        rim: The scans whose rim width is tested.
     """
 
     layers: list[LayerChange]
     evidence: list[Evidence]
+    rim: list[ScanSummary]
 
     @property
     def p_value(self) -> float | None:
@@ -138,18 +140,28 @@ def assess_structure(scans: Sequence[ScanSummary], record: EyeRecord, stable: St
     layers.sort(key=lambda layer: (not layer.evidence, not layer.series.used))
     if layers:
         layers[0] = replace(layers[0], series=_with_others(layers, scans))
-    tested = [layer for layer in layers if layer.evidence]
-    evidence = [one for layer in tested for one in layer.evidence]
-    for series in (layer.series for layer in tested):
-        rim_um = np.array([scan.means_um.get("mrw", np.nan) for scan in series.used])
-        if (known := np.isfinite(rim_um)).sum() >= MIN_VISITS:
-            steady = with_share(stable.p_beyond_ageing("mrw", series.years, rim_um), 1 - _SHARES["step"])
-            step = _mean_events("mrw", series.years[known], rim_um[known], stable)
-            evidence += [Evidence(steady, "mrw", "diffuse", "steady"), *_step_evidence(step, "mrw", "diffuse")]
+    evidence = [one for layer in layers for one in layer.evidence]
+    rim = _rim_scans(layers, record)
+    if len(rim) >= MIN_VISITS:
+        years = np.array([years_between(rim[0].date, scan.date) for scan in rim])
+        rim_um = np.array([scan.means_um["mrw"] for scan in rim])
+        steady = with_share(stable.p_beyond_ageing("mrw", years, rim_um), 1 - _SHARES["step"])
+        step = _mean_events("mrw", years, rim_um, stable)
+        evidence += [Evidence(steady, "mrw", "diffuse", "steady"), *_step_evidence(step, "mrw", "diffuse")]
     total = sum(_MEASURE_SHARES[measure] for measure in {one.measure for one in evidence})
     evidence = [replace(one, p_value=with_share(one.p_value, _MEASURE_SHARES[one.measure] / total)) for one in evidence]
     evidence.sort(key=lambda one: one.p_value)
-    return Structure(layers, evidence)
+    return Structure(layers, evidence, rim if len(rim) >= MIN_VISITS else [])
+
+
+def _rim_scans(layers: list[LayerChange], record: EyeRecord) -> list[ScanSummary]:
+    """The followed scans that give a rim width or, beside circle scans that give none, the same device's radials."""
+    series = next((layer.series for layer in layers if layer.series.baseline.layer == "rnfl"), None)
+    if series is None:
+        return []
+    others = [scan for scan in series.visits if series.left_out.get(scan) == OTHER_KIND]
+    lines = [series.used, *selection.lines_of(others, record.pool_devices)]
+    return max((selection.one_a_day(line, "mrw") for line in lines), key=lambda line: min(len(line), MIN_VISITS))
 
 
 def _with_others(layers: list[LayerChange], scans: Sequence[ScanSummary]) -> Series:

@@ -30,10 +30,9 @@ def run(series: EyeSeries, parameters: Parameters, progress: Progress) -> Result
     series.check_readable()
     change = change_of(series, parameters, progress)
     values = change.record
-    # An exam file must not tell the names of the other files, which may be the patient's.
     visits = [visit | {"input": None} for visit in values["visits"]]
     finding = Finding(
-        values | {"visits": visits, "note": " ".join(change.series.cautions)}, {"change_um": change.map_um}
+        values | {"visits": visits, "note": " ".join(change.nameless_cautions)}, {"change_um": change.map_um}
     )
     return Result(
         record=change,

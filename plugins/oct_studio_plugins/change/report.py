@@ -75,7 +75,7 @@ def draw(change: Change, printout: Printout, figure: "Figure", style: Style) -> 
     subtitle = f"{MEASURE_NAMES[series.baseline.layer]} progression"
     heading = Heading(details.patient, ", ".join(filter(None, about)), details.eye or "", subtitle, details.simulated)
     treated = [f"{note.date}: {words}." for note in change.notes for words in (note.treatment, note.surgery) if words]
-    notes = {"Treatment": " ".join(treated), "Cautions": " ".join(change.cautions), "Rates": _READING}
+    notes = {"Treatment": " ".join(treated), "Cautions": " ".join(change.nameless_cautions), "Rates": _READING}
     body = draw_frame(sheet, heading, notes | {"Models": _models(change)}, printout)
     colour = LOSS if change.progressing else style.warning if change.level == "possible" else style.text
     sheet.text(body.x, body.y + 6, change.headline, 1.6, weight="bold", color=colour)

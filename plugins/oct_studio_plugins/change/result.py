@@ -180,6 +180,13 @@ class Change:
         undated = sum(test.field.date is None for test in self.history.tests)
         return self.assessment.cautions + ([f"Fields that have no date are not drawn ({undated})."] if undated else [])
 
+    @property
+    def nameless_cautions(self) -> list[str]:
+        """For a PDF or an exam file, which must not tell the names of other files: they may be the patient's."""
+        problems = self.history.problems
+        lines = [line for line in self.cautions if line not in (*problems, self.history.stored.note)]
+        return [*lines, f"Other inputs could not be used ({len(problems)})."] if problems else lines
+
     @cached_property
     def record(self) -> dict[str, Any]:
         """What `--json` prints."""

@@ -22,7 +22,7 @@ Quantity = Literal["rnfl", "mrw", "gcc", "md", "iop"]
 
 @dataclass(frozen=True)
 class Scale:
-    """How a quantity is charted. Its `limits` are the same for every eye, so that a slope always looks as it is."""
+    """How a quantity is charted. A chart shows a fixed span within its `limits`, so that slopes compare."""
 
     title: str
     unit: str

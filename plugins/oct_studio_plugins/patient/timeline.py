@@ -59,7 +59,8 @@ def _scans(assessment: Assessment) -> list[VisitScan]:
                 number = series.used.index(scan)
                 aligned = series.stack[number]
                 events = None if layer.events is None else np.minimum(layer.events[number], most)
-            scans[scan] = VisitScan(scan, layer.quality(scan), series.left_out.get(scan), aligned, events)
+            why = None if scan in assessment.structure.rim else series.left_out.get(scan)
+            scans[scan] = VisitScan(scan, layer.quality(scan), why, aligned, events)
     return sorted(scans.values(), key=lambda one: (one.summary.layer != "rnfl", bool(one.left_out)))
 
 
