@@ -23,6 +23,8 @@ _NOTES = (
     ClinicNote("2024-01-15", iop_mmhg=22, treatment="Timolol added"),
     ClinicNote("2025-01-14", iop_mmhg=18),
 )
+#: The cubes carry the simulator's true labels, so each gets a real visit's error in its scale.
+_GAINS = (0.992, 1.018, 0.981, 1.012, 1.009, 0.988)
 #: A sitting in which the blink crosses the circle and misses the disc.
 _BLINK_OFF_DISC = 7
 
@@ -50,7 +52,10 @@ def make_exam(title: str) -> Exam:
         number = MACULAS.index(title)
         return replace(Sitting(series[number], _FOLLOWED, number).map_exam("macula"), fields=[])
     number = TITLES.index(title) - 2
-    return Sitting(series[number], _FOLLOWED, number).scan_exam()
+    exam = Sitting(series[number], _FOLLOWED, number).scan_exam()
+    (scan,) = exam.scans
+    scan.geometry = replace(scan.geometry, axial_um=_GAINS[number] * (scan.geometry.axial_um or 0))
+    return exam
 
 
 def _fellow_exam(number: int) -> Exam:

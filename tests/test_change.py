@@ -60,6 +60,8 @@ def test_a_trend_agrees_with_scipy_and_skips_what_is_missing():
     trend, theirs = Trend.through(YEARS, values), stats.linregress(YEARS[known], values[known])
     assert (trend.slope, trend.error, trend.p_value) == pytest.approx((theirs.slope, theirs.stderr, theirs.pvalue))
     assert slopes(YEARS, values[:, None], 3) == pytest.approx([theirs.slope])
+    exact = Trend.through(YEARS, 90 - YEARS, retest_sd=1.67)
+    assert exact.interval == pytest.approx((-1 - 1.3, -1 + 1.3), abs=0.01)
     assert Trend.through(YEARS[:4], values[:4]) is None
 
 

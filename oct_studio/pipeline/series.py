@@ -281,7 +281,7 @@ def _with_choices(history: History, choices: SeriesChoices) -> History:
     for named in choices.leave_out:
         scans = {scan.key: "" for scan in history.scans if named in (scan.date, scan.name, scan.path)}
         tests = {test.key: "" for test in history.tests if named in (test.field.date, test.name, test.path)}
-        tests |= {named: "" for note in record.notes if note.date == named and note.md_db is not None}
+        tests |= {note.date: "" for note in record.notes if note.date == named and note.md_db is not None}
         scans_left_out, fields_left_out = scans_left_out | scans, fields_left_out | tests
         if not (scans or tests):
             problems.append(f"It has no visit {named} to leave out. Give a date as YYYY-MM-DD, or an input.")

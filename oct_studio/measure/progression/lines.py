@@ -9,6 +9,7 @@ from oct_studio.measure.progression import selection
 from oct_studio.measure.progression import series as reasons
 from oct_studio.measure.progression.scan_summary import Measure, ScanSummary
 from oct_studio.measure.progression.series import years_between
+from oct_studio.measure.progression.stable_eye import StableEye
 from oct_studio.measure.progression.structure import Structure
 from oct_studio.measure.statistics.trends import Trend
 
@@ -37,7 +38,8 @@ class MeanLine:
     @property
     def trend(self) -> Trend | None:
         """Its years count from the line's first scan."""
-        return Trend.through(np.array([years_between(self.scans[0].date, s.date) for s in self.scans]), self.values_um)
+        years = np.array([years_between(self.scans[0].date, scan.date) for scan in self.scans])
+        return Trend.through(years, self.values_um, StableEye().retest_sd_um(self.measure))
 
 
 def mean_lines(structure: Structure, record: EyeRecord) -> list[MeanLine]:

@@ -23,9 +23,11 @@ class Trend:
     error: float
     #: Student's factor for a 95% interval.
     reach: float
+    #: The slope's standard error at the known repeatability. No interval is narrower than that allows.
+    least_error: float = 0.0
 
     @classmethod
-    def through(cls, years: np.ndarray, values_um: np.ndarray) -> "Trend | None":
+    def through(cls, years: np.ndarray, values_um: np.ndarray, retest_sd: float = 0) -> "Trend | None":
         """None if fewer than `MIN_VISITS` have a value."""
         from scipy.special import stdtrit
 
@@ -36,11 +38,23 @@ class Trend:
         x, y, freedom = years - years.mean(), values_um - values_um.mean(), len(years) - 2
         slope = x @ y / (x @ x)
         error = max(np.sqrt(np.sum((y - slope * x) ** 2) / freedom / (x @ x)), 1e-3)
-        return cls(years, values_um, float(slope), float(error), float(stdtrit(freedom, 0.975)))
+        return cls(
+            years,
+            values_um,
+            float(slope),
+            float(error),
+            float(stdtrit(freedom, 0.975)),
+            retest_sd / float(np.sqrt(x @ x)),
+        )
+
+    @property
+    def margin(self) -> float:
+        """Half the width of the slope's 95% interval."""
+        return max(self.reach * self.error, 1.96 * self.least_error)
 
     @property
     def interval(self) -> tuple[float, float]:
-        return self.slope - self.reach * self.error, self.slope + self.reach * self.error
+        return self.slope - self.margin, self.slope + self.margin
 
     @property
     def p_value(self) -> float:
@@ -56,7 +70,7 @@ class Trend:
     def at(self, years: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The line, and half the width of its 95% band."""
         apart = years - self.years.mean()
-        return self.values_um.mean() + self.slope * apart, self.reach * self.error * np.hypot(apart, self.years.std())
+        return self.values_um.mean() + self.slope * apart, self.margin * np.hypot(apart, self.years.std())
 
 
 def mean_known(values: np.ndarray, axis: int | tuple[int, ...] = 0, least: float = 1) -> np.ndarray:

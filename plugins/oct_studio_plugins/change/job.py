@@ -64,7 +64,8 @@ def analyse(history: History, model: str = "", device: str = "auto") -> Change:
         cells = cells & np.isfinite(layer.parts.usual)
         values, others = layer.mean_um(cells), mean_known(healthy[:, cells], 1, cells.sum() / 2)
         limit = float(np.nanpercentile(others, 5)) if np.isfinite(others).any() else None
-        return Course(name, cells, values, Trend.through(series.years, values), limit, _floor_um(layer, cells))
+        trend = Trend.through(series.years, values, assessment.stable.retest_sd_um(series.baseline.layer))
+        return Course(name, cells, values, trend, limit, _floor_um(layer, cells))
 
     annulus = course("circle" if not series.is_map else "annulus" if series.polar else "whole map", series.annulus)
     sectors = [course(name, cells) for name, cells in series.sectors.items()]
