@@ -120,6 +120,7 @@ def test_a_day_s_disc_and_macula_are_one_visit_with_one_work_up():
     assert [(scan.summary.kind, scan.left_out) for scan in last.scans] == [("rnfl", None), ("gcc", None)]
     assert overview.structure == "progressing"
     assert api.change(exams).record["means"]["gcc"]["slope_um_per_year"] == overview.rate("gcc").slope
+    assert "too few scans of the GCL+IPL" in api.patient(exams[1::2] + exams[:1])[0].record["note"]
     workup = visit_workup(overview.history, last.date)
     assert (workup.rnfl_global_um, workup.macula.mean.um["G"]) == (last.values["rnfl"], last.values["gcc"])
 

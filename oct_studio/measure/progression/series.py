@@ -10,7 +10,7 @@ import numpy as np
 
 from oct_studio.core.geometry import Point, angles_deg, as_point, from_temporal
 from oct_studio.measure.anatomy.rigid import Rigid, centres_mm
-from oct_studio.measure.progression.scan_summary import ScanSummary
+from oct_studio.measure.progression.scan_summary import MEASURE_NAMES, ScanSummary
 from oct_studio.measure.structure.profile import SCHEMES, in_sector
 
 #: The side of the cells in which change is measured: 4 x 4 A-scans of a Cirrus disc cube.
@@ -124,11 +124,12 @@ class Series:
 
     def cautions(self, used_elsewhere: Collection[ScanSummary] = ()) -> list[str]:
         """A sentence for each scan that was left out unasked, and for whatever may pass for change."""
-        lines = [
-            f"{visit.date} is not used: {visit.problem or f'{_WHY[why]}.'}"
-            for visit, why in self.left_out.items()
-            if (visit.problem or why in _WHY) and visit not in used_elsewhere
-        ]
+        lines = []
+        for visit, why in self.left_out.items():
+            if why == OTHER_KIND and visit.layer != self.baseline.layer:
+                lines.append(f"There are too few scans of the {MEASURE_NAMES[visit.layer]} to test it.")
+            elif (visit.problem or why in _WHY) and visit not in used_elsewhere:
+                lines.append(f"{visit.date} is not used: {visit.problem or f'{_WHY[why]}.'}")
         step = "A step between them can pass for change."
         if len(self.devices) > 1:
             lines.append(f"Devices are pooled ({', '.join(self.devices)}). {step}")
