@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam
 from oct_studio.core.progress import Progress, quiet
 from oct_studio.figures.style import Drawing, pdf_of
@@ -12,7 +13,7 @@ from oct_studio.measure.workup import Workup
 from oct_studio.pipeline.prepare import prepare
 from oct_studio.plugin.contract import Result
 from oct_studio_plugins.report import fellow as fellows
-from oct_studio_plugins.report import pages
+from oct_studio_plugins.report import pages, visit
 from oct_studio_plugins.report.parameters import Parameters
 from oct_studio_plugins.report.result import ReportSummary
 
@@ -20,15 +21,28 @@ from oct_studio_plugins.report.result import ReportSummary
 def run(workup: Workup, parameters: Parameters, progress: Progress) -> Result:
     """The PDF of one eye or, with `parameters.fellow`, of both; and its `ReportSummary`."""
     facts = fellows.shared_facts(workup.exam)
+    if parameters.visit:
+        if parameters.fellow:
+            raise UserError("A report is of one eye's whole visit, or of both eyes. Give --visit or --fellow.")
+        rows = visit.rows_of(parameters.visit)
+        others = visit.load(workup.details, workup.exam.path, rows, workup.settings, progress)
+        if not (others.exams or others.fields):
+            raise UserError(f"--visit holds no other scan or field of this eye from {workup.details.date}.")
+        workup = visit.joined(workup, others)
     fellow = fellows.load(parameters.fellow, facts, workup.settings, progress) if parameters.fellow else None
     return _report(workup, fellow, parameters, progress)
 
 
 def report_exams(
-    exam: Exam, fellow: Exam | None, settings: Settings, parameters: Parameters, progress: Progress = quiet
+    exam: Exam,
+    fellow: Exam | None,
+    others: visit.Others | None,
+    settings: Settings,
+    parameters: Parameters,
+    progress: Progress = quiet,
 ) -> Result:
-    """As `run`, for the window, which has both exams in memory."""
-    return _report(prepare(exam, settings, progress), fellow, parameters, progress)
+    """As `run`, for the window, which has the exams in memory."""
+    return _report(visit.joined(prepare(exam, settings, progress), others), fellow, parameters, progress)
 
 
 def drawing_of(workup: Workup, fellow: Workup | None, parameters: Parameters) -> Drawing:

@@ -1,6 +1,6 @@
 """The trend charts of a patient's eyes, as shapes that pyqtgraph and matplotlib both draw. Their x is `Visit.day`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -13,10 +13,12 @@ from oct_studio_plugins.patient.result import SCALES, EyeOverview, Line, Point, 
 YEAR = 365.25
 #: A chart spans at least this long, so that a slow fall looks slow.
 _FEWEST_YEARS = 4
-_TICKS: dict[Quantity, float] = {"rnfl": 40, "mrw": 150, "gcc": 25, "md": 10, "iop": 15}
+#: The least that a chart spans in height, for every eye, so that one rate always has one slope.
+_SPANS: dict[Quantity, float] = {"rnfl": 45, "mrw": 180, "gcc": 30, "md": 15, "iop": 30}
+_STEPS = np.array([5, 10, 15, 20, 25, 50, 100, 200])
 #: The markers of a quantity's lines, in their order. Both libraries know these.
 _SYMBOLS = "osd"
-KEY = "Blue: the trend and its 95% band. Green: how healthy eyes age. Hollow: another device or baseline. ×: left out."
+KEY = "Blue: the trend and its 95% band. Green wedge: healthy ageing. Hollow: another device or baseline. ×: left out."
 
 Role = Literal["followed", "other", "healthy"]
 
@@ -33,7 +35,7 @@ class Shape(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Chart:
-    """One quantity of one eye. Both eyes' charts of it have the same ranges.
+    """One quantity of one eye. Both eyes' charts of it have the same dates.
 
     Attributes:
         is_dated: False for fields that only count days. They have an axis of their own.
@@ -51,8 +53,8 @@ class Chart:
 
     @property
     def ticks(self) -> list[float]:
-        step = _TICKS[self.quantity]
-        return (step * np.arange(np.ceil(self.limits[0] / step), self.limits[1] // step + 1)).tolist()
+        step = _STEPS[np.abs(_STEPS - np.ptp(self.limits) / 2.7).argmin()]
+        return (step * np.arange(np.ceil(self.limits[0] / step), self.limits[1] // step + 1) + 0.0).tolist()
 
     @property
     def year_ticks(self) -> dict[float, str]:
@@ -70,7 +72,7 @@ class Chart:
     def caption(self) -> list[str]:
         """The last value, the rate, its interval, and healthy eyes' rates, as far as there are any."""
         if not self.lines:
-            return ["none"]
+            return ["", "", "not measured"]
         line, unit = self.lines[0], SCALES[self.quantity].unit
         values = [point.value for point in line.points]
         last = f"{words.value_text(self.quantity, values[-1])} {unit}"
@@ -81,6 +83,16 @@ class Chart:
         healthy = ["healthy {} to {}".format(*map(signed, line.healthy_per_year))] if line.healthy_per_year else []
         interval = "95%: {} to {}".format(*map(signed, line.trend.interval))
         return [last, f"{signed(line.trend.slope)} {unit}/year", interval, *healthy]
+
+    def treatment_places(
+        self, x_of: Callable[[float], float], right: float, width_of: Callable[[str], float]
+    ) -> Iterator[tuple[float, float, str]]:
+        """Where each treatment's name starts, and its room: from its day to the next. The last may start earlier."""
+        places, free = [x_of(day) for day in self.treatments], x_of(self.days[0])
+        for x, end, name in zip(places, [*places[1:], right], self.treatments.values(), strict=False):
+            start = x if end < right else min(x, max(right - width_of(name) - 2, free))
+            yield start, min(end, right) - start, name
+            free = min(start + width_of(f"{name}  "), end)
 
     def shapes(self) -> Iterator[Shape]:
         """In the order in which they are painted."""
@@ -106,7 +118,9 @@ class Chart:
 
     def describe(self, point: Point) -> str:
         value = f"{words.value_text(self.quantity, point.value)} {SCALES[self.quantity].unit}"
-        return " · ".join(filter(None, (words.when(point.visit), value, self.points[point])))
+        return " · ".join(
+            filter(None, (words.when(point.visit), value, self.points[point], words.treatments(point.visit)))
+        )
 
 
 def charts_of(eyes: Sequence[EyeOverview]) -> list[list[Chart]]:
@@ -114,18 +128,28 @@ def charts_of(eyes: Sequence[EyeOverview]) -> list[list[Chart]]:
     visits = [visit for eye in eyes for visit in eye.visits]
     spans = {dated: _span([v.day for v in visits if bool(v.date) == dated]) for dated in (True, False)}
     charts: list[list[Chart]] = [[] for _ in eyes]
-    for quantity, scale in SCALES.items():
+    for quantity in SCALES:
         lines = [[line for line in eye.lines if line.quantity == quantity] for eye in eyes]
-        if values := [point.value for own in lines for line in own for point in line.points]:
-            limits = min(scale.limits[0], min(values) - 2), max(scale.limits[1], max(values) + 2)
+        if both := [point.value for own in lines for line in own for point in line.points]:
             usual = next(own[0] for own in lines if own)
             for eye, own, made in zip(eyes, lines, charts, strict=True):
                 dated = bool((own[0] if own else usual).points[0].visit.date)
                 shown = [line for line in own if bool(line.points[0].visit.date) == dated]
                 treated = {v.day: words.treatments(v) for v in eye.visits if dated and words.treatments(v)}
                 points = {p: note for p, note in _points(eye, quantity, shown).items() if bool(p.visit.date) == dated}
+                values = [point.value for line in shown for point in line.points]
+                limits = _limits(quantity, both if np.ptp(both) < 0.8 * _SPANS[quantity] else values or both)
                 made.append(Chart(quantity, dated, spans[dated], limits, shown, points, treated))
     return charts
+
+
+def _limits(quantity: Quantity, values: list[float]) -> tuple[float, float]:
+    """The usual span about the values, moved to lie within the quantity's scale as far as they do."""
+    low, high, (floor, ceiling) = min(values), max(values), SCALES[quantity].limits
+    span = max(_SPANS[quantity], 1.25 * (high - low))
+    start = np.clip((low + high - span) / 2, floor, max(floor, ceiling - span))
+    start = float(np.clip(start, high - 0.91 * span, low - 0.09 * span))
+    return start, start + span
 
 
 def _span(days: list[float]) -> tuple[float, float]:
@@ -142,6 +166,6 @@ def _points(eye: EyeOverview, quantity: Quantity, lines: list[Line]) -> dict[Poi
             if scan.left_out and scan.summary not in drawn and quantity in scan.summary.means_um:
                 points[Point(visit, scan.summary.means_um[quantity], scan.summary)] = scan.left_out
         for field in visit.fields if quantity == "md" else ():
-            if field.left_out and field.analysis and field.test not in drawn and field.test.field.pattern == "24-2":
+            if field.left_out and field.analysis and field.test not in drawn and words.is_24_2(field):
                 points[Point(visit, field.analysis.md_db, field.test)] = field.left_out
     return points

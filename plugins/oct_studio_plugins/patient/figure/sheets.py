@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _INKS = {"progressing": "#b3211a", "possible": "#a85d00", "none-found": "#17684a", "cannot-tell": "#5b6573"}
+_TREATMENT = "#7a4fc0"
 _GAP, _TILES_IN_A_ROW, _STRIP_HEIGHT, _TALLEST_CHART = 14, 7, 45, 130
 #: The table has this many lines on a page, and notes that are longer than this go under it.
 _TABLE_LINES, _LONGEST_NOTE = 52, 420
@@ -50,9 +51,7 @@ def _notes(eyes: Sequence[EyeOverview]) -> dict[str, str]:
     notes = {
         title: text if len(text) <= _LONGEST_NOTE else "See the cautions that follow." for title, text in notes.items()
     }
-    return notes | {
-        "Key": f"{charts.KEY} {tiles.KEY} An underlined date is a baseline, and one in brackets is not used."
-    }
+    return notes | {"Key": f"{charts.KEY} {tiles.KEY} A date in brackets is not used."}
 
 
 def _draw_overview(eyes: Sequence[EyeOverview], sheet: Sheet, box: Box) -> None:
@@ -62,7 +61,9 @@ def _draw_overview(eyes: Sequence[EyeOverview], sheet: Sheet, box: Box) -> None:
     for column, own, own_strips in zip(columns, charts.charts_of(eyes), strips, strict=True):
         height = min(box.bottom - strips_height - top, _TALLEST_CHART * len(own))
         for chart, place in zip(own, Box(column.x, top, column.width, height).rows([1] * len(own), 2), strict=True):
-            _draw_chart(sheet, place, chart, names_treatments=chart is own[-1])
+            _draw_chart(
+                sheet, place, chart, names_treatments=chart is next((one for one in own[::-1] if one.is_dated), None)
+            )
         for number, (title, row) in enumerate(own_strips.items()):
             _draw_strip(
                 sheet, Box(column.x, top + height + number * _STRIP_HEIGHT, column.width, _STRIP_HEIGHT), title, row
@@ -86,11 +87,11 @@ def _draw_chart(sheet: Sheet, box: Box, chart: Chart, names_treatments: bool) ->
 
     style, (last, *rest) = sheet.style, chart.caption
     sheet.rule(box, box.y)
-    sheet.text(box.x, box.y + 7, f"{SCALES[chart.quantity].title}  {last}", weight="bold")
+    sheet.text(box.x, box.y + 7, f"{SCALES[chart.quantity].title}  {last}".strip(), weight="bold")
     rate, *ranges = rest or [""]
     sheet.text(box.right, box.y + 7, rate, weight="bold", ha="right", color=style.accent)
     sheet.text(box.right, box.y + 15, "; ".join(ranges), 0.8, ha="right", color=style.muted)
-    axes = sheet.axes(box.inset(18, 17, 2, 10))
+    axes = sheet.axes(plot := box.inset(18, 19, 2, 10))
     axes.set_axis_on()
     axes.patch.set_alpha(0)
     colours = {"followed": style.accent, "other": style.muted, "healthy": "#2f9e6e"}
@@ -103,14 +104,16 @@ def _draw_chart(sheet: Sheet, box: Box, chart: Chart, names_treatments: bool) ->
             axes.plot(x, y, color=colours[role], linewidth=0.9)
         else:
             axes.fill_between(x, y, top, color=colours[role], alpha=0.25, linewidth=0)
-    days = [*chart.treatments, chart.days[1]]
-    for day, end, name in zip(days, days[1:], chart.treatments.values(), strict=False):
-        axes.axvline(day, color="#7a4fc0", linewidth=0.6, linestyle="--")
+    for day in chart.treatments:
+        axes.axvline(day, color=_TREATMENT, linewidth=0.6, linestyle="--")
+
+    def x_of(day: float) -> float:
+        return float(np.interp(day, chart.days, (plot.x, plot.right)))
+
+    for x, room, name in chart.treatment_places(x_of, plot.right, partial(sheet.width_of, scale=0.8)):
         if names_treatments:
-            room = (box.width - 20) * (end - day) / np.ptp(chart.days)
-            place = {"transform": axes.get_xaxis_transform(), "va": "bottom" if chart.is_high else "top"}
-            name = sheet.wrapped(name, room, 0.75, most=1)[0]
-            axes.text(day, 0 if chart.is_high else 1, f" {name}", color="#7a4fc0", fontsize=0.75 * sheet.size, **place)
+            y = plot.bottom - 4 if chart.is_high else plot.y + 4
+            sheet.text(x + 1, y, sheet.wrapped(name, room, 0.8, most=1)[0], 0.8, color=_TREATMENT)
     if chart.is_dated:
         axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=8))
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, show_offset=False))
@@ -131,7 +134,7 @@ def _draw_strip(sheet: Sheet, box: Box, title: str, row: list[tiles.Tile]) -> No
         middle, width = square.x + square.width / 2, sheet.width_of(month, 0.75)
         sheet.text(middle, square.bottom + 4, month if tile.is_used else f"({month})", 0.75, ha="center", color=muted)
         if tile.is_baseline:
-            sheet.fill(Box(middle - width / 2, square.bottom + 7, width, 0.5), sheet.style.text)
+            sheet.fill(Box(middle - width / 2, square.bottom + 7, width, 0.7), sheet.style.text)
 
 
 #: A line of the table: its cells, and whether it is a heading.

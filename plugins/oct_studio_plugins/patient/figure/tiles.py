@@ -13,10 +13,11 @@ from oct_studio.measure.progression.events import LIKELY, POSSIBLE
 from oct_studio.measure.progression.function import FieldTest
 from oct_studio.measure.progression.scan_summary import ScanSummary
 from oct_studio.measure.structure.profile import SCHEMES, in_sector
+from oct_studio_plugins.patient.figure import words
 from oct_studio_plugins.patient.result import EyeOverview, Visit, VisitField, VisitScan
 
 SIDE = 120
-KEY = "Brighter is thicker, or more sensitive. Amber stripes: worse than both baselines. Solid red: confirmed."
+KEY = "Bright is healthy. Amber stripes: worse than the two underlined baselines. Solid red: confirmed."
 #: Thickness from none to these, which are fixed, runs through these colours.
 _FULL_UM, _RAMP = {"rnfl": 180, "gcc": 110}, np.array([(8, 16, 48), (22, 78, 140), (48, 170, 190), (240, 252, 250)])
 _AMBER, _RED, _UNMEASURED, _BRIGHTEST_DB = (255, 190, 40), (236, 48, 40), (58, 60, 66), 34
@@ -52,7 +53,7 @@ def strips_of(overview: EyeOverview) -> dict[str, list[Tile]]:
         for scan in visit.scans:
             title = "GCL+IPL" if scan.summary.layer == "gcc" else "RNFL"
             add(title, visit, scan.summary, _scan_picture(scan, overview.eye), scan.left_out or "")
-        for field in visit.fields:
+        for field in [*filter(words.is_24_2, visit.fields)] or visit.fields:
             add("Field", visit, field.test, _field_picture(field, overview), field.left_out or "")
     return {title: tiles for title, tiles in strips.items() if tiles}
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from oct_studio.core.patient import Comment
 from oct_studio.measure.progression.verdict import HEADLINES
 from oct_studio.measure.progression.wording import signed
+from oct_studio.measure.statistics.trends import Trend
 from oct_studio.plugin.contract import Headline
-from oct_studio_plugins.patient.result import SCALES, EyeOverview, Quantity, Visit
+from oct_studio_plugins.patient.result import SCALES, EyeOverview, Quantity, Visit, VisitField
 
 EYE_NAMES = {"OD": "Right eye", "OS": "Left eye", None: "Eye unknown"}
 SHORT_NAMES: dict[Quantity, str] = {"rnfl": "RNFL", "mrw": "Rim", "gcc": "GCL+IPL", "md": "MD", "iop": "IOP"}
@@ -15,29 +16,33 @@ _RANGES: dict[Quantity, float] = {"rnfl": 50, "mrw": 250, "gcc": 30, "md": 30}
 _WORSE = ("progressing", "possible")
 
 
-def _rates(overview: EyeOverview) -> list[tuple[float, Quantity, str]]:
-    """Each rate's loss a year as a share of its range, the fastest first. Where loss is found, only its rates."""
+def _rates(overview: EyeOverview) -> dict[Quantity, Trend]:
+    """Where loss is found, only its rates."""
     levels = {name: overview.function if name == "md" else overview.structure for name in _RANGES}
     named = [name for name in _RANGES if levels[name] in _WORSE] or [n for n in _RANGES if levels[n] != "cannot-tell"]
-    trends = {name: trend for name in named if (trend := overview.rate(name))}
-    rates = ((-t.slope / _RANGES[name], name, f"{signed(t.slope)} {SCALES[name].unit}") for name, t in trends.items())
-    return sorted(rates, reverse=True)
+    return {name: trend for name in named if (trend := overview.rate(name))}
+
+
+def _rate_text(name: Quantity, trend: Trend) -> str:
+    """It is not broken across lines."""
+    return f"{SHORT_NAMES[name]} {signed(trend.slope)} {SCALES[name].unit}".replace(" ", "\N{NO-BREAK SPACE}")
 
 
 def headline_of(overview: EyeOverview) -> Headline:
-    """For the list of patients."""
-    loss, rate = next(
-        ((loss, f"{SHORT_NAMES[name][:4].rstrip('+')} {text}/y") for loss, name, text in _rates(overview)), (0.0, "")
-    )
-    return Headline(overview.verdict, overview.headline, overview.why, rate, float(loss), bool(overview.doubt))
+    """For the list. Its rate is the faster of the RNFL's and the MD's, unless only another clearly falls."""
+    rates = _rates(overview)
+    losses = {name: -trend.slope / _RANGES[name] for name, trend in rates.items()}
+    name = max(rates, key=lambda n: (rates[n].interval[1] < 0, n in ("rnfl", "md"), losses[n]), default=None)
+    rate, loss = (f"{_rate_text(name, rates[name])}/y", float(losses[name])) if name else ("", 0.0)
+    return Headline(overview.verdict, overview.headline, overview.why, rate, loss, bool(overview.doubt))
 
 
 def finding(overview: EyeOverview) -> str:
     """Where the loss is and how fast or, without any, why there is none."""
     if not overview.where:
         return overview.why
-    rates = ", ".join(f"{SHORT_NAMES[name]} {text}" for _, name, text in _rates(overview))
-    return f"{overview.where[0].upper()}{overview.where[1:]}." + (f" A year: {rates}." if rates else "")
+    rates = ", ".join(_rate_text(name, trend) for name, trend in _rates(overview).items())
+    return f"Where: {overview.where}" + (f"\nEach year: {rates}" if rates else "")
 
 
 def projection(overview: EyeOverview) -> str:
@@ -80,10 +85,14 @@ def treatments(visit: Visit) -> str:
     return "; ".join(words for note in visit.notes for words in (note.surgery, note.treatment) if words)
 
 
+def is_24_2(field: VisitField) -> bool:
+    return field.test.field.pattern == "24-2"
+
+
 def left_out(visit: Visit) -> str:
     """What of a visit is not in the verdict, and why."""
     parts = [f"Scan: {one.left_out.lower()}" for one in visit.scans if one.left_out]
-    parts += [f"Field: {one.left_out.lower()}" for one in visit.fields if one.left_out]
+    parts += [f"Field: {one.left_out.lower()}" for one in visit.fields if one.left_out and is_24_2(one)]
     return ". ".join(dict.fromkeys(parts))
 
 
@@ -95,7 +104,7 @@ def month(visit: Visit) -> str:
 def measured(visit: Visit, quantity: Quantity) -> tuple[float | None, str]:
     """A visit's value, and why it is not in the verdict, if it is not."""
     if quantity == "md":
-        fields = (one for one in visit.fields if one.test.field.pattern == "24-2")
+        fields = filter(is_24_2, visit.fields)
         options = [(one.analysis.md_db, one.left_out) for one in fields if one.analysis]
     else:
         options = [(s.summary.means_um[quantity], s.left_out) for s in visit.scans if quantity in s.summary.means_um]

@@ -14,7 +14,6 @@ from oct_studio.measure.progression.series import BY_USER, OTHER_DEVICE, OTHER_E
 from oct_studio.plugin.host import Host
 from oct_studio.plugin.registry import SCAN_PAGE
 from oct_studio_plugins.patient.figure import words
-from oct_studio_plugins.patient.figure.charts import Chart
 from oct_studio_plugins.patient.figure.field import draw_field
 from oct_studio_plugins.patient.figure.tiles import strips_of
 from oct_studio_plugins.patient.result import EyeOverview, Visit, VisitField, VisitScan
@@ -41,10 +40,9 @@ class EyeView(QObject):
         self.table.menu_wanted.connect(self._pop_up)
         self.table.typed.connect(self._typed)
 
-    def show(self, side: str | None, overview: EyeOverview | None, problem: str, charts: list[Chart]) -> None:
+    def show(self, side: str | None, overview: EyeOverview | None, problem: str) -> None:
         self.overview = overview
         self.card.show_eye(side, overview, problem)
-        self.trends.show_charts(charts)
         self.strips.show_strips(strips_of(overview) if overview else {})
         self.table.show_visits(overview)
 
@@ -91,7 +89,7 @@ class EyeView(QObject):
         assert self.overview
         side, record = self.overview.eye, self._editor.record(self.overview.eye)
         if isinstance(one, VisitField):
-            name, noun, key = "fields_left_out", "field", one.test.key
+            name, noun, key = "fields_left_out", f"{one.test.field.pattern} field", one.test.key
         else:
             name, noun, key = (
                 "scans_left_out",
@@ -119,12 +117,12 @@ class EyeView(QObject):
         exams = [one.summary for one in visit.scans if one.summary.number is not None]
         if own := [one.summary for one in scans if one.summary in exams]:
             menu.addAction("Open the scan", partial(self.open, visit, own[0]))
-        if fields:
-            menu.addAction("Open the field", partial(self.open, visit, fields[0].test))
+        for field in fields:
+            menu.addAction(f"Open the {field.test.field.pattern} field", partial(self.open, visit, field.test))
         if exams:
             menu.addAction("Report of this visit", partial(self._host.open, Path(exams[0].path), _REPORT_PAGE))
         menu.addSeparator()
-        for one in (*scans, *fields):
+        for one in (*scans, *filter(words.is_24_2, fields)):
             for title, act in self._choices(one).items():
                 menu.addAction(title, act)
         menu.addSeparator()

@@ -62,19 +62,21 @@ class PatientPage(QWidget):
         self.redo_button = icon_button("mdi6.redo", "Redo", self.editor.redo)
         self.print_button = button("Print or save…", self._print)
         self.print_button.setIcon(theme.icon("mdi6.printer-outline"))
-        self.about, self.key = label(style="fine"), label(style="fine")
-        self.state, self.badge = label(style="caution"), label("SIMULATED", "badge")
+        self.about, self.key = label(style="fine"), label(style="fine", wrap=True)
+        self.state, self.badge = label(style="caution"), label("SIMULATED", "caution")
         trend_key = label(charts.KEY, "fine")
-        for shrinking in (self.about, self.key, trend_key):
+        for shrinking in (self.key, trend_key):
             shrinking.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        self.badge.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
-        bar = row(self.tabs, self.badge, self.about, self.state, self.undo_button, self.redo_button, self.print_button)
-        bar.setStretch(2, 1)
+        bar = row(self.tabs, self.key, self.undo_button, self.redo_button, self.print_button)
+        under = row(trend_key, self.state, self.about, self.badge)
+        bar.setStretch(1, 1)
+        under.setStretch(0, 1)
         self._trends = _side_by_side(*(eye.trends for eye in eyes))
         parts = QSplitter(Qt.Orientation.Vertical, handleWidth=2, childrenCollapsible=False, objectName="unseen")
-        parts.addWidget(holding(column(self._trends, trend_key, spacing=1)))
-        parts.addWidget(holding(column(bar, self._lower, self.key, spacing=2)))
-        parts.setSizes([6100, 3900])
+        for above, below, grows in ((self._trends, under, 0), (bar, self._lower, 1)):
+            parts.addWidget(holding(part := column(above, below, spacing=1)))
+            part.setStretch(grows, 1)
+        parts.setSizes([6250, 3750])
         body = column(_side_by_side(*(eye.card for eye in eyes)), parts, spacing=0)
         body.setStretch(1, 1)
         self.notice, self.progress = label(style="title"), QProgressBar(textVisible=False, maximum=1000)
@@ -103,8 +105,9 @@ class PatientPage(QWidget):
         self.progress.setVisible(not patient.is_current)
         self.progress.setValue(0)
         self.print_button.setEnabled(patient.is_current and bool(self.shown))
-        waiting = "" if patient.is_complete else "The folder is still being read: there may be more visits."
+        waiting = "" if patient.is_complete else "Still reading the folder: there may be more visits"
         self.state.setText(waiting if patient.is_current else "Updating…")
+        self.about.setHidden(bool(self.state.text()))
         if not self.isVisible() or patient.answers is self._answers:
             return
         if any(eye.table.is_editing for eye in self.eyes.values()):
@@ -128,7 +131,8 @@ class PatientPage(QWidget):
         for side, view in self.eyes.items():
             answer = answers.get(side, "")
             overview, problem = (None, answer) if isinstance(answer, str) else (answer, "")
-            view.show(side, overview, problem, drawn.get(side, []))
+            view.show(side, overview, problem)
+            view.trends.show_charts(drawn.get(side, []), any(c.treatments for own in drawn.values() for c in own))
             for part in (view.card, view.trends, view.strips, view.table):
                 part.setVisible(side in answers)
         comments = words.comments_of(self.shown)

@@ -1,6 +1,6 @@
 """An eye's serial maps and fields, a row for each kind."""
 
-from PySide6.QtCore import QEvent, QPoint, QRect, Qt, Signal
+from PySide6.QtCore import QBuffer, QEvent, QPoint, QRect, Qt, Signal
 from PySide6.QtGui import QColor, QContextMenuEvent, QHelpEvent, QImage, QMouseEvent, QPainter, QPaintEvent, QWheelEvent
 from PySide6.QtWidgets import QToolTip, QWidget
 
@@ -9,7 +9,18 @@ from oct_studio.gui.widgets import plain_tip
 from oct_studio_plugins.patient.figure import words
 from oct_studio_plugins.patient.figure.tiles import SIDE, Tile, some_of
 
-_TITLE_PX, _DATE_PX, _GAP_PX, _NARROWEST_PX = 18, 13, 3, 44
+_TITLE_PX, _DATE_PX, _GAP_PX, _NARROWEST_PX = 18, 11, 2, 44
+
+
+def _image(tile: Tile) -> QImage:
+    return QImage(tile.picture.data, SIDE, SIDE, QImage.Format.Format_RGBA8888)
+
+
+def _enlarged(tile: Tile) -> str:
+    """A tooltip."""
+    _image(tile).save(file := QBuffer(), "PNG")  # type: ignore[call-overload]
+    picture = f'<img width="{2 * SIDE}" src="data:image/png;base64,{file.data().toBase64().toStdString()}">'
+    return picture + plain_tip(". ".join(filter(None, (words.when(tile.visit), tile.note))))
 
 
 class Strips(QWidget):
@@ -75,9 +86,8 @@ class Strips(QWidget):
     def _paint_tile(self, painter: QPainter, tile: Tile, place: QRect) -> None:
         side = min(place.width() - _GAP_PX, place.height() - _DATE_PX - _GAP_PX)
         box = QRect(place.x() + (place.width() - side) // 2, place.y() + _GAP_PX, side, side)
-        image = QImage(tile.picture.data, SIDE, SIDE, QImage.Format.Format_RGBA8888)
         pixels = round(side * self.devicePixelRatioF())
-        painter.drawImage(box, image.scaledToWidth(pixels, Qt.TransformationMode.SmoothTransformation))
+        painter.drawImage(box, _image(tile).scaledToWidth(pixels, Qt.TransformationMode.SmoothTransformation))
         font = painter.font()
         font.setUnderline(tile.is_baseline)
         font.setStrikeOut(not tile.is_used)
@@ -91,8 +101,7 @@ class Strips(QWidget):
     def event(self, event: QEvent) -> bool:
         if isinstance(event, QHelpEvent):
             tile = self._tile_at(event.pos())
-            lines = (words.when(tile.visit), tile.note) if tile else ()
-            QToolTip.showText(event.globalPos(), plain_tip(". ".join(filter(None, lines))), self)
+            QToolTip.showText(event.globalPos(), _enlarged(tile) if tile else "", self)
             return True
         return super().event(event)
 

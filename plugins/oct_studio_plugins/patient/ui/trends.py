@@ -16,7 +16,7 @@ from oct_studio_plugins.patient.figure.charts import Chart
 from oct_studio_plugins.patient.figure.words import SHORT_NAMES
 from oct_studio_plugins.patient.result import SCALES, Point, Quantity
 
-_DAY_S, _CAPTION_PX, _AXIS_PX, _NEAR_PX = 86_400, 126, 18, 14
+_DAY_S, _CAPTION_PX, _AXIS_PX, _LANE_PX, _NEAR_PX = 86_400, 130, 16, 15, 14
 _COLOURS = {"followed": theme.HAND, "other": theme.MUTED, "healthy": "#3fbf8a"}
 
 
@@ -33,18 +33,20 @@ class TrendPlot(Plot):
         self.chart: Chart | None = None
         self._names_treatments = False
         self._near: Point | None = None
-        self.getPlotItem().layout.setContentsMargins(_CAPTION_PX, 4, 8, 3)
+        self.setAntialiasing(True)
         self.getAxis("left").setWidth(28)
         font = self.font()
         font.setPixelSize(10)
         for side in ("left", "bottom"):
             self.getAxis(side).setTickFont(font)
-        self.showGrid(x=True, y=True, alpha=0.12)
+            self.getAxis(side).setPen(theme.DISABLED, width=0)
+        self.showGrid(x=True, y=True, alpha=0.3)
         self.setMinimumSize(300, 44)
         self.clicked.connect(lambda x, y: self._emit(self.position_of(x, y), self.chosen.emit))
 
     def show_chart(self, chart: Chart, has_axis: bool, names_treatments: bool) -> None:
         self.chart, self._names_treatments, self._near = chart, names_treatments, None
+        self.getPlotItem().layout.setContentsMargins(_CAPTION_PX, _LANE_PX if names_treatments else 3, 8, 2)
         ticks = None if chart.is_dated else {day * _DAY_S: name for day, name in chart.year_ticks.items()}
         self.start((chart.days[0] * _DAY_S, chart.days[1] * _DAY_S), chart.limits, ticks)
         self.getAxis("left").setTicks([[(tick, f"{tick:g}".replace("-", "−")) for tick in chart.ticks]])
@@ -114,40 +116,37 @@ class TrendPlot(Plot):
                 painter.setRenderHint(QPainter.RenderHint.Antialiasing)
                 painter.drawEllipse(place, 6, 6)
                 marks.text(painter, place.x(), y, words, (place.x() - area.left()) / area.width())
-            elif self._names_treatments:
-                self._draw_treatments(painter, chart, area, y)
+            if self._names_treatments:
+                self._draw_treatments(painter, chart, area)
 
     def _draw_caption(self, painter: QPainter, chart: Chart) -> None:
         last, *rest = chart.caption
         lines = [(SHORT_NAMES[chart.quantity], theme.MUTED, 11)]
-        lines += [(words, theme.MUTED if n else theme.TEXT, 11 if n else 13) for n, words in enumerate(rest) if words]
-        font, y = self.font(), 4
+        lines += [(words, theme.MUTED if n else theme.TEXT, 10 if n else 13) for n, words in enumerate(rest) if words]
+        font, y = self.font(), 2
         for number, (words, colour, size) in enumerate(lines):
             font.setPixelSize(size)
             font.setBold(not number or size > 11)
             painter.setFont(font)
             painter.setPen(QColor(colour))
-            box = QRectF(10, y, _CAPTION_PX, size + 4)
-            if box.bottom() <= self.height() + 1:
-                painter.drawText(box, words)
+            box = QRectF(8, y, _CAPTION_PX, size + 3)
+            if box.bottom() <= self.height() + 3:
+                painter.drawText(box, Qt.TextFlag.TextDontClip, words)
             if not number:
                 painter.setPen(QColor(theme.TEXT))
                 painter.drawText(box.adjusted(painter.fontMetrics().horizontalAdvance(words) + 6, 0, 0, 0), last)
-            y += size + 4
+            y += size + 3
 
-    def _draw_treatments(self, painter: QPainter, chart: Chart, area: QRectF, y: float) -> None:
-        """Each name runs to the next treatment. The last one stands at the left of its line, if there is more room."""
-        places = [self.position_of(day * _DAY_S, 0).x() for day in chart.treatments]
-        start, metrics = area.left(), painter.fontMetrics()
-        for x, end, words in zip(places, [*places[1:], area.right()], chart.treatments.values(), strict=False):
-            if area.left() <= x <= area.right():
-                room = min(end, area.right()) - x
-                is_left = metrics.horizontalAdvance(words) + 8 > room < x - start
-                words = metrics.elidedText(
-                    words, Qt.TextElideMode.ElideRight, int((x - start if is_left else room) - 8)
-                )
-                marks.text(painter, x + (-1 if is_left else 1), y, words, is_left, theme.DOUBT)
-                start = x if is_left else x + metrics.horizontalAdvance(words) + 8
+    def _draw_treatments(self, painter: QPainter, chart: Chart, area: QRectF) -> None:
+        def x_of(day: float) -> float:
+            return self.position_of(day * _DAY_S, 0).x()
+
+        metrics = painter.fontMetrics()
+        painter.setPen(QColor(theme.DOUBT))
+        for x, room, name in chart.treatment_places(x_of, area.right(), metrics.horizontalAdvance):
+            if x >= area.left():
+                name = metrics.elidedText(name, Qt.TextElideMode.ElideRight, int(room))
+                painter.drawText(QPointF(x, area.top() - 3), name)
 
 
 class Trends(QWidget):
@@ -163,7 +162,7 @@ class Trends(QWidget):
         self._column = column(spacing=0)
         self.setLayout(self._column)
 
-    def show_charts(self, charts: list[Chart]) -> None:
+    def show_charts(self, charts: list[Chart], has_treatments: bool) -> None:
         while len(self._spare) < len(charts):
             self._spare.append(plot := TrendPlot())
             plot.chosen.connect(self.chosen)
@@ -177,8 +176,11 @@ class Trends(QWidget):
             plot.chart = None
         for number, (plot, chart) in enumerate(zip(self._spare, charts, strict=False)):
             has_axis = chart is last_dated or not chart.is_dated
-            plot.show_chart(chart, has_axis, chart is last_dated)
-            self._column.setStretch(number, 70 + (_AXIS_PX if has_axis else 0) - (16 if chart.quantity == "iop" else 0))
+            names_treatments = has_treatments and chart is last_dated
+            plot.show_chart(chart, has_axis, names_treatments)
+            self._column.setStretch(
+                number, (40 if chart.quantity == "iop" else 64) + _AXIS_PX * has_axis + _LANE_PX * names_treatments
+            )
         self.plots = {chart.quantity: plot for plot, chart in zip(self._spare, charts, strict=False)}
 
     def _zoom_all(self, box: pg.ViewBox, shown: tuple[float, float]) -> None:

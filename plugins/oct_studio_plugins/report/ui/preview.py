@@ -45,6 +45,8 @@ class ReportPage(Page):
             self.figure.show_notice("The scan has no labels yet. Saving its report segments it first.")
         elif (workup := self.host.workup) is None:
             self.figure.show_notice(self.host.why_no_workup)
+        elif not self._panel.load_visit():
+            self.figure.show_notice("Joining this day's other scans and fields…")
         else:
             if self._revision != self.host.revision:  # The last sheet may be another patient's.
                 self._revision = self.host.revision

@@ -90,7 +90,7 @@ class WorkupPage(Page):
         self.view = self._box("Field view turns the maps over", {"Retina view": False, "Field view": True})
         self.points = QCheckBox("Field points")
         self.points.toggled.connect(self.outdate)
-        self.move_button = button("Move…", lambda: None)
+        self.move_button = button("Landmarks…", lambda: None)
         self.move_button.setToolTip("Put the disc's centre or the fovea elsewhere. A right click on a map does so too.")
         menu = QMenu(self)
         for name, title in _LANDMARKS.items():
