@@ -17,6 +17,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 from oct_studio.core.errors import Cancelled
 from oct_studio.core.facts import Facts
+from oct_studio.formats.fields.points import PointOrder
 from oct_studio.formats.store.patient_record import file_name
 from oct_studio.formats.tables.manifest import Row
 from oct_studio.gui.background import Background
@@ -51,7 +52,7 @@ class Indexer(QObject):
     Attributes:
         exams: By path.
         patients: By `Entry.whose`.
-        skipped: The files that are not used, each with the reason.
+        unused: The tables that are of no use, each with the reason.
         urgent: Gives the task of the patient on screen, if there is one.
         gives_verdicts: False while a grader is masked.
     """
@@ -68,7 +69,7 @@ class Indexer(QObject):
         super().__init__(parent)
         self.listed, self.exams, self.patients = Worklist(), dict[str, Entry](), dict[str, list[Entry]]()
         self.urgent: Callable[[], Task | None] = lambda: None
-        self.skipped, self.gives_verdicts = dict[str, str](), True
+        self.unused, self.gives_verdicts = dict[str, str](), True
         self._source_of, self._stamps, self._saved_as = dict[str, str](), dict[str, str](), dict[str, str]()
         self._unread, self._unjudged = list[str](), deque[str]()
         self._running: tuple[Task, threading.Event] | None = None
@@ -104,6 +105,14 @@ class Indexer(QObject):
                 unread = {path: one if one.is_table else one.unread() for path, one in listed.sources.items()}
                 listed = replace(listed, sources=unread)
             self.listed = replace(listed, settings=settings)
+            self.interrupt()
+            self._regroup()
+
+    def order_points(self, order: PointOrder | None) -> None:
+        """Read the tables again, if this is another answer."""
+        if order != self.listed.point_order:
+            tables = {path: one.unread() for path, one in self.listed.sources.items() if _is_of_rows(one)}
+            self.listed = replace(self.listed, point_order=order, sources=self.listed.sources | tables)
             self.interrupt()
             self._regroup()
 
@@ -151,8 +160,8 @@ class Indexer(QObject):
         self._source_of = {entry.path: path for path, source in sources.items() for entry in source.entries}
         self.exams = {e.path: e for source in sources.values() if not source.is_table for e in source.entries}
         self.patients, self._stamps = self.listed.patients(), {}
-        unused = (e for source in sources.values() if source.is_table for e in source.entries[:1])
-        self.skipped = self.listed.skipped | {e.path: e.note for e in unused if e.status == worklist.UNUSED}
+        tables = (e for source in sources.values() if source.is_table for e in source.entries[:1])
+        self.unused = {e.path: e.note for e in tables if e.status == worklist.UNUSED}
         self._unread = [path for path, source in sources.items() if not source.stamp]
         self._unjudged = deque(whose for whose, entries in self.patients.items() if is_series(entries))
         self.updated.emit()
@@ -164,7 +173,8 @@ class Indexer(QObject):
         if whose not in self._stamps:
             listed, paths = self.listed, dict.fromkeys(entry.path for entry in self.patients.get(whose, ()))
             stamps = [(source.stamp, source.cells) for source in (listed.sources[self._source_of[p]] for p in paths)]
-            self._stamps[whose] = digest(stamps, listed.records.get(file_name(whose)), listed.settings)
+            choices = listed.settings, listed.point_order, self.unused
+            self._stamps[whose] = digest(stamps, listed.records.get(file_name(whose)), choices)
         return self._stamps[whose]
 
     def headlines(self, whose: str) -> dict[str, Headline] | None:
@@ -230,7 +240,7 @@ class Indexer(QObject):
         listed = self.listed
         if self._unread:
             some = {path: listed.sources[path] for path in islice(self._unread, _CHUNK)}
-            job = partial(worklist.read_some, some, listed.facts, listed.settings)
+            job = partial(worklist.read_some, replace(listed, sources=some, skipped={}, verdicts={}, records={}))
             return Task(job, partial(self._read, some), yields=False)
         if self._must_survey:
             return Task(partial(worklist.survey, listed.copy()), self._surveyed)
@@ -243,7 +253,8 @@ class Indexer(QObject):
         return None
 
     def files_of(self, whose: str) -> PatientFiles:
-        return PatientFiles(whose, self.patients.get(whose, []), self.listed.facts)
+        listed = self.listed
+        return PatientFiles(whose, self.patients.get(whose, []), listed.facts, listed.point_order, list(self.unused))
 
     def _read(self, asked: dict[str, Source], outcome: dict[str, Source] | Exception) -> None:
         if isinstance(outcome, Exception):  # The child died, most likely of the first.
@@ -270,6 +281,11 @@ class Indexer(QObject):
         self._unread, self._unjudged = [], deque()
         self._worker.close()
         self._background.join()
+
+
+def _is_of_rows(source: Source) -> bool:
+    """A manifest is not."""
+    return source.is_table and any(entry.status != worklist.NOTE for entry in source.entries)
 
 
 def is_series(entries: list[Entry]) -> bool:

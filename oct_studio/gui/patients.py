@@ -53,7 +53,7 @@ class PatientTable(QAbstractTableModel):
     def _urgency(self, whose: str) -> tuple[int, float]:
         """A steep line that may be chance comes after any loss that is found."""
         eyes = (self._indexer.headlines(whose) or {}).values()
-        return min(((_RANKS[eye.level], -eye.loss_per_year) for eye in eyes), default=(len(_RANKS), 0))
+        return min(((_RANKS[eye.level], -eye.loss_per_year) for eye in eyes), default=(_RANKS["cannot-tell"], 0))
 
     def _arrange(self) -> None:
         patients = self._indexer.patients
@@ -111,8 +111,8 @@ class PatientTable(QAbstractTableModel):
         everything = self._indexer.patients[whose]
         if not (entries := [entry for entry in everything if entry.eye == side]):
             return []
-        date = _last_date([entry for entry in entries if entry.status != worklist.NOTE]), theme.MUTED
-        if headline is None:
+        date = _last_date([entry for entry in entries if entry.status != worklist.NOTE]) or "No dates", theme.MUTED
+        if headline is None or not is_series(everything):
             return [("…" if is_series(everything) else "One visit", theme.MUTED), date]
         mark, colour = theme.VERDICTS[headline.level]
         return [(f"{mark} {_SHORT.get(headline.level, headline.words)}", colour), date, (headline.rate, theme.MUTED)]

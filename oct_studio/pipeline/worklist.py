@@ -20,6 +20,7 @@ from oct_studio.core.facts import Facts
 from oct_studio.core.patient import patient_key
 from oct_studio.core.progress import Progress, quiet, share_of
 from oct_studio.formats import discovery, reading, tables
+from oct_studio.formats.fields.points import OrderUnknown, PointOrder
 from oct_studio.formats.store import document, error_log, patient_record
 from oct_studio.formats.tables import manifest
 from oct_studio.formats.tables.manifest import Row
@@ -40,6 +41,8 @@ ASSESSOR = "patient"
 #: of no use.
 TABLE, NOTE, UNUSED = "Table", "Note", "Not used"
 UNREADABLE = "Unreadable"
+#: The note of a table that waits for `Worklist.point_order`.
+NEEDS_ORDER = "It does not say how a left eye's points are ordered."
 _READ_FOR_S = 0.5
 
 
@@ -106,6 +109,7 @@ class Worklist:
     Attributes:
         is_whole: Whether it is of all that is in the folder.
         facts: For what the files do not say.
+        point_order: Of the left eyes in its tables of fields.
         sources: By path, in natural order.
         skipped: The files that are part of no source, each with the reason.
         verdicts: By `Entry.whose`.
@@ -117,6 +121,7 @@ class Worklist:
     is_whole: bool = False
     facts: Facts = field(default_factory=Facts)
     settings: Settings = DEFAULT_SETTINGS
+    point_order: PointOrder | None = None
     sources: dict[str, Source] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
     verdicts: dict[str, Verdicts] = field(default_factory=dict)
@@ -192,7 +197,7 @@ def survey(earlier: Worklist, progress: Progress = quiet) -> Worklist:
         if (old := earlier.sources.get(path)) and old.cells == source.cells:
             if old.stamp and old.stamp == stamp_of(path):
                 listed[path] = old
-            elif source is old or not source.stamp:
+            elif not (source.is_table and source.stamp):
                 listed[path] = old.unread()
     return replace(earlier, sources=listed, skipped=skipped, records=records, signature=signature)
 
@@ -218,13 +223,14 @@ def stamp_of(path: str) -> str:
     return document.stamp(Path(path)) or "gone"
 
 
-def read_some(sources: dict[str, Source], facts: Facts, settings: Settings, progress: Progress) -> dict[str, Source]:
-    """The first of these, and as many more as half a second allows. An exam that needs segmenting gets no numbers."""
+def read_some(listed: Worklist, progress: Progress) -> dict[str, Source]:
+    """The first source, and as many more as half a second allows. An exam that needs segmenting gets no numbers."""
     done, end = dict[str, Source](), time.monotonic() + _READ_FOR_S
-    for path, source in sources.items():
+    facts, settings = listed.facts, listed.settings
+    for path, source in listed.sources.items():
         stamp = stamp_of(path)
         if source.is_table:
-            entries = _read_table(path, facts)
+            entries = _read_table(path, facts, listed.point_order)
         else:
             rows = (Row(str(item), item, source.cells) for item in reading.expand(Path(path), facts))
             entries = [_read_exam(Input(row, facts), settings) for row in rows]
@@ -234,9 +240,11 @@ def read_some(sources: dict[str, Source], facts: Facts, settings: Settings, prog
     return done
 
 
-def _read_table(path: str, facts: Facts) -> list[Entry]:
+def _read_table(path: str, facts: Facts, order: PointOrder | None) -> list[Entry]:
     try:
-        items: list[Any] = eye_tables.read_either(Path(path), facts, eye_tables.EyeTables())
+        items: list[Any] = eye_tables.read_either(Path(path), facts, eye_tables.EyeTables(point_order=order))
+    except OrderUnknown:
+        return [Entry(path, status=UNUSED, note=NEEDS_ORDER)]
     except Exception as error:
         return [Entry(path, status=UNUSED, note=error_log.explain(error))]
     owners = (item.field if hasattr(item, "field") else item.details for item in items)
@@ -277,11 +285,15 @@ class PatientFiles:
         whose: Their `Entry.whose`.
         entries: Their exams, and their days in tables.
         facts: For what the files do not say.
+        point_order: Of a left eye in a table of fields.
+        unused: The folder's tables that could not be read. They may be about this patient.
     """
 
     whose: str
     entries: list[Entry]
     facts: Facts = field(default_factory=Facts)
+    point_order: PointOrder | None = None
+    unused: list[str] = field(default_factory=list)
 
     @property
     def title(self) -> str:
@@ -298,9 +310,10 @@ class PatientFiles:
             if entry.status != TABLE
         ]
         study = Study(rows, self.facts, settings)
-        study.tables = list(dict.fromkeys(Path(entry.path) for entry in self.entries if entry.status == TABLE))
+        paths = [*(entry.path for entry in self.entries if entry.status == TABLE), *self.unused]
+        study.tables, how = list(map(Path, dict.fromkeys(paths))), eye_tables.EyeTables(point_order=self.point_order)
         key = patient_key(self.entries[0].patient)
-        eyes = study.eyes(progress, eye_tables.EyeTables())
+        eyes = study.eyes(progress, how)
         own = (with_added_visits(eye, progress) for eye in eyes if patient_key(eye.patient) == key)
         return sorted(own, key=lambda eye: eye.eye or "unknown")
 

@@ -31,6 +31,7 @@ from oct_studio.gui.session import Session
 from oct_studio.gui.sheets import show_text
 from oct_studio.gui.widgets import button, column, holding, icon_button, keeping_room, label, row
 from oct_studio.pipeline import worklist
+from oct_studio.pipeline.cache import digest
 from oct_studio.pipeline.runner import Batch, run_batch
 from oct_studio.pipeline.tasks import Record
 from oct_studio.pipeline.worklist import Worklist
@@ -111,6 +112,11 @@ class CohortPanel(QWidget):
         self.reading = QProgressBar(textVisible=False)
         keeping_room(self.reading)
         self.skipped_button = button("", self._show_skipped, "link")
+        self._asking = label("A table of fields is not used until you say how it lists a left eye.", "warning", True)
+        self.point_order = QComboBox(placeholderText="A left eye's points are…", focusPolicy=Qt.FocusPolicy.TabFocus)
+        self.point_order.addItem("Left eyes are mirrored into a right eye's order", "right-eye")
+        self.point_order.addItem("Left eyes run as on their printouts", "printed")
+        self.point_order.activated.connect(self._order_points)
         self.all_button = button("Show all", partial(self.model.narrow_to, ""), "link")
         self.next_button, self.run_button = button("", self.open_next), button("Run all…", lambda: None)
         menu, batched = QMenu(self), {plugin.id: plugin.title for plugin in plugins().values() if plugin.batch}
@@ -130,7 +136,8 @@ class CohortPanel(QWidget):
         tables.addWidget(self.patient_table)
         tables.addWidget(holding(column(under, self.table, spacing=4)))
         tables.setSizes([3000, 2000])
-        head = column(top, self.reading, row(self.search, self.order), spacing=2)
+        head = column(top, self.reading, row(self.search, self.order), self._asking, spacing=2)
+        head.addWidget(self.point_order)
         buttons = row(self.next_button, self.run_button, None)
         layout = column(head, tables, buttons, self.skipped_button, self._running, self.status)
         layout.setStretch(1, 1)
@@ -143,6 +150,7 @@ class CohortPanel(QWidget):
         self.patient.choose("")
         self.setVisible(bool(listed.sources))
         self.indexer.show(replace(listed, settings=self._session.settings))
+        self.indexer.order_points(self._files.settings.value(self._order_key))  # type: ignore[arg-type]
 
     def set_masked(self, masked: bool) -> None:
         for place, name in enumerate(COLUMNS):
@@ -215,13 +223,24 @@ class CohortPanel(QWidget):
         self.reading.setRange(0, max(total, 1))
         self.reading.setValue(max(total - left, 0))
         self.reading.setVisible(bool(left))
-        skipped = len(indexer.skipped)
+        skipped = len(indexer.listed.skipped) + len(indexer.unused)
         self.skipped_button.setText(f"{skipped:,} file{' is' if skipped == 1 else 's are'} not used…")
         self.skipped_button.setVisible(bool(skipped))
+        self._asking.setVisible(worklist.NEEDS_ORDER in indexer.unused.values())
+        self.point_order.setVisible(bool(indexer.listed.point_order) or not self._asking.isHidden())
+        self.point_order.setCurrentIndex(self.point_order.findData(indexer.listed.point_order))
+
+    @property
+    def _order_key(self) -> str:
+        return f"point_order/{digest(self.indexer.listed.folder)}"
+
+    def _order_points(self) -> None:
+        self._files.settings.setValue(self._order_key, self.point_order.currentData())
+        self.indexer.order_points(self.point_order.currentData())
 
     def _show_skipped(self) -> None:
-        folder = self.indexer.listed.folder
-        lines = (f"{path.removeprefix(folder)[1:] or path}: {why}" for path, why in self.indexer.skipped.items())
+        folder, skipped = self.indexer.listed.folder, self.indexer.unused | self.indexer.listed.skipped
+        lines = (f"{path.removeprefix(folder)[1:] or path}: {why}" for path, why in skipped.items())
         show_text(self, "Files that are not used", "\n".join(lines))
 
     def _choose_output(self, command: str) -> None:

@@ -13,7 +13,8 @@ from oct_studio_plugins.patient.result import SCALES, EyeOverview, Line, Point, 
 YEAR = 365.25
 #: A chart spans at least this long, so that a slow fall looks slow.
 _FEWEST_YEARS = 4
-#: The least that a chart spans in height, for every eye, so that one rate always has one slope.
+#: The least that a chart spans when all five are shown. Fewer are taller, and span as much more, up to their whole
+#: scale, so that a rate has much the same slope for every patient.
 _SPANS: dict[Quantity, float] = {"rnfl": 45, "mrw": 180, "gcc": 30, "md": 15, "iop": 30}
 _STEPS = np.array([5, 10, 15, 20, 25, 50, 100, 200])
 #: The markers of a quantity's lines, in their order. Both libraries know these.
@@ -128,9 +129,11 @@ def charts_of(eyes: Sequence[EyeOverview]) -> list[list[Chart]]:
     visits = [visit for eye in eyes for visit in eye.visits]
     spans = {dated: _span([v.day for v in visits if bool(v.date) == dated]) for dated in (True, False)}
     charts: list[list[Chart]] = [[] for _ in eyes]
-    for quantity in SCALES:
+    count = len({line.quantity for eye in eyes for line in eye.lines})
+    for quantity, scale in SCALES.items():
         lines = [[line for line in eye.lines if line.quantity == quantity] for eye in eyes]
         if both := [point.value for own in lines for line in own for point in line.points]:
+            span = min(_SPANS[quantity] * len(SCALES) / count, scale.limits[1] - scale.limits[0])
             usual = next(own[0] for own in lines if own)
             for eye, own, made in zip(eyes, lines, charts, strict=True):
                 dated = bool((own[0] if own else usual).points[0].visit.date)
@@ -138,17 +141,17 @@ def charts_of(eyes: Sequence[EyeOverview]) -> list[list[Chart]]:
                 treated = {v.day: words.treatments(v) for v in eye.visits if dated and words.treatments(v)}
                 points = {p: note for p, note in _points(eye, quantity, shown).items() if bool(p.visit.date) == dated}
                 values = [point.value for line in shown for point in line.points]
-                limits = _limits(quantity, both if np.ptp(both) < 0.8 * _SPANS[quantity] else values or both)
+                limits = _limits(quantity, span, both if np.ptp(both) < 0.8 * span else values or both)
                 made.append(Chart(quantity, dated, spans[dated], limits, shown, points, treated))
     return charts
 
 
-def _limits(quantity: Quantity, values: list[float]) -> tuple[float, float]:
-    """The usual span about the values, moved to lie within the quantity's scale as far as they do."""
+def _limits(quantity: Quantity, span: float, values: list[float]) -> tuple[float, float]:
+    """That span about the values, moved to lie within the quantity's scale as far as they do."""
     low, high, (floor, ceiling) = min(values), max(values), SCALES[quantity].limits
-    span = max(_SPANS[quantity], 1.25 * (high - low))
+    span = max(span, 1.25 * (high - low))
     start = np.clip((low + high - span) / 2, floor, max(floor, ceiling - span))
-    start = float(np.clip(start, high - 0.91 * span, low - 0.09 * span))
+    start = float(np.clip(start, high - 0.93 * span, low - 0.07 * span))
     return start, start + span
 
 

@@ -113,7 +113,7 @@ def _field_picture(field: VisitField, overview: EyeOverview) -> tuple[np.ndarray
     columns, rows = np.floor(places * (1, -1) / step + 5).astype(int).T
     grid[rows, columns] = np.arange(len(places))
     points = grid[_ROWS * 10 // SIDE, _COLUMNS * 10 // SIDE]
-    colours = np.repeat((22 + 210 * np.nan_to_num(greys[points]).clip(0, 1) ** 1.5)[..., None], 3, axis=2)
+    colours = np.repeat((42 + 195 * np.nan_to_num(greys[points]).clip(0, 1) ** 1.5)[..., None], 3, axis=2)
     count = int((events > 0).sum())
     note = f"Points worse than baseline on two or more tests running: {count}" if count else ""
     return _flagged(colours, (points >= 0) & np.isfinite(greys[points]), events[points]), note

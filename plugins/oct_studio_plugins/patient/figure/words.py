@@ -42,7 +42,12 @@ def finding(overview: EyeOverview) -> str:
     if not overview.where:
         return overview.why
     rates = ", ".join(_rate_text(name, trend) for name, trend in _rates(overview).items())
-    return f"Where: {overview.where}" + (f"\nEach year: {rates}" if rates else "")
+    lines = [line for line in overview.lines if line.is_followed and line.quantity in _rates(overview)]
+    is_slow = all(
+        line.trend.slope >= line.healthy_per_year[0] for line in lines if line.trend and line.healthy_per_year
+    )
+    aside = ". That alone is within the healthy range: the loss shows in places" if is_slow else ""
+    return f"Where: {overview.where}" + (f"\nEach year: {rates}{aside}" if rates else "")
 
 
 def projection(overview: EyeOverview) -> str:

@@ -55,7 +55,8 @@ class HeadlineCard(QFrame):
                 ("Fields", overview.function, overview.function_why),
             )
             for part, (title, call, why) in zip((self.scans, self.fields), calls, strict=True):
-                part.setText(f"{title}: {_PARTS[call]}")
+                has_any = call != "cannot-tell" or any(getattr(visit, title.lower()) for visit in overview.visits)
+                part.setText(f"{title}: {_PARTS[call]}" if has_any else f"No {title.lower()}")
                 part.setStyleSheet(f"color: {theme.VERDICTS[call][1]}; font-size: 11px;")
                 part.setToolTip(plain_tip(why))
             count = len(overview.cautions)

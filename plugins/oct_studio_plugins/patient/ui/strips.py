@@ -1,5 +1,7 @@
 """An eye's serial maps and fields, a row for each kind."""
 
+import math
+
 from PySide6.QtCore import QBuffer, QEvent, QPoint, QRect, Qt, Signal
 from PySide6.QtGui import QColor, QContextMenuEvent, QHelpEvent, QImage, QMouseEvent, QPainter, QPaintEvent, QWheelEvent
 from PySide6.QtWidgets import QToolTip, QWidget
@@ -43,20 +45,32 @@ class Strips(QWidget):
 
     @property
     def _row_px(self) -> int:
-        return min(self.height() // max(len(self.strips), 1), SIDE + _DATE_PX)
+        return self.height() // max(len(self.strips), 1)
 
     @property
     def _room(self) -> int:
         return self.width() - _TITLE_PX - _GAP_PX
 
+    @property
+    def _across(self) -> int:
+        return max(self._room // _NARROWEST_PX, 3)
+
+    @property
+    def _most(self) -> int:
+        """A row with the height to spare runs on over several lines."""
+        return self._across * max(self._row_px // _NARROWEST_PX, 1)
+
     def places(self) -> dict[Tile, QRect]:
         """Of the tiles that are shown, with their dates."""
         places = {}
         for number, (title, tiles) in enumerate(self.strips.items()):
-            shown = some_of(tiles[: len(tiles) - self._back[title]], max(self._room // _NARROWEST_PX, 3))
-            width = min(self._room // len(shown), max(self._row_px - _DATE_PX + 2 * _GAP_PX, _NARROWEST_PX + 4))
+            shown = some_of(tiles[: len(tiles) - self._back[title]], self._most)
+            lines = math.ceil(len(shown) / self._across)
+            across, height = math.ceil(len(shown) / lines), min(self._row_px // lines, SIDE)
+            width = min(self._room // across, max(height - _DATE_PX + 2 * _GAP_PX, _NARROWEST_PX + 4))
             for place, tile in enumerate(shown):
-                places[tile] = QRect(_TITLE_PX + place * width, number * self._row_px, width, self._row_px)
+                line, step = divmod(place, across)
+                places[tile] = QRect(_TITLE_PX + step * width, number * self._row_px + line * height, width, height)
         return places
 
     def _tile_at(self, position: QPoint) -> Tile | None:
@@ -75,7 +89,7 @@ class Strips(QWidget):
                 for tile, following in zip(tiles, [*tiles[1:], None], strict=True):
                     if tile in places and following and following not in places:  # Some are passed over here.
                         painter.setPen(QColor(theme.TEXT))
-                        painter.drawText(places[tile].right() - 1, places[tile].bottom() - 2, "⋮")
+                        painter.drawText(places[tile].right() - 1, places[tile].center().y(), "⋮")
                 painter.save()
                 painter.rotate(-90)
                 painter.setPen(QColor(theme.MUTED))
@@ -119,6 +133,6 @@ class Strips(QWidget):
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         for title, tiles in list(self.strips.items())[int(event.position().y()) // self._row_px :][:1]:
-            step, hidden = 1 if event.angleDelta().y() > 0 else -1, len(tiles) - max(self._room // _NARROWEST_PX, 3)
+            step, hidden = 1 if event.angleDelta().y() > 0 else -1, len(tiles) - self._most
             self._back[title] = max(min(self._back[title] + step, hidden), 0)
             self.update()
