@@ -355,6 +355,8 @@ def patient(
     fields: Sequence[VisualField | str | PathLike[str]] = (),
     sectors: Sequence[str | PathLike[str]] = (),
     point_order: PointOrder | None = None,
+    pdf: str | PathLike[str] | None = None,
+    force: bool = False,
     **options: Any,
 ) -> list[Any]:
     """Whether each eye is getting worse, in structure or function, and how fast.
@@ -364,7 +366,8 @@ def patient(
         fields: Visual fields, or their tables and DICOM files. They are matched by patient and eye.
         sectors: Tables of sectors, matched likewise.
         point_order: Of a left eye in a table of fields.
-        options: As for `change`.
+        pdf: Where to write the report of both eyes, if they are one patient's. Only `force` replaces a file.
+        options: As for `change`, and the report's `patient_name`, `comment` and `signed_by`.
 
     Returns:
         An `oct_studio_plugins.patient.result.EyeOverview` for each eye. Its `record` is what the command prints.
@@ -372,7 +375,14 @@ def patient(
     tests = tuple(one for one in fields if isinstance(one, VisualField))
     files = tuple(Path(one) for one in fields if not isinstance(one, VisualField))
     tables = EyeTables(files, tuple(map(Path, sectors)), point_order, tests=tests)
-    return [result.record for result in run_series("patient", exams, tables=tables, **options)]
+    target = None if pdf is None else _free(pdf, force)
+    results = run_series("patient", exams, tables=tables, **options)
+    if target:
+        patients = {patient_key(result.values["patient"]) for result in results}
+        if len(patients) != 1 or (len(results) > 1 and patients == {""}):
+            raise UserError("A report is of one patient, and both eyes' exams must have their code.")
+        exports.write_pdf(results[0].pdf or b"", target)
+    return [result.record for result in results]
 
 
 def train(
