@@ -142,7 +142,7 @@ def test_a_disc_cube_gives_its_true_quadrants():
 
 
 def test_onh_net_segments_cubes_and_declines_other_scans():
-    exam, truth = simulated("disc", "spectralis", size=(49, 128))
+    exam, truth = simulated("disc", "spectralis", size=(49, 96))
     predicted = api.segment(exam, "onh-net")
     assert "ONH-Net" in predicted.author and overlap(predicted.volume, truth.volume)[0].mean() > 0.8
     with pytest.raises(UserError, match="needs a cube"):

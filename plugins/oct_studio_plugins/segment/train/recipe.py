@@ -119,6 +119,7 @@ def train(training: Training, progress: Progress) -> Card:
         peripapillary = public_data.peripapillary(data / "peripapillary" / "train")
         pools = labelled_pools(data, peripapillary, training.steps or STEPS)
         unlabelled = [*public_data.unlabelled(data), *public_data.wide_lines(data)]
+        unlabelled = unlabelled[:: 1 + len(unlabelled) // steps]  # A trial run of a few steps needs only a few.
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise UserError(f"{error.filename}: {plain(error)}.") from error
@@ -134,7 +135,7 @@ def train(training: Training, progress: Progress) -> Card:
         pools_at(start.to(device), 0)
     checkpoint = folder / f"checkpoint-{steps}.safetensors"
     network = train_network(pools_at, steps, device, progress, checkpoint, training.minutes, start)
-    correct_rnfl_bias(network, peripapillary)
+    correct_rnfl_bias(network, peripapillary[:steps])
     command = f"oct-studio train {TASK} --data DATA {training.length_flags(steps)} --device {device.type} -o MODEL"
     if start:
         command = f"{read_card(model_folder(TASK, training.model)).command}; {command} --model MODEL --force"
