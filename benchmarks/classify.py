@@ -1,4 +1,4 @@
-"""Measure the classifier. See docs/classify.md.
+"""Measure the classifier. See docs/methods/classify.md.
 
 python benchmarks/classify.py DATA [--parts simulated subgroups maps altered table pictures] [--backbone download]
 """

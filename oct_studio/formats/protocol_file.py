@@ -1,4 +1,4 @@
-"""Read and write a study's `protocol.toml`, which docs/study.md describes."""
+"""Read and write a study's `protocol.toml`, which docs/reference/protocol.md describes."""
 
 import json
 import re

@@ -36,7 +36,7 @@ class StandardCircle:
 
 @dataclass(frozen=True)
 class WorkupRecord:
-    """What `measure --json` prints; docs/workup.md explains each key. What is unknown is None or empty."""
+    """What `measure --json` prints; docs/reference/commands.md explains each key. What is unknown is None or empty."""
 
     patient: str | None
     eye: str | None

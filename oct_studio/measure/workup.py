@@ -1,4 +1,4 @@
-"""The glaucoma work-up of one eye: every measure, checked and compared with a reference. See docs/workup.md."""
+"""The glaucoma work-up of one eye: every measure, checked and compared with a reference. See docs/methods/workup.md."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -28,7 +28,7 @@ _MANIFEST = "plugin.toml"
 
 @dataclass(frozen=True)
 class Plugin:
-    """A plugin's manifest. docs/plugins.md explains each key. Code is named as `module:name` within `package`."""
+    """A plugin's manifest; see docs/reference/plugins.md. Code is named as `module:name` within `package`."""
 
     package: str
     id: str

@@ -1,4 +1,4 @@
-"""Simulated eyes with known truth, and their scans, maps, fields and follow-up. See docs/simulator.md."""
+"""Simulated eyes with known truth, and their scans, maps, fields and follow-up. See docs/methods/simulator.md."""
 
 from oct_studio.simulate import truth
 from oct_studio.simulate.acquire import TRUTH, Flaws, Pose

@@ -1,4 +1,4 @@
-"""The exam file: versioned HDF5, described in docs/formats.md."""
+"""The exam file: versioned HDF5, described in docs/reference/storage.md."""
 
 import io
 import json

@@ -1,4 +1,4 @@
-"""The patient record: `CODE.patient.json`, a visible file that travels with the exams. See docs/change.md.
+"""The patient record: `CODE.patient.json`, a visible file that travels with the exams. See docs/reference/storage.md.
 
 Edits that the exams' folder will not take are kept in the user's data folder, and laid over the file whenever it is
 read, until a later edit can write them to it.

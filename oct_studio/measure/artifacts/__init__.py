@@ -1,4 +1,4 @@
-"""Find a thickness map's artifacts: the one mask that every number obeys. See docs/fill.md."""
+"""Find a thickness map's artifacts: the one mask that every number obeys. See docs/methods/quality.md."""
 
 from dataclasses import dataclass, replace
 

@@ -1,4 +1,4 @@
-"""A visual field's deviations, indices and criteria, as a perimeter's printout has them. See docs/fields.md."""
+"""A visual field's deviations, indices and criteria, as a perimeter's printout has them. See docs/methods/fields.md."""
 
 import datetime
 import itertools

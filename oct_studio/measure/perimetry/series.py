@@ -1,4 +1,4 @@
-"""One eye's fields over time: which tests count, their trends, events and projection. See docs/fields.md."""
+"""One eye's fields over time: which tests count, their trends, events and projection. See docs/methods/fields.md."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,1 +1,1 @@
-"""Is an eye getting worse? From its scans and fields to one verdict, without a network. See docs/change.md."""
+"""From an eye's scans and fields to one verdict, without a network. See docs/methods/progression.md."""

@@ -1,4 +1,4 @@
-"""Reference limits: what healthy eyes measure, by age. See docs/workup.md.
+"""Reference limits: what healthy eyes measure, by age. See docs/methods/workup.md.
 
 A reference is a stack of files, of which the first that has a measure gives its limits. A measure's key is like
 `rnfl/3.5/quadrants/level`, `mrw/global` or `gcc/map/macula`.

@@ -18,7 +18,7 @@ Row = dict[str, Any]
 
 
 def export(folder: Path, target: Path, masks: bool = False, progress: Progress = quiet) -> int:
-    """Write every signed-off grading of a study into a new folder, as docs/study.md describes.
+    """Write every signed-off grading of a study into a new folder, as docs/reference/protocol.md describes.
 
     Args:
         folder: The study's.

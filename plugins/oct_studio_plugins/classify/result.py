@@ -54,7 +54,7 @@ class CutAccuracy:
 
 @dataclass(frozen=True)
 class Classification:
-    """What the classifier says of one eye. docs/classify.md describes each field, as a key of `--json`."""
+    """What the classifier says of one eye. docs/reference/commands.md describes each field, as a key of `--json`."""
 
     probability: float | None = None
     probability_interval: tuple[float, float] | None = None

@@ -54,7 +54,7 @@ def classify_table(path: str | Path, model: str | Path = "") -> list[dict[str, A
     """Classify each row of a table of RNFL and rim sectors.
 
     Args:
-        path: The table, with thicknesses in µm. docs/classify.md lists its columns.
+        path: The table, with thicknesses in µm. docs/reference/tables.md lists its columns.
         model: A model's name or folder; by default the shipped one.
 
     Returns:

@@ -1,4 +1,4 @@
-"""`oct-studio fields`: the commands on measured fields, sector tables and cohorts. See docs/fields.md."""
+"""`oct-studio fields`: the commands on measured fields, sector tables and cohorts. See docs/reference/commands.md."""
 
 import argparse
 from collections.abc import Callable, Iterator

@@ -30,7 +30,7 @@ _SIGNIFICANT, _FAST_DB = 0.05, -1.0
 
 @dataclass(frozen=True)
 class ProgressionRecord:
-    """What `fields progression` prints. docs/fields.md describes the keys."""
+    """What `fields progression` prints. docs/reference/commands.md describes the keys."""
 
     verdict: Level
     p_value: float | None

@@ -1,4 +1,4 @@
-"""The public data sets that the shipped model learns from, laid out as docs/models.md describes."""
+"""The public data sets that the shipped model learns from, laid out as docs/methods/models.md describes."""
 
 import json
 from collections.abc import Iterator
