@@ -1,3 +1,3 @@
 """OCT Studio. Programs start from `oct_studio.api`."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
