@@ -110,7 +110,9 @@ def test_every_command_example_parses():
     assert len(examples) > 30
     assert len(inline) > 10
     commands = cli._commands()
-    for name, *words in [*examples, *(shlex.split(span) for span in inline if not span.startswith("brightness"))]:
+    for name, *words in [*examples, *map(shlex.split, inline)]:
+        if name == "brightness":  # The plugin example's, which is run below.
+            continue
         assert cli._run(name, only_parse(commands[name]), words)
 
 
@@ -132,7 +134,7 @@ def inputs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
     for name in ("exams", "scans"):
         (folder / name).mkdir()
-    visits, exams = maps_of("local", loss_um_per_year=6)
+    visits, exams = maps_of("local", loss_um_per_year=6, years=5)
     tests = []
     for number, (visit, exam) in enumerate(zip(visits, exams, strict=True)):
         exam.details = replace(exam.details, age=visit.eye.age)
@@ -209,8 +211,9 @@ def test_the_archive_example_runs(here):
     datasets, stored = [pydicom.dcmread(path) for path in Path().glob("circle*.dcm")], []
 
     def get(event):
-        yield len(datasets)
-        yield from ((0xFF00, dataset) for dataset in datasets)
+        asked = [one for one in datasets if one.SeriesInstanceUID == event.identifier.SeriesInstanceUID]
+        yield len(asked)
+        yield from ((0xFF00, one) for one in asked)
 
     def store(event):
         stored.append(event.dataset)
