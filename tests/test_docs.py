@@ -14,11 +14,13 @@ import numpy as np
 import pandas as pd
 import pydicom
 import pytest
+from PySide6.QtCore import QUrl
 
 from archives import scripted
 from makers import vol_bytes
 from oct_studio import api, cli
 from oct_studio.formats import protocol_file
+from oct_studio.gui.help import Manual
 from oct_studio.plugin import registry
 from oct_studio.simulate import field_of, make_eye, scan_eye
 from series_makers import maps_of
@@ -76,6 +78,19 @@ def test_every_link_and_anchor_resolves(page):
         target = page.parent / file if file else page
         assert target.is_file(), link
         assert not anchor or anchor in anchors(target), link
+
+
+def test_help_shows_every_line_of_every_page(qtbot):
+    manual = Manual(None)
+    qtbot.addWidget(manual)
+    manual.show()
+    for page in PAGES[1:]:
+        manual.page.follow(QUrl.fromLocalFile(page))
+        document = manual.page.document()
+        assert text_of(page).startswith(f"# {document.begin().text()}\n")
+        for number in range(document.blockCount()):
+            block = document.findBlockByNumber(number)
+            assert not block.text() or document.documentLayout().blockBoundingRect(block).height(), block.text()
 
 
 def test_the_readme_lists_every_page_and_a_wheel_holds_them():

@@ -93,6 +93,8 @@ class _Page(QTextBrowser):
                 if letters.replace(" ", "-") == source.fragment():
                     wanted = block
             block = block.next()
+        # Qt lays out only the blocks that were changed, which leaves lines of code with no height.
+        self.document().markContentsDirty(0, self.document().characterCount())
         if wanted is not None:
             self.verticalScrollBar().setValue(round(self.document().documentLayout().blockBoundingRect(wanted).top()))
 
