@@ -1,45 +1,137 @@
-"""List 5,000 exams in the window, and report the longest that it is deaf meanwhile.
+"""Time the list of 10,000 exams, and the overview of 2 eyes x 10 labelled cubes with 20 fields.
 
-xvfb-run -a python benchmarks/worklist.py
+xvfb-run -a python benchmarks/worklist.py [list] [overview] [--keep FOLDER]
+
+Each is opened in a new window with an empty cache, and then in another that has seen it before.
 """
 
+import argparse
+import multiprocessing
 import os
-import shutil
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
-COUNT = 5000
+import psutil
+
+COUNT, VISITS = 10_000, 10
+
+
+def make_list(folder):
+    """Small maps, of patients with five visits of each eye."""
+    from oct_studio import api
+    from oct_studio.core.exam import Details, Exam
+    from oct_studio.simulate import make_eye, map_eye
+
+    sides = [(side, make_eye(1, "healthy", side=side)) for side in ("OD", "OS")]
+    maps = [(side, map_eye(eye, seed=seed, shape=(60, 60)).measured) for side, eye in sides for seed in range(5)]
+    for number in range(COUNT):
+        side, one = maps[number % 10]
+        details = Details(side, f"P{number // 10:04}", date=f"{2020 + number % 5}-03-01")
+        api.save(Exam(details=details, maps=[one]), folder / f"{number // 500}/{number}.h5")
+
+
+def make_overview(folder):
+    """Cirrus disc cubes of 200 x 1024 x 200, each with a field."""
+    from oct_studio import api
+    from oct_studio.simulate import Sitting, follow, make_eye
+
+    for side, course in (("OD", "local"), ("OS", "ageing")):
+        for number, visit in enumerate(follow(make_eye(19, "healthy", side=side, age=60), course, VISITS, 5)):
+            exam = Sitting(visit, "P1", number).scan_exam()
+            api.save(replace(exam, fields=exam.fields[:1]), folder / f"{side}{number}.h5")
+
+
+class Watch:
+    """Runs the window's events, and keeps its longest pause and its processes' most memory."""
+
+    def __init__(self):
+        from oct_studio.gui.app import show_window
+
+        self.window, self.pause_s, self.memory_mb = show_window(), 0, {}
+        self.panel, self._process = self.window.cohort, psutil.Process()
+        self.wait(lambda: True, 1)
+        self.pause_s = 0
+
+    def wait(self, condition, at_least_s=0):
+        """Returns the seconds that it took."""
+        from PySide6.QtWidgets import QApplication
+
+        start, looked = time.perf_counter(), 0
+        while True:
+            turn = time.perf_counter()
+            QApplication.processEvents()
+            self.pause_s = max(self.pause_s, time.perf_counter() - turn)
+            if turn > looked + 0.2:
+                looked, parts = turn, {"window": [self._process], "workers": self._process.children()}
+                for name, processes in parts.items():
+                    self.memory_mb[name] = sum(process.memory_info().rss for process in processes) / 1e6
+                    self.memory_mb[f"most {name}"] = max(self.memory_mb.get(f"most {name}", 0), self.memory_mb[name])
+            if condition() and turn >= start + at_least_s:
+                return time.perf_counter() - start
+            time.sleep(0.005)
+
+    def close(self):
+        memory = ", ".join(f"{name} {mb:.0f}" for name, mb in self.memory_mb.items())
+        print(f"  longest pause {1000 * self.pause_s:.0f} ms; MB: {memory}")
+        self.window.close()
+
+
+def time_list(folder):
+    watch = Watch()
+    panel, start = watch.panel, time.perf_counter()
+    watch.window.files.open([folder])
+    watch.wait(lambda: len(panel.model.shown) == COUNT)
+    listed = time.perf_counter() - start
+    read = watch.wait(lambda: not panel.indexer.unread)
+    start = time.perf_counter()
+    panel.search.setText("p0777")
+    watch.wait(lambda: panel.patients.shown == ["p0777"])
+    print(f"  listed in {listed:.2f} s, read in {read:.0f} s more, searched in {time.perf_counter() - start:.2f} s")
+    watch.close()
+
+
+def time_overview(folder):
+    watch = Watch()
+    panel, steps = watch.panel, []
+    panel.patient.progressed.connect(lambda *report: steps.append(report))
+    watch.window.files.open([folder])
+    listed = watch.wait(lambda: panel.patients.shown and not panel.indexer.unread)
+    watch.wait(lambda: True, 2)  # A user takes a moment to find the patient.
+    for title in ("opened", "and again"):
+        start = time.perf_counter()
+        panel.patient_table.clicked.emit(panel.patients.index(0, 0))
+        page = watch.window.pages.turn_to("Patient")
+        watch.wait(lambda: page.is_current)  # noqa: B023
+        assert [(eye.record["scans_used"], eye.record["fields_used"]) for eye in page.shown] == [(VISITS, VISITS)] * 2
+        print(f"  {title} in {time.perf_counter() - start:.2f} s")
+        panel.patient.choose("")
+    print(f"  listed in {listed:.2f} s; {len(steps)} reports of progress")
+    watch.close()
+
+
+def apart(function, folder):
+    process = multiprocessing.get_context("spawn").Process(target=function, args=(folder,))
+    process.start()
+    process.join()
 
 
 def main():
-    from PySide6.QtWidgets import QApplication
-
-    from oct_studio import api
-    from oct_studio.gui.app import show_window
-    from oct_studio.simulate import simulate_exams
-
+    cases = {"list": (make_list, time_list), "overview": (make_overview, time_overview)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", default=cases)
+    parser.add_argument("--keep", type=Path, help="keep the simulated exams here, for another run")
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as home:
-        os.environ["OCT_STUDIO_HOME"], folder = home, Path(home) / "exams"
-        for number, (_, exam) in enumerate(simulate_exams("map", "glaucoma", 50, 1)):
-            api.save(exam, folder / f"{number}.h5")
-        for number in range(50, COUNT):
-            shutil.copy(folder / f"{number % 50}.h5", folder / f"{number}.h5")
-        window = show_window()
-        model = window.cohort.model
-        QApplication.processEvents()
-        start, longest, listed = time.perf_counter(), 0, None
-        window.files.open([folder])
-        while not listed or model.unread:
-            turn = time.perf_counter()
-            QApplication.processEvents()
-            longest = max(longest, time.perf_counter() - turn)
-            listed = listed or (len(model.shown) == COUNT and time.perf_counter() - start)
-            time.sleep(0.005)
-        assert all(entry.status == "Map" for entry in model.shown)
-        print(f"listed in {listed:.2f} s, read in {time.perf_counter() - start:.0f} s")
-        print(f"longest pause {1000 * longest:.0f} ms")
-        window.close()
+        os.environ["OCT_STUDIO_HOME"] = home
+        for name in arguments.cases:
+            (make, measure), folder = cases[name], (arguments.keep or Path(home)).absolute() / name
+            if not folder.exists():
+                apart(make, folder)
+            for title in ("first", "second"):
+                print(f"{name}, the {title} time", flush=True)
+                apart(measure, folder)
 
 
 if __name__ == "__main__":

@@ -90,6 +90,10 @@ def test_two_clicks_lead_from_raw_files_to_the_command_s_answer_for_both_eyes(ap
     assert panel.patients.shown == ["p5"]
     panel.search.clear()
 
+    for shown in (["md"], ["rnfl", "md"]):
+        QTest.mouseClick(right.trends.plots["md"].viewport(), LEFT, PLAIN, QPoint(20, 10))
+        assert list(left.trends.plots) == shown
+    app.qtbot.wait(20)
     plot = right.trends.plots["md"]
     QTest.mouseClick(plot.viewport(), LEFT, PLAIN, plot.place_of(point := list(plot.chart.points)[2]).toPoint())
     assert point.visit.date in QApplication.activeModalWidget().windowTitle()

@@ -33,7 +33,10 @@ class PatientPage(QWidget):
 
     def __init__(self, host: Host) -> None:
         super().__init__(focusPolicy=Qt.FocusPolicy.ClickFocus)
-        self._host, self._whose, self._answers = host, "", None
+        self._host, self._whose = host, ""
+        #: The answers that are shown, and the quantity whose charts are shown alone.
+        self._answers: object = None
+        self._alone = ""
         self.editor = RecordEditor(host, self)
         self.eyes = {side: EyeView(host, self.editor, self) for side in ("OD", "OS", None)}
         self.shown: list[EyeOverview] = []
@@ -44,6 +47,8 @@ class PatientPage(QWidget):
         self.editor.changed.connect(self._show_steps)
         host.patient.changed.connect(self.refresh)
         host.patient.progressed.connect(self._progressed)
+        for eye in self.eyes.values():
+            eye.trends.caption_clicked.connect(self._enlarge)
         self._show_steps()
 
     def _lay_out(self) -> None:
@@ -122,17 +127,16 @@ class PatientPage(QWidget):
             dialog.reject()
         self.comments.text.setText("")
         self._show({})
-        self._answers = None
+        self._answers, self._alone = None, ""
         self.editor.forget()
 
     def _show(self, answers: dict[str | None, EyeOverview | str]) -> None:
         self.shown = [answer for answer in answers.values() if isinstance(answer, EyeOverview)]
-        drawn = dict(zip((eye.eye for eye in self.shown), charts.charts_of(self.shown), strict=True))
+        self._show_charts()
         for side, view in self.eyes.items():
             answer = answers.get(side, "")
             overview, problem = (None, answer) if isinstance(answer, str) else (answer, "")
             view.show(side, overview, problem)
-            view.trends.show_charts(drawn.get(side, []), any(c.treatments for own in drawn.values() for c in own))
             for part in (view.card, view.trends, view.strips, view.table):
                 part.setVisible(side in answers)
         comments = words.comments_of(self.shown)
@@ -145,6 +149,17 @@ class PatientPage(QWidget):
         self.print_button.setEnabled(self._host.patient.is_current and bool(self.shown))
         self.notice.setText("Gathering the visits…")
         self._stack.setCurrentIndex(bool(answers))
+
+    def _show_charts(self) -> None:
+        drawn = dict(zip((eye.eye for eye in self.shown), charts.charts_of(self.shown), strict=True))
+        has_treatments = any(chart.treatments for own in drawn.values() for chart in own)
+        for side, view in self.eyes.items():
+            own = drawn.get(side, [])
+            view.trends.show_charts([chart for chart in own if chart.quantity == self._alone] or own, has_treatments)
+
+    def _enlarge(self, quantity: str) -> None:
+        self._alone = "" if quantity == self._alone else quantity
+        self._show_charts()
 
     def _progressed(self, fraction: float, message: str) -> None:
         self.progress.setValue(max(round(1000 * fraction), self.progress.value()))

@@ -27,6 +27,8 @@ class TrendPlot(Plot):
     chosen = Signal(object)
     #: A `Point`, and where on the screen its menu is wanted.
     menu_wanted = Signal(object, QPoint)
+    #: The caption of this quantity was clicked.
+    caption_clicked = Signal(str)
 
     def __init__(self) -> None:
         super().__init__(dates=True)
@@ -84,11 +86,15 @@ class TrendPlot(Plot):
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         super().mouseMoveEvent(event)
         self._near = self._nearest(event.position())
-        self.viewport().setCursor(Qt.CursorShape.PointingHandCursor if self._near else Qt.CursorShape.ArrowCursor)
+        is_on_caption = event.position().x() < _CAPTION_PX
+        self.setToolTip("Click to show this chart alone, or all again" if is_on_caption else "")
+        self.viewport().setCursor(Qt.CursorShape.PointingHandCursor if self._near or is_on_caption else Qt.CursorShape.ArrowCursor)
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         if event.button() == Qt.MouseButton.LeftButton:
             super().mouseReleaseEvent(event)
+            if self.chart and event.position().x() < _CAPTION_PX:
+                self.caption_clicked.emit(self.chart.quantity)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if event.button() == Qt.MouseButton.LeftButton:
@@ -154,6 +160,7 @@ class Trends(QWidget):
 
     chosen = Signal(object)
     menu_wanted = Signal(object, QPoint)
+    caption_clicked = Signal(str)
 
     def __init__(self) -> None:
         super().__init__()
@@ -167,6 +174,7 @@ class Trends(QWidget):
             self._spare.append(plot := TrendPlot())
             plot.chosen.connect(self.chosen)
             plot.menu_wanted.connect(self.menu_wanted)
+            plot.caption_clicked.connect(self.caption_clicked)
             plot.getViewBox().sigXRangeChanged.connect(self._zoom_all)
             self._column.addWidget(plot)
         self.plots = {}

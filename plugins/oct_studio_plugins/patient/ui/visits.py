@@ -16,7 +16,7 @@ COLUMNS = {
     "date": ("Date", 76),
     "rnfl": ("RNFL", 36),
     "mrw": ("Rim", 34),
-    "gcc": ("GCL", 32),
+    "gcc": ("GCL+IPL", 54),
     "md": ("MD", 42),
     "iop": ("IOP", 34),
     "treatment": ("Treatment", 0),
