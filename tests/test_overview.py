@@ -33,7 +33,7 @@ def clinic(tmp_path):
     """Bare maps, their manifest and a table of fields. P5's right eye is getting worse. Their left, and P4, are not."""
     folder = tmp_path / "clinic"
     folder.mkdir()
-    series = maps_of("local", loss_um_per_year=12), maps_of(side="OS"), maps_of(seed=4)
+    series = maps_of("local", loss_um_per_year=12), maps_of(side="OS", visits=5), maps_of(seed=4)
     write_manifest(folder, [row for _, exams in series for row in rows_of(folder, exams, "6 6")], "size_mm")
     write_fields(folder / "fields.csv", fields(np.linspace(0, 12, 6)))
     return folder

@@ -25,8 +25,8 @@ from oct_studio.measure.settings import Settings
 from oct_studio.pipeline import worklist
 from oct_studio.pipeline.cache import digest
 from oct_studio.pipeline.worker import Worker
-from oct_studio.pipeline.worklist import Entry, EyeAnswer, PatientFiles, Source, Verdicts, Worklist
-from oct_studio.plugin.contract import Headline
+from oct_studio.pipeline.worklist import Entry, PatientFiles, Source, Verdicts, Worklist
+from oct_studio.plugin.contract import EyeAnswer, Headline
 from oct_studio.plugin.host import Job
 
 _CHUNK = 500
@@ -246,8 +246,8 @@ class Indexer(QObject):
             return Task(partial(worklist.survey, listed.copy()), self._surveyed)
         while self.unjudged and not self._pause.isActive():
             if is_series(self.patients.get(whose := self._unjudged[0], [])) and self.headlines(whose) is None:
-                job = partial(worklist.assess_briefly, self.files_of(whose), listed.settings)
-                return Task(job, partial(self.set_verdicts, whose, self.stamp_of(whose)))
+                assess = partial(worklist.assess_briefly, self.files_of(whose), listed.settings)
+                return Task(assess, partial(self.set_verdicts, whose, self.stamp_of(whose)))
             self._unjudged.popleft()
         self.finished.emit()
         return None

@@ -14,8 +14,8 @@ from oct_studio.gui.indexer import Indexer, Task, is_series
 from oct_studio.gui.session import Session
 from oct_studio.gui.widgets import plain_tip
 from oct_studio.pipeline import worklist
-from oct_studio.pipeline.worklist import Entry, EyeAnswer, PatientFiles
-from oct_studio.plugin.contract import Headline
+from oct_studio.pipeline.worklist import Entry, PatientFiles
+from oct_studio.plugin.contract import EyeAnswer, Headline
 
 ORDERS = FASTEST, BY_CODE, LATEST = "Fastest loss first", "By code", "Latest visit first"
 _TITLES, _SIDES = ("Patient", "Right eye", "Left eye"), ("", "OD", "OS")

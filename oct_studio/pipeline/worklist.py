@@ -30,7 +30,7 @@ from oct_studio.pipeline.cache import Cache, digest
 from oct_studio.pipeline.prepare import prepare, scans_to_segment
 from oct_studio.pipeline.study import EyeSeries, Input, Study
 from oct_studio.plugin import registry
-from oct_studio.plugin.contract import Headline, Result
+from oct_studio.plugin.contract import EyeAnswer, Headline
 
 if TYPE_CHECKING:
     from oct_studio.measure.workup import Workup
@@ -316,15 +316,6 @@ class PatientFiles:
         eyes = study.eyes(progress, how)
         own = (with_added_visits(eye, progress) for eye in eyes if patient_key(eye.patient) == key)
         return sorted(own, key=lambda eye: eye.eye or "unknown")
-
-
-@dataclass(frozen=True)
-class EyeAnswer:
-    """The `ASSESSOR`'s result for one eye, or the `problem` that there is none."""
-
-    eye: str | None
-    result: Result | None
-    problem: str = ""
 
 
 def assess(files: PatientFiles, settings: Settings, progress: Progress) -> list[EyeAnswer]:

@@ -114,6 +114,15 @@ class Result:
 
 
 @dataclass(frozen=True)
+class EyeAnswer:
+    """A plugin's result for one eye, or the `problem` that there is none."""
+
+    eye: str | None
+    result: Result | None
+    problem: str = ""
+
+
+@dataclass(frozen=True)
 class Training:
     """Make a model in `output`: from scratch on the public `data`, or by adapting `model` to `exams`.
 

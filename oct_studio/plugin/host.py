@@ -20,11 +20,11 @@ from oct_studio.core.finding import Finding
 from oct_studio.core.labels import LabelSet
 from oct_studio.core.progress import Progress
 from oct_studio.measure.settings import Settings
+from oct_studio.plugin.contract import EyeAnswer
 from oct_studio.plugin.registry import Plugin
 
 if TYPE_CHECKING:
     from oct_studio.measure.workup import Workup
-    from oct_studio.pipeline.worklist import EyeAnswer, PatientFiles
 
 #: A function with all of its arguments but the last, which is its progress callback. It must pickle.
 Job = Callable[[Progress], Any]
@@ -76,7 +76,7 @@ class ShownPatient(Protocol):
     """The patient who was chosen in the worklist, or else whose exam is open. There need be no open exam.
 
     Attributes:
-        files: Their exams and tables. A job gets their eyes from it. None if there is nobody.
+        files: Their `pipeline.worklist.PatientFiles`, from which a job gets their eyes. None if there is nobody.
         answers: The Patient plugin's, for each eye. They are emptied at once when another patient is shown.
         is_current: Whether the `answers` rest on the files, the record and the settings as they are now.
         is_complete: False while the folder is being read, and may hold more of their files.
@@ -85,9 +85,9 @@ class ShownPatient(Protocol):
     """
 
     @property
-    def files(self) -> "PatientFiles | None": ...
+    def files(self) -> Any: ...
     @property
-    def answers(self) -> "list[EyeAnswer]": ...
+    def answers(self) -> list[EyeAnswer]: ...
     @property
     def is_current(self) -> bool: ...
     @property

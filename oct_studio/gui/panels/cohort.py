@@ -42,7 +42,8 @@ _WIDTH_PX = 324
 
 
 def _table(model: QAbstractTableModel, widths: tuple[int, ...], height: int, act: Callable[..., None]) -> QTableView:
-    table = QTableView(showGrid=False, wordWrap=False, autoScroll=False)
+    table = QTableView(showGrid=False, wordWrap=False)
+    table.setAutoScroll(False)
     table.setModel(model)
     table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
     table.setSelectionMode(QTableView.SelectionMode.SingleSelection)
@@ -80,7 +81,8 @@ class CohortPanel(QWidget):
         self.patient = PatientOnScreen(session, self.indexer)
         self.search = QLineEdit(placeholderText="Search", clearButtonEnabled=True)
         self.search.textChanged.connect(self.model.filter)
-        self.order = QComboBox(focusPolicy=Qt.FocusPolicy.TabFocus, accessibleName="The order of the patients")
+        self.order = QComboBox()
+        self.order.setAccessibleName("The order of the patients")
         self.order.addItems(ORDERS)
         self.order.currentTextChanged.connect(self.patients.order_by)
         self.patient_table = _table(self.patients, _PATIENT_WIDTHS, LinesDelegate.HEIGHT, self._choose)
@@ -113,7 +115,9 @@ class CohortPanel(QWidget):
         keeping_room(self.reading)
         self.skipped_button = button("", self._show_skipped, "link")
         self._asking = label("A table of fields is not used until you say how it lists a left eye.", "warning", True)
-        self.point_order = QComboBox(placeholderText="A left eye's points are…", focusPolicy=Qt.FocusPolicy.TabFocus)
+        self.point_order = QComboBox(placeholderText="A left eye's points are…")
+        for box in (self.order, self.point_order):
+            box.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.point_order.addItem("Left eyes are mirrored into a right eye's order", "right-eye")
         self.point_order.addItem("Left eyes run as on their printouts", "printed")
         self.point_order.activated.connect(self._order_points)
@@ -132,7 +136,8 @@ class CohortPanel(QWidget):
         under = row(label("EXAMS", "heading"), self.summary, self.all_button)
         for line in (top, under):
             line.setStretch(1, 1)
-        tables = QSplitter(Qt.Orientation.Vertical, handleWidth=8, childrenCollapsible=False, objectName="unseen")
+        tables = QSplitter(Qt.Orientation.Vertical, handleWidth=8, childrenCollapsible=False)
+        tables.setObjectName("unseen")
         tables.addWidget(self.patient_table)
         tables.addWidget(holding(column(under, self.table, spacing=4)))
         tables.setSizes([3000, 2000])
@@ -150,7 +155,7 @@ class CohortPanel(QWidget):
         self.patient.choose("")
         self.setVisible(bool(listed.sources))
         self.indexer.show(replace(listed, settings=self._session.settings))
-        self.indexer.order_points(self._files.settings.value(self._order_key))  # type: ignore[arg-type]
+        self.indexer.order_points(self._files.settings.value(self._order_key))
 
     def set_masked(self, masked: bool) -> None:
         for place, name in enumerate(COLUMNS):

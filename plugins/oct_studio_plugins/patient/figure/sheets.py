@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -98,7 +98,10 @@ def _draw_chart(sheet: Sheet, box: Box, chart: Chart, names_treatments: bool) ->
     for role, x, y, top, symbol in chart.shapes():
         if symbol:
             is_followed = role == "followed"
-            look = {"color": style.text if is_followed else style.muted, "fillstyle": "full" if is_followed else "none"}
+            look: dict[str, Any] = {
+                "color": style.text if is_followed else style.muted,
+                "fillstyle": "full" if is_followed else "none",
+            }
             axes.plot(x, y, symbol, markersize=2.6, markeredgewidth=0.6, **look)
         elif top is None:
             axes.plot(x, y, color=colours[role], linewidth=0.9)
@@ -110,10 +113,10 @@ def _draw_chart(sheet: Sheet, box: Box, chart: Chart, names_treatments: bool) ->
     def x_of(day: float) -> float:
         return float(np.interp(day, chart.days, (plot.x, plot.right)))
 
-    for x, room, name in chart.treatment_places(x_of, plot.right, partial(sheet.width_of, scale=0.8)):
+    for start, room, name in chart.treatment_places(x_of, plot.right, partial(sheet.width_of, scale=0.8)):
         if names_treatments:
-            y = plot.bottom - 4 if chart.is_high else plot.y + 4
-            sheet.text(x + 1, y, sheet.wrapped(name, room, 0.8, most=1)[0], 0.8, color=_TREATMENT)
+            line = plot.bottom - 4 if chart.is_high else plot.y + 4
+            sheet.text(start + 1, line, sheet.wrapped(name, room, 0.8, most=1)[0], 0.8, color=_TREATMENT)
     if chart.is_dated:
         axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=8))
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, show_offset=False))

@@ -122,7 +122,8 @@ class EyeView(QObject):
         if exams:
             menu.addAction("Report of this visit", partial(self._host.open, Path(exams[0].path), _REPORT_PAGE))
         menu.addSeparator()
-        for one in (*scans, *filter(words.is_24_2, fields)):
+        parts: list[VisitScan | VisitField] = [*scans, *filter(words.is_24_2, fields)]
+        for one in parts:
             for title, act in self._choices(one).items():
                 menu.addAction(title, act)
         menu.addSeparator()

@@ -20,7 +20,8 @@ _PARTS = {
 
 class HeadlineCard(QFrame):
     def __init__(self) -> None:
-        super().__init__(objectName="card")
+        super().__init__()
+        self.setObjectName("card")
         self.side, self.verdict, self.finding = label(style="heading"), label(), label(wrap=True)
         self.scans, self.fields, self.agreement = label(), label(), label(style="fine")
         self.finding.setAlignment(Qt.AlignmentFlag.AlignTop)

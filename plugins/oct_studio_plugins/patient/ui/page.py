@@ -53,7 +53,7 @@ class PatientPage(QWidget):
 
     def _lay_out(self) -> None:
         eyes = self.eyes.values()
-        self.tabs, self._lower = QTabBar(drawBase=False, focusPolicy=Qt.FocusPolicy.TabFocus), QStackedWidget()
+        self.tabs, self._lower = QTabBar(drawBase=False), QStackedWidget()
         lower = {
             "Maps and fields": _side_by_side(*(eye.strips for eye in eyes)),
             "Visits and treatment": _side_by_side(*(eye.table for eye in eyes)),
@@ -77,10 +77,11 @@ class PatientPage(QWidget):
         bar.setStretch(1, 1)
         under.setStretch(0, 1)
         self._trends = _side_by_side(*(eye.trends for eye in eyes))
-        parts = QSplitter(Qt.Orientation.Vertical, handleWidth=2, childrenCollapsible=False, objectName="unseen")
+        parts = QSplitter(Qt.Orientation.Vertical, handleWidth=2, childrenCollapsible=False)
+        parts.setObjectName("unseen")
         for above, below, grows in ((self._trends, under, 0), (bar, self._lower, 1)):
-            parts.addWidget(holding(part := column(above, below, spacing=1)))
-            part.setStretch(grows, 1)
+            parts.addWidget(holding(half := column(above, below, spacing=1)))
+            half.setStretch(grows, 1)
         parts.setSizes([6250, 3750])
         body = column(_side_by_side(*(eye.card for eye in eyes)), parts, spacing=0)
         body.setStretch(1, 1)

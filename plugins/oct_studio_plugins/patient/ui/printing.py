@@ -18,7 +18,8 @@ class PrintDialog(QDialog):
     """What is typed here goes on the printout, and is kept nowhere else."""
 
     def __init__(self, host: Host, eyes: list[EyeOverview], parent: QWidget) -> None:
-        super().__init__(parent, windowTitle="The patient's report")
+        super().__init__(parent)
+        self.setWindowTitle("The patient's report")
         self._host, self._eyes = host, eyes
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.form = PrintoutForm()

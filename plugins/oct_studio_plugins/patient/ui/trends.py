@@ -88,7 +88,9 @@ class TrendPlot(Plot):
         self._near = self._nearest(event.position())
         is_on_caption = event.position().x() < _CAPTION_PX
         self.setToolTip("Click to show this chart alone, or all again" if is_on_caption else "")
-        self.viewport().setCursor(Qt.CursorShape.PointingHandCursor if self._near or is_on_caption else Qt.CursorShape.ArrowCursor)
+        self.viewport().setCursor(
+            Qt.CursorShape.PointingHandCursor if self._near or is_on_caption else Qt.CursorShape.ArrowCursor
+        )
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         if event.button() == Qt.MouseButton.LeftButton:

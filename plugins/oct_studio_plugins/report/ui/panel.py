@@ -55,7 +55,8 @@ class Panel(PluginPanel):
         self.both.clicked.connect(self._toggled)
         self.choose_button = button("Other eye…", self._choose)
         self.fellow_name = label(style="muted", wrap=True)
-        self.whole = QCheckBox("With this day's other scans and fields", checked=True)
+        self.whole = QCheckBox("With this day's other scans and fields")
+        self.whole.setChecked(True)
         self.whole.toggled.connect(self.options_changed)
         #: The files of the rest of the visit as they were last asked for, and what they hold.
         self._asked: list[Entry] = []
