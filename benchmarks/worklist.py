@@ -10,6 +10,7 @@ import multiprocessing
 import os
 import tempfile
 import time
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -55,40 +56,50 @@ class Watch:
         self.pause_s = 0
 
     def wait(self, condition, at_least_s=0):
-        """Returns the seconds that it took."""
         from PySide6.QtWidgets import QApplication
 
         start, looked = time.perf_counter(), 0
         while True:
-            turn = time.perf_counter()
+            turn, used = time.perf_counter(), time.thread_time()
             QApplication.processEvents()
-            self.pause_s = max(self.pause_s, time.perf_counter() - turn)
+            self.pause_s = max(self.pause_s, time.thread_time() - used)
             if turn > looked + 0.2:
                 looked, parts = turn, {"window": [self._process], "workers": self._process.children()}
                 for name, processes in parts.items():
                     self.memory_mb[name] = sum(process.memory_info().rss for process in processes) / 1e6
                     self.memory_mb[f"most {name}"] = max(self.memory_mb.get(f"most {name}", 0), self.memory_mb[name])
             if condition() and turn >= start + at_least_s:
-                return time.perf_counter() - start
-            time.sleep(0.005)
+                return
+            time.sleep(0.01)
+
+    @contextmanager
+    def timing(self, title):
+        """On a busy machine, the CPU time of the window and its workers says more than the clock."""
+
+        def cpu_s():
+            return sum(sum(one.cpu_times()[:2]) for one in (self._process, *self._process.children()))
+
+        start, used = time.perf_counter(), cpu_s()
+        yield
+        print(f"  {title} in {time.perf_counter() - start:.2f} s ({cpu_s() - used:.2f} s of CPU)", flush=True)
 
     def close(self):
         memory = ", ".join(f"{name} {mb:.0f}" for name, mb in self.memory_mb.items())
-        print(f"  longest pause {1000 * self.pause_s:.0f} ms; MB: {memory}")
+        print(f"  longest pause {1000 * self.pause_s:.0f} ms of CPU; MB: {memory}")
         self.window.close()
 
 
 def time_list(folder):
     watch = Watch()
-    panel, start = watch.panel, time.perf_counter()
-    watch.window.files.open([folder])
-    watch.wait(lambda: len(panel.model.shown) == COUNT)
-    listed = time.perf_counter() - start
-    read = watch.wait(lambda: not panel.indexer.unread)
-    start = time.perf_counter()
-    panel.search.setText("p0777")
-    watch.wait(lambda: panel.patients.shown == ["p0777"])
-    print(f"  listed in {listed:.2f} s, read in {read:.0f} s more, searched in {time.perf_counter() - start:.2f} s")
+    panel = watch.panel
+    with watch.timing("listed"):
+        watch.window.files.open([folder])
+        watch.wait(lambda: len(panel.model.shown) == COUNT)
+    with watch.timing("read"):
+        watch.wait(lambda: not panel.indexer.unread)
+    with watch.timing("searched"):
+        panel.search.setText("p0777")
+        watch.wait(lambda: panel.patients.shown == ["p0777"])
     watch.close()
 
 
@@ -96,18 +107,18 @@ def time_overview(folder):
     watch = Watch()
     panel, steps = watch.panel, []
     panel.patient.progressed.connect(lambda *report: steps.append(report))
-    watch.window.files.open([folder])
-    listed = watch.wait(lambda: panel.patients.shown and not panel.indexer.unread)
+    with watch.timing("listed"):
+        watch.window.files.open([folder])
+        watch.wait(lambda: panel.patients.shown and not panel.indexer.unread)
     watch.wait(lambda: True, 2)  # A user takes a moment to find the patient.
-    for title in ("opened", "and again"):
-        start = time.perf_counter()
-        panel.patient_table.clicked.emit(panel.patients.index(0, 0))
-        page = watch.window.pages.turn_to("Patient")
-        watch.wait(lambda: page.is_current)  # noqa: B023
+    for title in ("opened", "opened again"):
+        with watch.timing(title):
+            panel.patient_table.clicked.emit(panel.patients.index(0, 0))
+            page = watch.window.pages.turn_to("Patient")
+            watch.wait(lambda: page.is_current)  # noqa: B023
         assert [(eye.record["scans_used"], eye.record["fields_used"]) for eye in page.shown] == [(VISITS, VISITS)] * 2
-        print(f"  {title} in {time.perf_counter() - start:.2f} s")
         panel.patient.choose("")
-    print(f"  listed in {listed:.2f} s; {len(steps)} reports of progress")
+    print(f"  {len(steps)} reports of progress")
     watch.close()
 
 

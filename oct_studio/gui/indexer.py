@@ -28,6 +28,7 @@ from oct_studio.pipeline.worker import Worker
 from oct_studio.pipeline.worklist import Entry, PatientFiles, Source, Verdicts, Worklist
 from oct_studio.plugin.contract import EyeAnswer, Headline
 from oct_studio.plugin.host import Job
+from oct_studio.plugin.registry import plugins
 
 _CHUNK = 500
 #: The folder is looked at this often, or less often if that would take over a twentieth of the time.
@@ -93,6 +94,8 @@ class Indexer(QObject):
         self.listed.remember()
         self.listed, self._saved_as, self._remembered = listed, {}, time.monotonic()
         self._must_survey = any(source.stamp for source in listed.sources.values())
+        if listed.sources:  # The first patient then need not wait for its imports.
+            self._worker.warm(plugins()[worklist.ASSESSOR])
         self.interrupt()
         self._regroup()
         self._looking.start(_LOOK_EVERY_MS)

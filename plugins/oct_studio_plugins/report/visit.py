@@ -78,6 +78,6 @@ def joined(workup: Workup, others: Others | None) -> Workup:
 
 
 def _covered(workup: Workup) -> set[str]:
-    parts = {"circle": workup.rnfl_global_um, "rim": workup.mrw_global_um, "macula": workup.macula}
-    parts["map"] = (rnfl := workup.fundus_map("rnfl")) and rnfl.shows(rnfl.disc)
+    has_map = (rnfl := workup.fundus_map("rnfl")) and rnfl.shows(rnfl.disc)
+    parts = {"circle": workup.rnfl_global_um, "rim": workup.mrw_global_um, "macula": workup.macula, "map": has_map}
     return {name for name, part in parts.items() if part}
