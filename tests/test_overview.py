@@ -197,9 +197,8 @@ def test_a_point_opens_its_scan_and_an_edit_there_updates_the_overview(app, tmp_
     assert list(plot.chart.points)[2].value == pytest.approx(edited)
 
 
-def test_the_real_fields_alone_make_a_patient_once_their_order_is_given(app, data, tmp_path):
-    (tmp_path / "series.csv").write_bytes((data / "fields/series_24-2.csv").read_bytes())
-    app.open(tmp_path)
+def test_the_real_fields_alone_make_a_patient_once_their_order_is_given(app, data):
+    app.open(data / "fields/series_24-2.csv")
     panel = app.window.cohort
     app.wait(panel.point_order.isVisible)
     assert not panel.patients.shown

@@ -130,6 +130,13 @@ def _holds_exam(path: Path) -> bool:
     return path.name.lower().endswith(_EXAM_SUFFIXES) and path.suffix.lower() not in readers.PICTURE.suffixes
 
 
+def is_table_of_rows(path: Path) -> bool:
+    """Whether a file is a table with named columns, such as fields or a manifest, and so no thickness map."""
+    with suppress(OSError):
+        return path.suffix.lower() in tables.SUFFIXES and path.is_file() and not _is_map(path)
+    return False
+
+
 def _is_map(table: Path) -> bool:
     """Whether a table is a grid of numbers whose columns are at most counted, and not named."""
     with table.open("rb") as file:

@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QCheckBox, QFileDialog, QMessageBox, QWidget
 
 from oct_studio.core.errors import UserError, plain
 from oct_studio.core.facts import Facts, complete
-from oct_studio.formats import reading
+from oct_studio.formats import discovery, reading
 from oct_studio.formats.protocol_file import NAME as PROTOCOL
 from oct_studio.formats.store.document import Document
 from oct_studio.formats.store.home import data_folder
@@ -92,7 +92,8 @@ class Files(QObject):
     def open(self, paths: list[Path], facts: Facts | None = None, listed: bool = False) -> None:
         """Open a path, or list the exams under it. Of several paths, list all and open the first.
 
-        `facts` hold for all of them. A `listed` path is known to be one exam.
+        `facts` hold for all of them. A table of fields, sectors or paths is listed, and nothing is opened.
+        A `listed` path is known to be one exam.
         """
         paths = [Path(os.path.normpath(path.absolute())) for path in paths]
         if not paths:
@@ -100,8 +101,13 @@ class Files(QObject):
         if facts and facts.known:
             self._given |= dict.fromkeys(paths, facts)
         path = paths[0]
-        if len(paths) > 1:
+        is_table = not (listed or (facts and facts.size_mm)) and discovery.is_table_of_rows(path)
+        if is_table and not self.close():  # The open exam may be another patient's.
+            return
+        if len(paths) > 1 or is_table:
             self.listed.emit(worklist.of_files(paths, facts or Facts()))
+            if is_table:
+                return
         elif path.name == PROTOCOL or (path / PROTOCOL).is_file():
             self._folder = path if path.is_dir() else path.parent
             self._remember([self._folder])

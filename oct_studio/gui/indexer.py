@@ -44,6 +44,8 @@ class Task(NamedTuple):
     job: Job
     use: Callable[[Any], object]
     yields: bool = True
+    #: It also yields to new files.
+    can_wait: bool = False
     progress: Callable[[float, str], object] = lambda fraction, message: None
 
 
@@ -137,9 +139,15 @@ class Indexer(QObject):
             if entries != old.entries or not old.stamp:
                 self._regroup()
             else:
-                self._stamps.pop(entry.whose, None)
-                self._unjudged.append(entry.whose)
-                self.judged.emit()
+                self.outdate(entry.whose)
+
+    def outdate(self, whose: str) -> None:
+        """Drop a patient's verdicts, and have them found again."""
+        self._stamps.pop(whose, None)
+        self.listed.verdicts.pop(whose, None)
+        self._unjudged.append(whose)
+        self.judged.emit()
+        self.go_on()
 
     def follow(self, old: Path, new: Path) -> None:
         """An exam that was saved under another name keeps its row."""
@@ -205,7 +213,10 @@ class Indexer(QObject):
         if folder == self.listed.folder:
             seconds, signature, records = outcome
             self._looking.start(max(_LOOK_EVERY_MS, round(1000 * seconds / _LOOKING_SHARE)))
-            self._must_survey |= signature != self.listed.signature
+            if signature != self.listed.signature and not self._must_survey:
+                self._must_survey = True
+                if self._running and self._running[0].can_wait:
+                    self.interrupt()
             if records != self.listed.records:
                 self.listed.records = records
                 self._regroup()
@@ -250,7 +261,7 @@ class Indexer(QObject):
         while self.unjudged and not self._pause.isActive():
             if is_series(self.patients.get(whose := self._unjudged[0], [])) and self.headlines(whose) is None:
                 assess = partial(worklist.assess_briefly, self.files_of(whose), listed.settings)
-                return Task(assess, partial(self.set_verdicts, whose, self.stamp_of(whose)))
+                return Task(assess, partial(self.set_verdicts, whose, self.stamp_of(whose)), can_wait=True)
             self._unjudged.popleft()
         self.finished.emit()
         return None

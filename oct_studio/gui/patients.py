@@ -170,11 +170,14 @@ class PatientOnScreen(QObject):
 
     def watch(self, is_watched: bool) -> None:
         self._is_watched = is_watched
+        self._edits += is_watched  # The record may have been edited on another page.
         self._refresh()
         self._ask()
 
     def outdate(self) -> None:
         self._edits += 1
+        if self.files:
+            self._indexer.outdate(self.files.whose)
         self._refresh()
 
     def _present(self) -> PatientFiles | None:

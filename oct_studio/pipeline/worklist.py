@@ -162,8 +162,11 @@ def of_folder(folder: Path, facts: Facts, settings: Settings) -> Worklist:
 
 
 def of_files(paths: list[Path], facts: Facts) -> Worklist:
-    """Of these exams alone."""
-    return Worklist(str(paths[0].parent), False, facts, sources={str(p): Source([Entry(str(p))]) for p in paths})
+    """Of these exams and tables alone."""
+    sources = {str(path): Source([Entry(str(path))]) for path in paths}
+    for table in filter(discovery.is_table_of_rows, paths):
+        sources |= _sources_of(table, facts)
+    return Worklist(str(paths[0].parent), False, facts, sources=sources)
 
 
 def look_at(folder: str) -> tuple[str, dict[str, str]]:
@@ -179,6 +182,10 @@ def look_at(folder: str) -> tuple[str, dict[str, str]]:
                         records[item.name] = digest(records.get(item.name), item.stat().st_mtime_ns)
                     else:
                         files.append((item.path, item.stat().st_size, item.stat().st_mtime_ns))
+    for above in Path(folder).parents:  # A record is also looked for there.
+        with suppress(OSError):
+            for record in above.glob(f"*{patient_record.SUFFIX}"):
+                records[record.name] = digest(records.get(record.name), record.stat().st_mtime_ns)
     return digest(sorted(files)), records
 
 

@@ -163,6 +163,7 @@ class CohortPanel(QWidget):
         self.summary.setHidden(masked)
         self.next_button.setText("Next exam (N)" if masked else "Next unreviewed (N)")
         self.indexer.gives_verdicts = not masked
+        self.patient.choose("")
         self.model.narrow_to("")
         self.indexer.go_on()
 

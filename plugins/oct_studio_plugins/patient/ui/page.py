@@ -148,7 +148,7 @@ class PatientPage(QWidget):
         self.about.setText(words.about(self.shown))
         self.badge.setVisible(any(eye.simulated for eye in self.shown))
         self.print_button.setEnabled(self._host.patient.is_current and bool(self.shown))
-        self.notice.setText("Gathering the visits…")
+        self.notice.setText("Nothing could be read" if self.is_current else "Gathering the visits…")
         self._stack.setCurrentIndex(bool(answers))
 
     def _show_charts(self) -> None:
