@@ -1,10 +1,12 @@
 """Unsaved edits follow a file's content, hold only what was changed, and are private."""
 
+import json
 import os
 import shutil
 import sqlite3
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -14,7 +16,7 @@ import pytest
 from makers import dab, small_exam, state, vol_bytes
 from oct_studio import api
 from oct_studio.api import Facts, UserError
-from oct_studio.core import header
+from oct_studio.core import edits, header
 from oct_studio.core.edits import Edit, put
 from oct_studio.core.enhanced import Enhanced
 from oct_studio.core.exam import ENHANCED, WORKING_SET
@@ -23,7 +25,7 @@ from oct_studio.core.finding import Finding
 from oct_studio.formats.store import atomic
 from oct_studio.formats.store.document import Document, stamp
 from oct_studio.formats.store.home import data_folder
-from oct_studio.formats.store.journal import Journal, journals_of
+from oct_studio.formats.store.journal import Journal, Unsaved, journals_of
 
 
 @pytest.fixture(params=["npy", "h5"])
@@ -205,3 +207,16 @@ def test_a_replace_that_another_program_blocks_is_tried_again_and_then_explained
             write()
     assert path.read_bytes() == (b"new" if blocked == 2 else b"old")
     assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(("origin", "expected_um"), [("read", 3.9), ("typed", 2.0)])
+def test_an_old_journal_brings_back_a_typed_scale_but_not_a_misread_one(origin, expected_um):
+    def exam_of(axial_um, origin):
+        (scan,) = small_exam().scans
+        return api.Exam(
+            [replace(scan, geometry=replace(scan.geometry, axial_um=axial_um, origins={"axial_um": origin}))]
+        )
+
+    exam, whole_header = exam_of(3.9, "read"), json.dumps(header.describe(exam_of(2.0, origin)))
+    edits.apply(exam, Unsaved("", {"header": whole_header}, {}).edit(header.describe(exam)))
+    assert exam.scans[0].geometry.axial_um == expected_um

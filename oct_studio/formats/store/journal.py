@@ -74,6 +74,10 @@ def _refusal(error: Exception) -> UserError:
     )
 
 
+def _is_edited(geometry: dict) -> bool:
+    return "typed" in geometry.get("origins", {}).values() or bool(geometry.get("disc_centre") or geometry.get("fovea"))
+
+
 @dataclass(frozen=True)
 class Unsaved:
     """What a journal holds. `serial` changes with every edit."""
@@ -91,6 +95,9 @@ class Unsaved:
             read = {name: origin for name, origin in base["details"]["origins"].items() if name not in typed}
             header["details"] = base["details"] | header["details"]
             header["details"] |= {name: base["details"][name] for name in read.keys() & base["details"].keys()}
+            for scan, on_disk in zip(header["scans"], base["scans"], strict=False):
+                if not (_is_edited(scan["geometry"]) or _is_edited(on_disk["geometry"])):
+                    scan["geometry"] = on_disk["geometry"]  # The release that wrote it may have misread the file.
             return Edit("Unsaved edits", header, self.bscans)
         changes = json.loads(self.about.get("changes", "[]"))
         for change in changes:
