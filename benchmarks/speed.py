@@ -104,7 +104,7 @@ class Clicker:
         return self.until(lambda: self.window.files.open([path]), self.is_idle)
 
     def save(self):
-        return self.until(self.window.files.save, self.is_idle)
+        return self.until(self.window.commands["Save"][1].trigger, self.is_idle)
 
     def run(self, feature):
         """Work-up and report are pages that draw themselves, and the rest are buttons."""

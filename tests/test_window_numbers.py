@@ -1,5 +1,7 @@
 """The window measures as the commands do, and gives a plugin what they give it."""
 
+import os
+import subprocess
 import sys
 from dataclasses import replace
 
@@ -178,3 +180,11 @@ def test_the_rims_arrow_follows_the_bmo_and_agrees_with_the_profile(app, cases):
     red, _, blue = np.moveaxis(pixels.reshape(len(pixels), -1, 3).astype(int), -1, 0)
     thinned, thickened = (np.nonzero(one > other + 60)[0] for one, other in ((red, blue), (blue, red)))
     assert np.median(thinned) < np.median(thickened) - 20  # Superior lies at the back.
+
+
+def test_the_window_starts_without_the_slow_libraries():
+    script = "import sys; from oct_studio.gui.app import show_window; show_window(); print(*sys.modules)"
+    paths = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True, env=paths).split()
+    assert "PySide6" in loaded
+    assert not {"h5py", "matplotlib", "pandas", "pyqtgraph", "scipy", "torch"}.intersection(loaded)

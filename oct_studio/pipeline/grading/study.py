@@ -19,7 +19,7 @@ from oct_studio.core.finding import FORM_OF, PHOTOGRAPH
 from oct_studio.core.labels import LabelSet
 from oct_studio.core.records import from_plain, to_plain
 from oct_studio.formats import discovery, protocol_file, reading
-from oct_studio.formats.store import document, exam_file
+from oct_studio.formats.store import document
 from oct_studio.measure.grading import disputes
 from oct_studio.measure.grading.disputes import Dispute
 from oct_studio.measure.structure import comparison
@@ -91,6 +91,8 @@ class GradingStudy:
         return self.folder / GRADINGS / who / f"{exam}.h5"
 
     def _read_form(self, path: Path, who: str) -> forms.Form | None:
+        from oct_studio.formats.store import exam_file  # h5py would slow the window's start.
+
         try:
             with reading.plain_errors():
                 return from_plain(forms.Form, exam_file.read_finding(path, FORM_OF + self.set_of(who)) or {})
@@ -189,6 +191,8 @@ class GradingStudy:
 
     def read(self, exam: str, people: list[str]) -> Exam:
         """The first person's saved file, with the label sets and forms of the others."""
+        from oct_studio.formats.store import exam_file  # h5py would slow the window's start.
+
         with reading.plain_errors():
             return self._with_gradings(exam_file.read(self.file_of(exam, people[0]))[0], exam, people[1:])
 
