@@ -152,7 +152,7 @@ def _settle(sets: list[LabelSet]) -> None:
     hand_back_memory()
 
 
-class Analysis(QObject):
+class ExamAnalysis(QObject):
     """It runs on a thread, once the B-scan is on screen, so that opening and painting never wait for it."""
 
     updated = Signal()

@@ -15,7 +15,7 @@ from oct_studio.core.edits import Edit, Where
 from oct_studio.core.exam import Exam, Scan
 from oct_studio.core.labels import LabelSet
 from oct_studio.gui import exporting
-from oct_studio.gui.analysis import Analysis
+from oct_studio.gui.analysis import ExamAnalysis
 from oct_studio.gui.files import Files
 from oct_studio.gui.jobs import Jobs
 from oct_studio.gui.panels.cohort import CohortPanel
@@ -36,7 +36,7 @@ class WindowHost:
     def __init__(
         self,
         session: Session,
-        analysis: Analysis,
+        analysis: ExamAnalysis,
         files: Files,
         jobs: Jobs,
         worklist: CohortPanel,

@@ -7,7 +7,7 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QCheckBox, QComboBox, QSplitter, QToolButton, QWidget
 
 from oct_studio.core.tissues import LAYERS, NAMES
-from oct_studio.gui.analysis import Analysis
+from oct_studio.gui.analysis import ExamAnalysis
 from oct_studio.gui.session import Session
 from oct_studio.gui.three_d.colouring import CHOICES, TISSUES
 from oct_studio.gui.three_d.view import ThreeDView
@@ -42,7 +42,7 @@ class Workspace(QSplitter):
     def __init__(self, session: Session, export_picture: Callable[[QWidget], None]) -> None:
         super().__init__()
         self._session = session
-        self.analysis = Analysis(session, self)
+        self.analysis = ExamAnalysis(session, self)
         self.bscan, self.cross_section, self.three_d = (
             BScanEditor(session),
             CrossSection(session),

@@ -21,7 +21,7 @@ from PySide6.QtWidgets import (
 
 from oct_studio.commands.jobs import job_of
 from oct_studio.formats.tables.manifest import Row
-from oct_studio.gui.analysis import Analysis
+from oct_studio.gui.analysis import ExamAnalysis
 from oct_studio.gui.cohort import COLUMNS, Cohort
 from oct_studio.gui.files import Files
 from oct_studio.gui.indexer import Indexer
@@ -72,7 +72,7 @@ class CohortPanel(QWidget):
     exam_chosen = Signal()
 
     def __init__(
-        self, session: Session, files: Files, jobs: Jobs, analysis: Analysis, options_of: Callable[[str], dict]
+        self, session: Session, files: Files, jobs: Jobs, analysis: ExamAnalysis, options_of: Callable[[str], dict]
     ) -> None:
         super().__init__()
         self._session, self._files, self._jobs, self._options_of = session, files, jobs, options_of

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QComboBox, QGridLayout, QSizePolicy, QWidget
 
 from oct_studio.core.exam import Scan
 from oct_studio.core.facts import facts_of, origins_of
-from oct_studio.gui.analysis import Analysis
+from oct_studio.gui.analysis import ExamAnalysis
 from oct_studio.gui.facts_dialog import TIPS, TITLES, fact_text, lacking, relevant
 from oct_studio.gui.session import Session
 from oct_studio.gui.widgets import button, column, label
@@ -23,7 +23,7 @@ def _kind(scan: Scan) -> str:
 
 
 class ExamPanel(QWidget):
-    def __init__(self, session: Session, analysis: Analysis, edit_details: Callable[[], None]) -> None:
+    def __init__(self, session: Session, analysis: ExamAnalysis, edit_details: Callable[[], None]) -> None:
         super().__init__()
         self._session, self._analysis = session, analysis
         self._name, self._about = label(wrap=True), label(style="muted", wrap=True)

@@ -14,7 +14,7 @@ from oct_studio.core.labels import LabelSet
 from oct_studio.core.protocol import Label
 from oct_studio.core.tissues import COLOURS, LAYERS
 from oct_studio.gui import theme
-from oct_studio.gui.analysis import Analysis
+from oct_studio.gui.analysis import ExamAnalysis
 from oct_studio.gui.background import Background, Latest
 from oct_studio.gui.session import Session
 from oct_studio.gui.three_d.colouring import TISSUES, Colouring, colouring
@@ -35,7 +35,7 @@ _UNAVAILABLE = "The 3D view needs OpenGL, which did not work on this machine. Ev
 class ThreeDView(QWidget):
     """At most one frame is being rendered. Changes meanwhile are gathered into the next."""
 
-    def __init__(self, session: Session, analysis: Analysis) -> None:
+    def __init__(self, session: Session, analysis: ExamAnalysis) -> None:
         super().__init__()
         self._session, self._analysis = session, analysis
         self._colour_by = TISSUES

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QMenu
 from oct_studio.core.geometry import Circle, Point, ScanPath
 from oct_studio.core.tissues import NAMES, Tissue
 from oct_studio.gui import theme
-from oct_studio.gui.analysis import Analysis
+from oct_studio.gui.analysis import ExamAnalysis
 from oct_studio.gui.colormaps import thickness_scale
 from oct_studio.gui.session import Session
 from oct_studio.gui.views import marks
@@ -34,7 +34,7 @@ class PlaneView(Canvas):
 
     cursor_colour = theme.CURSOR
 
-    def __init__(self, session: Session, analysis: Analysis) -> None:
+    def __init__(self, session: Session, analysis: ExamAnalysis) -> None:
         super().__init__()
         self.session, self.analysis = session, analysis
         analysis.updated.connect(self.refresh)
@@ -121,7 +121,7 @@ class PlaneView(Canvas):
 class FundusView(PlaneView):
     """The localizer, or without one the mean of each A-scan."""
 
-    def __init__(self, session: Session, analysis: Analysis) -> None:
+    def __init__(self, session: Session, analysis: ExamAnalysis) -> None:
         super().__init__(session, analysis)
         self._en_face: np.ndarray | None = None
         self._drawn: tuple[object, ...] = ()  # Weak references, so that a closed exam is freed.
@@ -159,7 +159,7 @@ class ThicknessView(PlaneView):
     margins = (0, 0, 44, 18)
     cursor_colour = "#ffffff"
 
-    def __init__(self, session: Session, analysis: Analysis) -> None:
+    def __init__(self, session: Session, analysis: ExamAnalysis) -> None:
         super().__init__(session, analysis)
         self._values: np.ndarray | None = None
         self._argb = np.zeros((1, 1), np.uint32)

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QGridLayout, QTabBar, QWidget
 
 from oct_studio.figures.limits import INKS, MARKS, SCREEN_FILLS
 from oct_studio.gui import theme
-from oct_studio.gui.analysis import Analysis
+from oct_studio.gui.analysis import ExamAnalysis
 from oct_studio.gui.session import Session
 from oct_studio.gui.widgets import column, label
 
@@ -42,7 +42,7 @@ _RNFL, _RIM, _MACULA = range(3)
 class ProfileView(QWidget):
     """`measures` chooses between the RNFL, the rim and the macula. It and the `caption` go in the strip above this."""
 
-    def __init__(self, session: Session, analysis: Analysis) -> None:
+    def __init__(self, session: Session, analysis: ExamAnalysis) -> None:
         super().__init__()
         self._session, self._analysis = session, analysis
         self.measures, self.caption = (
