@@ -110,7 +110,7 @@ def time_overview(folder):
     with watch.timing("listed"):
         watch.window.files.open([folder])
         watch.wait(lambda: panel.patients.shown and not panel.indexer.unread)
-    watch.wait(lambda: True, 2)  # A user takes a moment to find the patient.
+    watch.wait(lambda: not panel.indexer.is_checking, 2)  # A user takes a moment to find the patient.
     for title in ("opened", "opened again"):
         with watch.timing(title):
             panel.patient_table.clicked.emit(panel.patients.index(0, 0))

@@ -2,6 +2,8 @@
 
 import io
 import os
+import unicodedata
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +19,9 @@ from oct_studio.core.errors import UserError
 from oct_studio.core.facts import Facts
 from oct_studio.core.patient import ClinicNote, EyeRecord
 from oct_studio.core.progress import quiet
+from oct_studio.figures.printout import Heading, Printout, draw_frame
+from oct_studio.figures.sheet import Sheet
+from oct_studio.figures.style import pdf_of
 from oct_studio.formats.store import patient_record
 from oct_studio.measure.settings import DEFAULT_SETTINGS
 from oct_studio.pipeline import worklist
@@ -218,7 +223,7 @@ def test_the_real_fields_alone_make_a_patient_once_their_order_is_given(app, dat
 def test_the_index_is_remembered_and_reads_only_what_changed(clinic):
     def read(listed):
         while unread := {path: one for path, one in listed.sources.items() if not one.stamp}:
-            listed.sources |= worklist.read_some(replace(listed, sources=unread), quiet)
+            listed.sources |= worklist.read_some(replace(listed, sources=unread), 1, quiet)
         return listed
 
     (clinic / "letter.docx").write_text("Dear colleague")
@@ -302,3 +307,19 @@ def test_a_report_joins_the_day_s_disc_macula_and_field(app, command, tmp_path):
     app.click(app.window.plugin_panels["report"].run_button)
     app.wait((tmp_path / "window.pdf").exists)
     assert text_of(tmp_path / "window.pdf") == text_of(tmp_path / "whole.pdf")
+
+
+def test_a_name_in_any_script_gets_a_font_or_is_refused():
+    for name in ("Ann Smith", "محمد", "שרה", "王芳"):
+        try:
+            printout = Printout(patient_name=name)
+        except UserError:  # This computer may have no Chinese font.
+            assert name == "王芳"
+            continue
+        with warnings.catch_warnings(action="error"):  # Matplotlib warns of a missing glyph.
+            pdf = pdf_of(lambda *page: draw_frame(Sheet(*page), Heading("P1", "", "", ""), {}, printout), (4, 2))  # noqa: B023
+        assert set(name) - {" "} <= set(
+            unicodedata.normalize("NFKC", PdfReader(io.BytesIO(pdf)).pages[0].extract_text())
+        )
+    with pytest.raises(UserError, match="No font"):
+        Printout(comment="\N{EGYPTIAN HIEROGLYPH A001}\N{TANGUT COMPONENT-001}")

@@ -78,10 +78,10 @@ def draw_events_key(sheet: Sheet, box: Box) -> None:
         x += sheet.width_of(meaning, 0.9) + 2.6 * sheet.size
 
 
-def _thresholds_db(test: Analysis) -> np.ndarray:
+def thresholds_db(test: Analysis) -> np.ndarray:
     """The test's own or, where it gave only deviations, those of a person aged 60."""
     known = np.isfinite(test.field.threshold_db).any()
-    return test.field.threshold_db if known else normals("24-2").at_reference_db + test.total_db
+    return test.field.threshold_db if known else normals(test.field.pattern).at_reference_db + test.total_db
 
 
 def draw_strip(sheet: Sheet, box: Box, series: FieldSeries, eye: str | None, most: int = 8) -> None:
@@ -94,7 +94,7 @@ def draw_strip(sheet: Sheet, box: Box, series: FieldSeries, eye: str | None, mos
         height = min((column.height - 3 * line) / 2, 0.86 * column.width)
         upper, lower = (Box(column.x, column.y + line + row * (height + line), column.width, height) for row in (0, 1))
         sheet.text(middle, column.y + line / 2, test.field.date or f"day {test.field.day:.0f}", ha="center")
-        draw_grey_scale(sheet.axes(upper), "24-2", _thresholds_db(test), eye, style)
+        draw_grey_scale(sheet.axes(upper), "24-2", thresholds_db(test), eye, style)
         sheet.text(middle, upper.bottom + line / 2, f"MD {test.md_db:z.1f}", 0.9, ha="center", color=style.muted)
         if number < BASELINES:
             sheet.text(middle, lower.y + height / 2, "Baseline", ha="center", color=style.muted)

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from oct_studio import __version__
 from oct_studio.core.errors import UserError
+from oct_studio.figures.fonts import check_printable
 from oct_studio.figures.sheet import Box, Sheet
 
 #: The most letters of a comment and of a name, and the most lines of a comment.
@@ -33,6 +34,7 @@ class Printout:
             raise UserError(f"A comment may have {LONGEST_COMMENT} letters, in up to {MOST_COMMENT_LINES} lines.")
         if max(len(self.signed_by), len(self.patient_name)) > LONGEST_NAME:
             raise UserError(f"A name may have {LONGEST_NAME} letters.")
+        check_printable(self.comment + self.signed_by + self.patient_name)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oct_studio.core.geometry import Point
 from oct_studio.figures import limits
+from oct_studio.figures.fonts import families_for
 from oct_studio.figures.style import FONT, PAPER, Style
 from oct_studio.measure.structure.measured_scan import MeasuredScan
 
@@ -115,7 +116,7 @@ class Sheet:
 
     def text(self, x: float, y: float, words: str, scale: float = 1.0, **look: Any) -> None:
         """`y` is the middle of the line."""
-        look = {"va": "center_baseline", **look}
+        look = {"va": "center_baseline", "family": families_for(words), **look}
         self.figure.text(x / self.box.width, 1 - y / self.box.height, words, fontsize=scale * self.size, **look)
 
     def width_of(self, words: str, scale: float = 1.0, bold: bool = False) -> float:

@@ -24,13 +24,16 @@ from oct_studio.gui.background import Background
 from oct_studio.measure.settings import Settings
 from oct_studio.pipeline import worklist
 from oct_studio.pipeline.cache import digest
+from oct_studio.pipeline.patient_files import ASSESSOR, PatientFiles, assess_briefly, headlines_of
 from oct_studio.pipeline.worker import Worker
-from oct_studio.pipeline.worklist import Entry, PatientFiles, Source, Verdicts, Worklist
+from oct_studio.pipeline.worklist import Entry, Source, Verdicts, Worklist
 from oct_studio.plugin.contract import EyeAnswer, Headline
 from oct_studio.plugin.host import Job
 from oct_studio.plugin.registry import plugins
 
 _CHUNK = 500
+#: Files are read for so long at a time, and longer in a long list, which takes longer to sort again.
+_READ_S, _READ_S_EACH = 0.5, 0.0002
 #: The folder is looked at this often, or less often if that would take over a twentieth of the time.
 _LOOK_EVERY_MS, _LOOKING_SHARE = 2000, 0.05
 #: Verdicts wait for a pause this long in a grader's editing.
@@ -88,6 +91,11 @@ class Indexer(QObject):
         return len(self._unread)
 
     @property
+    def is_checking(self) -> bool:
+        """Whether the list may not yet show what has changed in the folder."""
+        return self._must_survey
+
+    @property
     def unjudged(self) -> int:
         """How many patients may still lack their verdicts."""
         return len(self._unjudged) if self.gives_verdicts else 0
@@ -97,7 +105,7 @@ class Indexer(QObject):
         self.listed, self._saved_as, self._remembered = listed, {}, time.monotonic()
         self._must_survey = any(source.stamp for source in listed.sources.values())
         if listed.sources:  # The first patient then need not wait for its imports.
-            self._worker.warm(plugins()[worklist.ASSESSOR])
+            self._worker.warm(plugins()[ASSESSOR])
         self.interrupt()
         self._regroup()
         self._looking.start(_LOOK_EVERY_MS)
@@ -196,7 +204,7 @@ class Indexer(QObject):
     def set_verdicts(self, whose: str, stamp: str, headlines: dict[str, Headline] | Exception) -> None:
         if isinstance(headlines, Exception):
             sides = {entry.eye for entry in self.patients.get(whose, ())}
-            headlines = worklist.headlines_of(EyeAnswer(side, None, str(headlines)) for side in sides)
+            headlines = headlines_of(EyeAnswer(side, None, str(headlines)) for side in sides)
         self.listed.verdicts[whose] = Verdicts(stamp, headlines)
         self.judged.emit()
 
@@ -254,14 +262,15 @@ class Indexer(QObject):
         listed = self.listed
         if self._unread:
             some = {path: listed.sources[path] for path in islice(self._unread, _CHUNK)}
-            job = partial(worklist.read_some, replace(listed, sources=some, skipped={}, verdicts={}, records={}))
+            part = replace(listed, sources=some, skipped={}, verdicts={}, records={})
+            job = partial(worklist.read_some, part, _READ_S + _READ_S_EACH * len(listed.sources))
             return Task(job, partial(self._read, some), yields=False)
         if self._must_survey:
             return Task(partial(worklist.survey, listed.copy()), self._surveyed)
         while self.unjudged and not self._pause.isActive():
             if is_series(self.patients.get(whose := self._unjudged[0], [])) and self.headlines(whose) is None:
-                assess = partial(worklist.assess_briefly, self.files_of(whose), listed.settings)
-                return Task(assess, partial(self.set_verdicts, whose, self.stamp_of(whose)), can_wait=True)
+                judge = partial(assess_briefly, self.files_of(whose), listed.settings)
+                return Task(judge, partial(self.set_verdicts, whose, self.stamp_of(whose)), can_wait=True)
             self._unjudged.popleft()
         self.finished.emit()
         return None

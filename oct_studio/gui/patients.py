@@ -14,7 +14,8 @@ from oct_studio.gui.indexer import Indexer, Task, is_series
 from oct_studio.gui.session import Session
 from oct_studio.gui.widgets import plain_tip
 from oct_studio.pipeline import worklist
-from oct_studio.pipeline.worklist import Entry, PatientFiles
+from oct_studio.pipeline.patient_files import PatientFiles, assess, headlines_of
+from oct_studio.pipeline.worklist import Entry
 from oct_studio.plugin.contract import EyeAnswer, Headline
 
 ORDERS = FASTEST, BY_CODE, LATEST = "Fastest loss first", "By code", "Latest visit first"
@@ -216,7 +217,7 @@ class PatientOnScreen(QObject):
     def _task(self) -> Task | None:
         if self.is_current or not (self._is_watched and self.files):
             return None
-        job = partial(worklist.assess, self.files, self._session.settings)
+        job = partial(assess, self.files, self._session.settings)
         return Task(job, partial(self._use, self.files, self._basis), progress=self.progressed.emit)
 
     def _use(self, files: PatientFiles, basis: tuple, outcome: list[EyeAnswer] | Exception) -> None:
@@ -224,5 +225,5 @@ class PatientOnScreen(QObject):
             self.answers = [EyeAnswer(None, None, str(outcome))] if isinstance(outcome, Exception) else outcome
             self._answered = basis
             if files.entries == self._indexer.patients.get(files.whose):
-                self._indexer.set_verdicts(files.whose, basis[1], worklist.headlines_of(self.answers))
+                self._indexer.set_verdicts(files.whose, basis[1], headlines_of(self.answers))
             self.changed.emit()

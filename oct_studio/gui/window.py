@@ -30,8 +30,8 @@ from oct_studio.gui.session import Session
 from oct_studio.gui.tools import LOOKING
 from oct_studio.gui.widgets import Banner, ElidedLabel, column, holding, label
 from oct_studio.gui.workspace import Workspace
+from oct_studio.pipeline.patient_files import ASSESSOR
 from oct_studio.pipeline.prepare import SEGMENTER
-from oct_studio.pipeline.worklist import ASSESSOR
 from oct_studio.plugin.host import Host
 from oct_studio.plugin.registry import SCAN_PAGE, plugins
 from oct_studio_resources import ICONS

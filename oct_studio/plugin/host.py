@@ -76,7 +76,7 @@ class ShownPatient(Protocol):
     """The patient who was chosen in the worklist, or else whose exam is open. There need be no open exam.
 
     Attributes:
-        files: Their `pipeline.worklist.PatientFiles`, from which a job gets their eyes. None if there is nobody.
+        files: Their `pipeline.patient_files.PatientFiles`, which gives a job their eyes. None if there is nobody.
         answers: The Patient plugin's, for each eye. They are emptied at once when another patient is shown.
         is_current: Whether the `answers` rest on the files, the record and the settings as they are now.
         is_complete: False while the folder is being read, and may hold more of their files.

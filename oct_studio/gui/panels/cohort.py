@@ -226,6 +226,8 @@ class CohortPanel(QWidget):
         left, total = (indexer.unread, len(indexer.listed.sources)) if indexer.unread else (indexer.unjudged, count)
         doing = f"Reading: {left:,} to go" if indexer.unread else f"Finding verdicts: {left:,} to go"
         self.state.setText(doing if left else f"{count:,} patient{'' if count == 1 else 's'}" if count else "")
+        if indexer.is_checking and not indexer.unread:
+            self.state.setText("Looking for changes…")
         self.reading.setRange(0, max(total, 1))
         self.reading.setValue(max(total - left, 0))
         self.reading.setVisible(bool(left))

@@ -11,8 +11,8 @@ from oct_studio.formats.tables.manifest import Row
 from oct_studio.gui import demo
 from oct_studio.learn.cards import Card
 from oct_studio.measure.settings import Settings
+from oct_studio.pipeline.patient_files import PatientFiles
 from oct_studio.pipeline.study import Study
-from oct_studio.pipeline.worklist import PatientFiles
 from oct_studio.plugin.contract import Training
 from oct_studio_plugins.change import cohort, job
 from oct_studio_plugins.change.parameters import Parameters

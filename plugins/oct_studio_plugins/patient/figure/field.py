@@ -4,11 +4,10 @@ from typing import TYPE_CHECKING
 
 from oct_studio.core.errors import UserError
 from oct_studio.figures import field as plots
-from oct_studio.figures.field_series import draw_events, draw_events_key
+from oct_studio.figures.field_series import draw_events, draw_events_key, thresholds_db
 from oct_studio.figures.sheet import Box, Sheet
 from oct_studio.figures.style import Style
 from oct_studio.measure.progression.wording import signed
-from oct_studio_plugins.patient.figure.tiles import thresholds_db
 from oct_studio_plugins.patient.result import VisitField
 
 if TYPE_CHECKING:

@@ -6,9 +6,8 @@ import numpy as np
 
 from oct_studio.core.geometry import from_temporal
 from oct_studio.figures.field import seen_deg
-from oct_studio.measure.perimetry import Analysis
+from oct_studio.figures.field_series import thresholds_db
 from oct_studio.measure.perimetry.events import BASELINES, Flag
-from oct_studio.measure.perimetry.field_normals import normals
 from oct_studio.measure.progression.events import LIKELY, POSSIBLE
 from oct_studio.measure.progression.function import FieldTest
 from oct_studio.measure.progression.scan_summary import ScanSummary
@@ -62,11 +61,6 @@ def some_of(tiles: list[Tile], most: int) -> list[Tile]:
     """The baselines and the latest."""
     latest = [tile for tile in tiles if not tile.is_baseline][::-1][: most - sum(tile.is_baseline for tile in tiles)]
     return [tile for tile in tiles if tile.is_baseline or tile in latest]
-
-
-def thresholds_db(test: Analysis) -> np.ndarray:
-    known = np.isfinite(test.field.threshold_db).any()
-    return test.field.threshold_db if known else normals(test.field.pattern).at_reference_db + test.total_db
 
 
 def _flagged(colours: np.ndarray, inside: np.ndarray, events: np.ndarray) -> np.ndarray:
