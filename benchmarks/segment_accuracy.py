@@ -147,7 +147,7 @@ def thinned(network, data, keep=0.25):
                 overlap(predicted, truth)[0, 1],
             ]
         )
-    return np.mean(rows, axis=0)
+    return np.array([np.mean(rows, axis=0), np.median(rows, axis=0)])
 
 
 def main():
@@ -169,7 +169,10 @@ def main():
         widths.mean(axis=0).round(),
         f"MAE {np.abs(np.diff(widths)).mean():.1f}",
     )
-    print("Thinned real scans: true RNFL, predicted RNFL, GCC Dice:", thinned(network, options.data).round(3))
+    print(
+        "Thinned real scans: true RNFL, predicted RNFL, GCC Dice; means, medians:",
+        thinned(network, options.data).round(3),
+    )
     sets = ((scan, scan.label_sets[TRUTH], label_scan(network, scan)) for scan in glaucoma_circles())
     pairs = np.array([[mean_rnfl(scan, labels) for labels in both] for scan, *both in sets])
     print(f"Simulated glaucoma circles: ICC {icc(pairs):.4f}")

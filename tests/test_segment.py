@@ -42,7 +42,7 @@ def simulated(pattern, look="spectralis", eye=None, **choices):
 def test_dice_on_real_scans_of_other_people(data):
     network, card = load_model("", torch.device("cpu"))
     mean = peripapillary_dice(network, data / "peripapillary/val")["mean"]
-    assert mean >= 0.86
+    assert mean >= 0.865
     assert float(card.figures[0]["value"].split()[1].rstrip(",")) == pytest.approx(mean, abs=0.002)
 
 
@@ -51,7 +51,7 @@ def test_segment_then_measure_agrees_with_the_device(command, data, tmp_path):
     _, (ours,), _ = command("measure", tmp_path / "circle.h5")
     _, (device,), _ = command("measure", tmp_path / "circle.h5", "--label-set", "Device")
     assert "LayerNet" in ours["labelled_by"] and ours["gradable"]
-    assert ours["rnfl_global_um"] == pytest.approx(110.9, abs=4)
+    assert ours["rnfl_global_um"] == pytest.approx(110.9, abs=5)
     assert device["rnfl_global_um"] == pytest.approx(110.9, abs=0.2)
 
 

@@ -163,3 +163,11 @@ def test_onh_net_is_flagged_where_it_disagrees_with_the_default_model():
     relabel(labels, traces, AXIAL_UM)
     assert (labels.confidence[0, [20, 75, 175]] < LOW_CONFIDENCE).tolist() == [False, True, True]
     assert labels.gradable[0, [20, 75, 175]].tolist() == [True, True, False]
+
+
+def test_the_real_layers_reach_the_opening(data):
+    (scan,) = api.load(data / "onh_exam", Facts(3.87, 5.8)).scans
+    labels = api.segment(complete(Exam([Scan.bare(scan.pixels[:24:4])]), Facts(3.87, 5.8, pattern="radial")))
+    lines, columns = labels.surfaces(), (labels.bmo[..., 0] + np.array([-100, 100]) / 5.8).astype(int)
+    heights_um = 3.87 * np.take_along_axis(lines[:, BRUCH - 1] - lines[:, RNFL_FLOOR], columns, axis=1)
+    assert np.median(heights_um) > 50  # 100 µm outside it

@@ -43,6 +43,8 @@ _LIMITS = [
     "On real scans whose RNFL was artificially thinned to about four pixels, it reads the RNFL too thick.",
     "The lamina was learned from simulated eyes and model-labelled traces, and is unchecked against people's labels.",
     "Cirrus and Optovue scans were learned without labels made by people, and have no measured accuracy on real eyes.",
+    "The layers' taper at the disc was learned from model-drawn labels, and is unchecked against people's.",
+    "In highly myopic eyes, sclera inside the opening can still be called lamina.",
     "It is least accurate in pathological myopia, schisis and gross oedema, and at the floor of the choroid.",
 ]
 
