@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from PySide6.QtCore import QPointF
 from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QMessageBox
 
 from driver import Driver
 from makers import small_exam
@@ -188,3 +189,13 @@ def test_the_window_starts_without_the_slow_libraries():
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True, env=paths).split()
     assert "PySide6" in loaded
     assert not {"h5py", "matplotlib", "pandas", "pyqtgraph", "scipy", "torch"}.intersection(loaded)
+
+
+def test_the_settings_are_remembered_and_a_lost_reference_is_named(app, qtbot, tmp_path):
+    for reference, kept in (("spectralis-clinic", "spectralis-clinic"), (str(tmp_path / "gone.json"), "auto")):
+        app.window.host.settings = Settings(circle_mm=4.1, axis="fovea", reference=reference)
+        next_day = Driver(qtbot)
+        assert next_day.session.settings == Settings(circle_mm=4.1, axis="fovea", reference=kept)
+        messages = [box.text() for box in next_day.window.findChildren(QMessageBox)]
+        assert ["gone.json" in text for text in messages] == ([True] if kept == "auto" else [])
+        next_day.close()

@@ -8,7 +8,8 @@ from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING
 
-from PySide6.QtWidgets import QApplication
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QApplication, QMessageBox
 
 from oct_studio.core.facts import Facts
 from oct_studio.core.startup import loading
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 @loading()
 def show_window() -> "Window":
+    from oct_studio.gui.preferences import remember_settings
     from oct_studio.gui.window import Window
 
     running = QApplication.instance()
@@ -28,8 +30,13 @@ def show_window() -> "Window":
     assert isinstance(app, QApplication)
     theme.apply(app)
     window = Window()
+    problems = remember_settings(window.session, window.files.settings)
     theme.style(app)
     window.show()
+    if problems:  # Not in the banner, which opening an exam clears.
+        box = QMessageBox(QMessageBox.Icon.Warning, "How eyes are measured", "\n\n".join(problems), parent=window)
+        box.setTextFormat(Qt.TextFormat.PlainText)
+        box.open()
     if not running:
         gc.freeze()  # All of this lasts as long as the process, and the collector need never search it.
         sys.setswitchinterval(0.001)  # A repaint waits this long for a busy thread, at each of its many calls to Qt.

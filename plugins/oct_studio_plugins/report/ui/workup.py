@@ -118,18 +118,16 @@ class WorkupPage(Page):
         for title, value in items.items():
             box.addItem(title, value)
         if choice:
-            box.activated.connect(lambda: self._choose(box, choice, box.currentData()))
+            box.activated.connect(lambda: self._choose(choice, box.currentData()))
         box.activated.connect(self.outdate)
         return box
 
-    def _choose(self, box: QComboBox, choice: str, value: Any) -> None:
+    def _choose(self, choice: str, value: Any) -> None:
         """`value` may be a function that asks for one."""
         if value := value() if callable(value) else value:
             with self.host.reporting():
                 self.host.settings = replace(self.host.settings, **{choice: value})
-                if choice == "reference" and box.findData(value) < 0:
-                    box.insertItem(len(_REFERENCES), Path(value).stem, value)
-        box.setCurrentIndex(box.findData(getattr(self.host.settings, choice)))
+        self._show_settings()
 
     def _open_reference(self) -> str:
         return QFileDialog.getOpenFileName(self, "Choose your site's reference", "", "References (*.json)")[0]
@@ -141,7 +139,7 @@ class WorkupPage(Page):
         study = Study([Row(Path(folder).name, Path(folder))], settings=replace(self.host.settings, label_set=""))
 
         def use(target: Path, built: site.BuiltReference) -> str:
-            self._choose(self.reference, "reference", str(target))
+            self._choose("reference", str(target))
             unused = {path.name: reason for path, reason in study.skipped.items()} | built.left_out
             left_out = [f"{name} was left out: {reason}" for name, reason in unused.items()]
             show_text(self, "Your reference", "\n".join([f"Now in use: {built.summary}.", str(target), *left_out]))
@@ -178,6 +176,8 @@ class WorkupPage(Page):
         self.circle.setEnabled(len(choices) > 1)
         self.axis.setCurrentIndex(self.axis.findData(settings.axis))
         self.reference.setItemText(0, automatic_limits(self.workup))
+        if self.reference.findData(settings.reference) < 0:
+            self.reference.insertItem(len(_REFERENCES), Path(settings.reference).stem, settings.reference)
         self.reference.setCurrentIndex(self.reference.findData(settings.reference))
 
     def _segment(self) -> None:
