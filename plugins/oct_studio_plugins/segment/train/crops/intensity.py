@@ -25,6 +25,22 @@ def running_mean(values: torch.Tensor, size: int, axis: int) -> torch.Tensor:
     return torch.stack(_windows(values, size, axis)).mean(dim=0)
 
 
+def add_vitreous_cortex(images: torch.Tensor, allowed: torch.Tensor, rand: RandomParams) -> torch.Tensor:
+    """Now and then add a reflective sheet on or above the ILM, and a haze, as averaged scans show in the vitreous."""
+    chosen, subset = rand.subset(0.2)
+    if subset.count:
+        vitreous = allowed[chosen] == bits(Tissue.VITREOUS)
+        ilm = running_mean(vitreous.sum(dim=DOWN, keepdim=True).float(), 5, ACROSS)
+        gap = (subset.uniform(-4, 12) + subset.uniform(0, 8) * subset.wave(ACROSS, 3)).clamp(min=0)
+        thickness = subset.log_uniform(1.5, 20) * (0.4 * subset.wave(ACROSS, 3)).exp()
+        height = ilm - subset.places(DOWN) - gap
+        sheet = (1.5 * height + 1.5).sigmoid() * (thickness - height).sigmoid() * subset.uniform(0.08, 0.42)
+        haze = (-height.clamp(min=0) / subset.log_uniform(8, 120)).exp() * subset.uniform(-0.1, 0.2).clamp(min=0)
+        speckle = 1 + subset.uniform(0.1, 0.4) * subset.texture(subset.uniform(0.3, 1), subset.uniform(0, 1.5))
+        images[chosen] += sheet.maximum(haze) * (0.25 * subset.wave(ACROSS, 4)).exp() * speckle * vitreous
+    return images
+
+
 def vary_brightness(images: torch.Tensor, allowed: torch.Tensor, rand: RandomParams) -> torch.Tensor:
     power = rand.log_uniform(0.6, 1.9).where(rand.happens(0.9), rand.log_uniform(0.45, 3))
     signal = images.clamp(min=1e-6) ** power
