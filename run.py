@@ -66,9 +66,8 @@ def main(arguments: list[str]) -> int:
         return 1
     if not testing:
         return subprocess.call([PYTHON, ROOT / "main.py", *arguments])
-    screen = ["xvfb-run", "-a", "-s", "-screen 0 1600x1000x24 -noreset"] if shutil.which("xvfb-run") else []
     parallel = ["-n", str(min(os.cpu_count() or 1, 4)), "--dist", "worksteal"]
-    return subprocess.call([*screen, PYTHON, "-m", "pytest", *parallel, *arguments[1:]], cwd=ROOT)
+    return subprocess.call([PYTHON, "-m", "pytest", *parallel, *arguments[1:]], cwd=ROOT)
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ from oct_studio.formats.fields.points import PointOrder
 from oct_studio.formats.store import document
 from oct_studio.formats.tables.manifest import Row
 from oct_studio.learn.cards import CARD, Card
-from oct_studio.measure.settings import Settings
+from oct_studio.measure.settings import Device, Settings
 from oct_studio.pipeline.eye_tables import EyeTables
 from oct_studio.pipeline.jobs import run_plugin, split_options
 from oct_studio.pipeline.prepare import check_reference, prepare
@@ -220,7 +220,9 @@ def run_series(
     return [plugin.run(one, own, share_of(progress, number, len(subjects))) for number, one in enumerate(subjects)]
 
 
-def segment(exam: Exam, model: str | PathLike[str] = "", device: str = "auto", progress: Progress = quiet) -> LabelSet:
+def segment(
+    exam: Exam, model: str | PathLike[str] = "", device: Device = "auto", progress: Progress = quiet
+) -> LabelSet:
     """Label the tissues of every scan of the exam, keeping hand edits.
 
     Args:
@@ -235,7 +237,7 @@ def segment(exam: Exam, model: str | PathLike[str] = "", device: str = "auto", p
 
 
 def enhance(
-    exam: Exam, model: str | PathLike[str] = "", device: str = "auto", progress: Progress = quiet
+    exam: Exam, model: str | PathLike[str] = "", device: Device = "auto", progress: Progress = quiet
 ) -> np.ndarray:
     """Give every scan of the exam an enhanced picture, beside its raw pixels. It takes what `segment` takes.
 
@@ -249,7 +251,7 @@ def measure(
     exam: Exam,
     label_set: str | None = None,
     model: str | PathLike[str] = "",
-    device: str = "auto",
+    device: Device = "auto",
     progress: Progress = quiet,
     **choices: Any,
 ) -> "Workup":

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import sys
 import threading
 from pathlib import Path
@@ -16,7 +17,11 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 if sys.platform == "linux":
-    os.environ.setdefault("QT_QPA_PLATFORM", "xcb" if os.environ.get("DISPLAY") else "offscreen")
+    os.environ.setdefault(
+        "QT_QPA_PLATFORM", "xcb" if os.environ.get("DISPLAY") or shutil.which("Xvfb") else "offscreen"
+    )
+if "PYTEST_XDIST_WORKER" in os.environ:  # Threads that wait for each other on shared cores are many times slower.
+    os.environ["OMP_NUM_THREADS"] = "1"
 
 
 def pytest_addoption(parser):

@@ -58,7 +58,18 @@ def move_to_another_disk(source, target):
     source.unlink()
 
 
-@pytest.mark.parametrize("move", [Path.rename, move_to_another_disk])
+def move_and_reuse_the_number(source, target):
+    """A disk may give a new file the number of a deleted one. Here the first file is hidden, and comes back."""
+    hidden = source.parent.parent / "hidden"
+    if hidden.exists():
+        hidden.rename(target).chmod(0o600)
+        source.unlink()
+    else:
+        shutil.copy2(source, target)
+        source.rename(hidden)
+
+
+@pytest.mark.parametrize("move", [Path.rename, move_to_another_disk, move_and_reuse_the_number])
 def test_edits_follow_a_file_there_and_back(path, move):
     document = Document(path)
     document.history.do(put("Enhance", document.exam, {(0, ENHANCED): Enhanced(document.exam.scans[0].pixels // 2)}))

@@ -3,7 +3,7 @@
 import argparse
 from functools import partial
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from oct_studio.commands.arguments import (
     Run,
@@ -111,7 +111,8 @@ def _run(command: str, option_names: list[str], arguments: argparse.Namespace) -
     options = {
         name: tuple(v) if isinstance(v, list) else v for name, v in values.items() if v is not None
     } | other_layer
-    flags = {name: getattr(arguments, name) for name in _BATCH_FLAGS} | {"path_pattern": pattern_from(arguments)}
+    flags: dict[str, Any] = {name: getattr(arguments, name) for name in _BATCH_FLAGS}
+    flags["path_pattern"] = pattern_from(arguments)
     batch = Batch(job, rows, facts, settings_from(arguments), options, table=arguments.csv, eye_tables=tables, **flags)
 
     def report(record: Record, text: str) -> None:

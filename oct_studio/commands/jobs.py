@@ -32,7 +32,7 @@ def _info(exam: Exam, settings: Settings, options: dict[str, Any], progress: Pro
 
 
 def _convert(exam: Exam, settings: Settings, options: dict[str, Any], progress: Progress) -> Outcome:
-    what = options.get("what") or "pixels"
+    what: exports.What = options.get("what") or "pixels"
     if options.get("labels"):
         api.import_labels(exam, options["labels"], options.get("tissues"))
     elif options.get("tissues"):

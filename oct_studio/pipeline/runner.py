@@ -97,7 +97,8 @@ class _Step:
 
 class _Run:
     def __init__(self, batch: Batch, cache: Cache) -> None:
-        self._batch, self._cache, self._ledger = batch, cache, None
+        self._batch, self._cache = batch, cache
+        self._ledger: Ledger | None = None
         job, settings = batch.job, batch.settings
         self._files = cluster.named_files(job, settings, batch.options)
         #: What was asked for. Only `force` replaces the output of anything else.

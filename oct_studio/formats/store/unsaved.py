@@ -5,6 +5,7 @@ named after its file's path and revision, and records that path and the file's n
 """
 
 import hashlib
+import math
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -64,6 +65,10 @@ def _file_number(path: Path) -> str:
     return ""
 
 
+def _edited_at(about: dict[str, str]) -> float:
+    return float(about.get("time", 0))
+
+
 def _is_still_there(about: dict[str, str], revision: str, facts: Facts) -> bool:
     """Whether the file that a journal was made for is still in its folder, or its content at its path."""
     path = Path(about["path"])
@@ -111,16 +116,16 @@ def find(path: Path, revision: str, facts: Facts) -> Journal:
     own, number = Journal.of(path, revision), _file_number(path)
     own_about = own.about()
     same_file = ({own: own_about} if number and own_about.get("number") == number else {}) | _renamed_from(own, path)
-    if same_file:  # There are two after a kill in the middle of `claim`.
-        return max(same_file, key=lambda journal: float(same_file[journal].get("time", 0)))
-    if own.path.exists() and "copied" not in own_about:
-        return own
+    # There are two after a kill in the middle of `claim`.
+    journal = max(same_file, key=lambda one: _edited_at(same_file[one]), default=own)
+    if journal.path.exists() and "copied" not in same_file.get(journal, own_about):
+        return journal
+    # Its edits went on in a copy. That may have come back, with the number that the disk had freed.
+    left = _edited_at(same_file[journal]) if same_file else -math.inf
     # A move to another disk makes a new file. One that was here before the last edit is a copy.
     arrived = reading.split_item(path)[0].stat().st_ctime + _CLOCK_TICK_SECONDS
-    moved = {
-        one: about for one, about in strays(path, revision, facts).items() if float(about.get("time", 0)) < arrived
-    }
-    return max(moved, key=lambda journal: Path(moved[journal]["path"]).name == path.name, default=own)
+    moved = {one: about for one, about in strays(path, revision, facts).items() if left < _edited_at(about) < arrived}
+    return max(moved, key=lambda one: Path(moved[one]["path"]).name == path.name, default=journal)
 
 
 def claim(path: Path, revision: str, facts: Facts) -> Journal:

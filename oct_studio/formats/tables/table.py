@@ -155,7 +155,7 @@ def _without_remarks(path: Path, rows: list[Record]) -> list[Record]:
         return bool(re.fullmatch(_SUMMARY, words(row)[0])) and not re.search("[a-zA-Z]", row.get("eye", ""))
 
     kept = [row for row in rows if not is_remark(row)]
-    if kept and is_units(kept[0]):
+    if len(kept) > 1 and is_units(kept[0]):
         del kept[0]
     while kept and is_summary(kept[-1]):
         del kept[-1]
