@@ -98,7 +98,7 @@ def test_visits_get_one_labeller_keep_their_hand_edits_and_are_segmented_once(co
         api.segment(exam)
     edited = exams[3].scans[0].label_sets[exams[3].scans[0].default_set]
     edited.gradable[0, :40] = False
-    edited.record(0, log.Change.now("AB", log.UNGRADABLE, slice(0, 40), reason="Blink"))
+    edited.record(0, log.LogEntry.now("AB", log.UNGRADABLE, slice(0, 40), reason="Blink"))
     for number, exam in enumerate(exams):
         api.save(exam, tmp_path / f"{number}.h5")
     change = api.change([api.load(path) for path in sorted(tmp_path.glob("*.h5"))])

@@ -19,7 +19,7 @@ from oct_studio.core.edits import History
 from oct_studio.core.enhanced import Enhanced
 from oct_studio.core.exam import ThicknessMap, VisualField
 from oct_studio.core.finding import Finding
-from oct_studio.core.log import Change
+from oct_studio.core.log import LogEntry
 from oct_studio.core.parsing import parse_fact
 from oct_studio.formats.store import exam_file
 from oct_studio.formats.store.journal import Journal
@@ -187,7 +187,7 @@ def test_the_stored_journal_of_format_1_is_replayed(request, tmp_path):
 def exam_with_results():
     exam = full_exam()
     exam.findings["fill"] = Finding({"artifact_ratio": 0.25}, {"mask": np.eye(3, 4, dtype=bool)}, "a basis")
-    change = Change("Åda", "2027-01-02T12:00:00+00:00", "Ungradable", 3, 9, (1, 2), "Blink")
+    change = LogEntry("Åda", "2027-01-02T12:00:00+00:00", "Ungradable", 3, 9, (1, 2), "Blink")
     exam.scans[0].label_sets["Segmentation"].record(2, change)
     return exam
 

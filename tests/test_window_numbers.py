@@ -16,7 +16,7 @@ from makers import small_exam
 from oct_studio import api
 from oct_studio.core.facts import Facts
 from oct_studio.core.labels import LabelSet
-from oct_studio.core.log import UNGRADABLE, Change
+from oct_studio.core.log import UNGRADABLE, LogEntry
 from oct_studio.gui.three_d.colouring import Colouring
 from oct_studio.measure.settings import Settings
 from oct_studio.plugin import registry
@@ -94,7 +94,7 @@ def test_a_labelled_circle_with_an_unlabelled_scan_measures_as_the_command_does(
     exam, line = (api.load(data / f"vol/{name}.vol") for name in ("circle", "line_0"))
     line.scans[0].label_sets["Segmentation"] = marked = LabelSet.blank(line.scans[0].shape)
     marked.gradable[0, :50] = False  # A mark does not label a scan.
-    marked.record(0, Change.now("Ada", UNGRADABLE, slice(0, 50), reason="Blink"))
+    marked.record(0, LogEntry.now("Ada", UNGRADABLE, slice(0, 50), reason="Blink"))
     api.save(replace(exam, scans=[*line.scans, *exam.scans]), tmp_path / "both.h5")
     (expected,) = command("measure", tmp_path / "both.h5")[1]
     app.open(tmp_path / "both.h5")

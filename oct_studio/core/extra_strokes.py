@@ -6,7 +6,7 @@ from oct_studio.core import extras
 from oct_studio.core.edits import History, Where
 from oct_studio.core.extras import Mark
 from oct_studio.core.geometry import Point
-from oct_studio.core.log import Change
+from oct_studio.core.log import LogEntry
 from oct_studio.core.protocol import Label
 from oct_studio.core.strokes import Box, Stroke
 
@@ -32,7 +32,9 @@ class _ExtraStroke(Stroke):
         if len(changed):
             self._show(mark)
             span = slice(changed.min(), changed.max() + 1)
-            self.labels.record(self.where.bscan, Change.now(self._history.who, self._title, span, (), self._label.name))
+            self.labels.record(
+                self.where.bscan, LogEntry.now(self._history.who, self._title, span, (), self._label.name)
+            )
 
 
 class _RegionStroke(_ExtraStroke):

@@ -18,7 +18,7 @@ from oct_studio.core.exam import Exam
 from oct_studio.core.extras import Key
 from oct_studio.core.finding import FORM_OF, PHOTOGRAPH, Finding
 from oct_studio.core.geometry import Point
-from oct_studio.core.log import Change
+from oct_studio.core.log import LogEntry
 from oct_studio.core.protocol import Answer, Label, Protocol, Question
 from oct_studio.core.records import to_plain
 
@@ -47,7 +47,7 @@ class Form:
 
     answers: dict[str, str | float] = field(default_factory=dict)
     outlines: tuple[Outline, ...] = ()
-    log: tuple[Change, ...] = ()
+    log: tuple[LogEntry, ...] = ()
     signed_off: str = ""
     protocol_version: int = 0
     seconds: float = 0.0
@@ -65,7 +65,7 @@ def as_finding(form: Form, label_set: str) -> dict[str, Finding]:
 
 
 def _logged(exam: Exam, label_set: str, form: Form, who: str, what: str, detail: str = "") -> Edit:
-    form = replace(form, log=(*form.log, Change.now(who, what, slice(0, 0), reason=detail)))
+    form = replace(form, log=(*form.log, LogEntry.now(who, what, slice(0, 0), reason=detail)))
     return edits.put(what, exam, {}, as_finding(form, label_set))
 
 
@@ -90,7 +90,7 @@ def answer(exam: Exam, places: Iterable[Where], question: Question, given: Answe
             answers = {key: value for key, value in {**form.answers, question.id: given}.items() if value is not None}
             return _logged(exam, at.part, replace(form, answers=answers), who, "Answer", detail)
         labels = exam.scans[at.scan].label_sets[at.part]
-        change = Change.now(who, "Answer", slice(0, 0), reason=detail)
+        change = LogEntry.now(who, "Answer", slice(0, 0), reason=detail)
         bscans[at] = labels.pack_marked(at.bscan, {question.key: extras.Mark(answer=given)}, change)
     return Edit("Answer", bscans=bscans)
 
@@ -154,7 +154,7 @@ def sign_off(exam: Exam, label_set: str, protocol: Protocol, who: str) -> Edit:
     for question, at in unanswered(exam, label_set, protocol):
         where = f" in B-scan {at.bscan + 1}" if at else ""
         raise UserError(f"It cannot be signed off yet: “{question.text}” needs an answer{where}.")
-    form, now = form_of(exam, label_set), Change.now(who, SIGNED_OFF, slice(0, 0))
+    form, now = form_of(exam, label_set), LogEntry.now(who, SIGNED_OFF, slice(0, 0))
     logs = [
         log for scan in exam.scans if label_set in scan.label_sets for log in scan.label_sets[label_set].log.values()
     ]
@@ -163,7 +163,7 @@ def sign_off(exam: Exam, label_set: str, protocol: Protocol, who: str) -> Edit:
     return _logged(exam, label_set, signed, who, SIGNED_OFF, f"Protocol version {protocol.version}")
 
 
-def _seconds_of_work(changes: list[Change]) -> float:
+def _seconds_of_work(changes: list[LogEntry]) -> float:
     """The time between one person's changes, but not from one sitting to the next."""
     pauses = [
         (datetime.fromisoformat(later.when) - datetime.fromisoformat(earlier.when)).total_seconds()
@@ -180,5 +180,5 @@ def reopen(exam: Exam, label_set: str, who: str, reason: str) -> Edit:
 
 
 def withdrawn(form: Form, who: str, reason: str) -> Form:
-    change = Change.now(who, REOPENED, slice(0, 0), reason=reason)
+    change = LogEntry.now(who, REOPENED, slice(0, 0), reason=reason)
     return replace(form, signed_off="", log=(*form.log, change)) if form.signed_off else form

@@ -8,7 +8,7 @@ from oct_studio.core import edits
 from oct_studio.core.edits import Edit, Where
 from oct_studio.core.exam import WORKING_SET, Exam, Scan
 from oct_studio.core.labels import ALL_DRAWN, RECORDED, LabelSet, Source
-from oct_studio.core.log import Change
+from oct_studio.core.log import LogEntry
 
 ADJUDICATED = "Adjudicated"
 _GRADER = "Grader "
@@ -58,7 +58,7 @@ def take(exam: Exam, at: Where, other: str, who: str) -> Edit:
     """Give one B-scan the labels that another set has there. Having been chosen, they count as hand work."""
     sets, only = exam.scans[at.scan].label_sets, np.s_[at.bscan : at.bscan + 1]
     taken = sets[other].part(only)
-    change = Change.now(who, f"Taken from {other}", slice(0, taken.volume.shape[2]))
+    change = LogEntry.now(who, f"Taken from {other}", slice(0, taken.volume.shape[2]))
     taken = replace(taken, source=taken.source | Source.HAND.value, reviewed=sets[at.part].reviewed[only])
     taken.drawn |= np.where(taken.gradable, ALL_DRAWN | RECORDED, RECORDED)
     taken.record(0, change)

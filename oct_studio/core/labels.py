@@ -12,7 +12,7 @@ import numpy as np
 
 from oct_studio.core import boundaries, extras, surfaces, threads
 from oct_studio.core.extras import Marks
-from oct_studio.core.log import BMO, GRADABLE, UNGRADABLE, Change
+from oct_studio.core.log import BMO, GRADABLE, UNGRADABLE, LogEntry
 from oct_studio.core.tissues import SURFACES, top_of
 
 #: Below this, the views point an A-scan out for review.
@@ -75,7 +75,7 @@ class LabelSet:
     author: str = ""
     note: str = ""
     version: str = ""
-    log: dict[int, tuple[Change, ...]] = field(default_factory=dict)
+    log: dict[int, tuple[LogEntry, ...]] = field(default_factory=dict)
     extras: dict[int, Marks] = field(default_factory=dict)
     _surfaces: np.ndarray = field(init=False, repr=False)
     _in_order: np.ndarray = field(init=False, repr=False)
@@ -118,7 +118,7 @@ class LabelSet:
         came_reviewed = (self.source & (Source.IMPORTED | Source.SIMULATOR).value).any(axis=1)
         return bool(self.log or self.extras) or bool(self.by_hand.any()) or bool((self.reviewed & ~came_reviewed).any())
 
-    def record(self, bscan: int, change: Change) -> None:
+    def record(self, bscan: int, change: LogEntry) -> None:
         self.log[bscan] = (*self.log.get(bscan, ()), change)
 
     def reasons(self, bscan: int) -> np.ndarray:
@@ -204,7 +204,7 @@ class LabelSet:
         log = json.dumps(instead.get("log", self.log.get(bscan, ()))).encode()
         return self._packed_tissues(bscan) + zlib.compress(b"".join([*rows.values(), log, b"\0", added]), 1)
 
-    def pack_marked(self, bscan: int, marks: Marks, change: Change) -> bytes:
+    def pack_marked(self, bscan: int, marks: Marks, change: LogEntry) -> bytes:
         """`pack`, with these marks added or replaced, and the change logged."""
         return self.pack(bscan, marks={**self.extras.get(bscan, {}), **marks}, log=(*self.log.get(bscan, ()), change))
 
@@ -248,7 +248,7 @@ class LabelSet:
             self.extras[bscan] = marks[0]
         self.log.pop(bscan, None)
         if rows := json.loads(log or "[]"):
-            self.log[bscan] = tuple(map(Change.from_row, rows))
+            self.log[bscan] = tuple(map(LogEntry.from_row, rows))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Travel between processes with the tissues packed, at a fiftieth of their size, and already traced."""

@@ -13,7 +13,7 @@ UNGRADABLE, GRADABLE, REVIEWED, REOPENED, BMO, SPREAD = (
 )
 
 
-class Change(NamedTuple):
+class LogEntry(NamedTuple):
     """`what` is a tool's title or one of the names above, and `when` is in UTC.
 
     It lies in the A-scans from `start` up to `stop`, and moved these `surfaces`.
@@ -28,12 +28,12 @@ class Change(NamedTuple):
     reason: str = ""
 
     @classmethod
-    def now(cls, who: str, what: str, span: slice, surfaces: tuple[int, ...] = (), reason: str = "") -> "Change":
+    def now(cls, who: str, what: str, span: slice, surfaces: tuple[int, ...] = (), reason: str = "") -> "LogEntry":
         when = datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
         return cls(who, when, what, int(span.start), int(span.stop), surfaces, reason)
 
     @classmethod
-    def from_row(cls, row: list) -> "Change":
+    def from_row(cls, row: list) -> "LogEntry":
         who, when, what, start, stop, surfaces, reason = row
         return cls(str(who), str(when), str(what), int(start), int(stop), tuple(map(int, surfaces)), str(reason))
 

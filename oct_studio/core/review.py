@@ -7,7 +7,7 @@ import numpy as np
 
 from oct_studio.core.edits import Edit, Where
 from oct_studio.core.labels import ALL_DRAWN, RECORDED, WAS_WITHHELD, LabelSet, Source
-from oct_studio.core.log import GRADABLE, REOPENED, REVIEWED, UNGRADABLE, Change
+from oct_studio.core.log import GRADABLE, REOPENED, REVIEWED, UNGRADABLE, LogEntry
 
 REASONS = ("Weak signal", "Blink", "Motion", "Shadow or floater", "Cut off or folded", "Disease hides the layers")
 #: A B-scan is as doubtful as this share of its A-scans, the worst, is on average.
@@ -15,7 +15,7 @@ _WORST_SHARE = 0.1
 
 
 def mark_reviewed(labels: LabelSet, places: Iterable[Where], reviewed: bool, who: str) -> Edit:
-    change = Change.now(who, REVIEWED if reviewed else REOPENED, slice(0, labels.volume.shape[2]))
+    change = LogEntry.now(who, REVIEWED if reviewed else REOPENED, slice(0, labels.volume.shape[2]))
     bscans = {
         at: labels.pack(at.bscan, reviewed=reviewed, log=(*labels.log.get(at.bscan, ()), change))
         for at in places
@@ -29,7 +29,7 @@ def mark_ungradable(labels: LabelSet, places: Iterable[Where], span: slice, reas
 
     Without a reason, it lifts such marks, and overrules the labeller where that withheld A-scans that have no mark.
     """
-    change, bscans = Change.now(who, UNGRADABLE if reason else GRADABLE, span, reason=reason), {}
+    change, bscans = LogEntry.now(who, UNGRADABLE if reason else GRADABLE, span, reason=reason), {}
     for at in places:
         rows = {name: labels.arrays[name][at.bscan].copy() for name in ("gradable", "source", "drawn")}
         gradable, source, drawn = (row[span] for row in rows.values())

@@ -12,7 +12,7 @@ from oct_studio.core import boundaries, surfaces
 from oct_studio.core.edits import Edit, History, Where, check_unlocked, put
 from oct_studio.core.geometry import Point
 from oct_studio.core.labels import ERASED, RECORDED, LabelSet, Source
-from oct_studio.core.log import BMO, SPREAD, Change
+from oct_studio.core.log import BMO, SPREAD, LogEntry
 from oct_studio.core.tissues import CHOROID_FLOOR, LAMINA_FLOOR, SURFACES
 
 Box = tuple[slice, slice]
@@ -136,7 +136,7 @@ class Stroke:
         if not np.array_equal(labels.bmo[bscan], self._bmo, equal_nan=True):
             if labels.bmo[bscan, 0, 0] > labels.bmo[bscan, 1, 0]:
                 labels.bmo[bscan] = labels.bmo[bscan, ::-1].copy()
-            labels.record(bscan, Change.now(who, BMO, slice(0, self._image.shape[1])))
+            labels.record(bscan, LogEntry.now(who, BMO, slice(0, self._image.shape[1])))
         record_correction(labels, bscan, self._before, who, self._title, self._drawn())
 
     def _drawn(self) -> np.ndarray:
@@ -195,4 +195,4 @@ def record_correction(
     logged = shifted | (drawn & ~np.isnan(lines))
     logged[LAMINA_FLOOR] &= ~boundaries.lacks_lamina(lines)
     span = slice(columns[0], columns[-1] + 1)
-    labels.record(bscan, Change.now(who, what, span, tuple(np.flatnonzero(logged.any(axis=1)).tolist())))
+    labels.record(bscan, LogEntry.now(who, what, span, tuple(np.flatnonzero(logged.any(axis=1)).tolist())))

@@ -31,7 +31,7 @@ def _text(entry: Entry, name: str) -> str:
     return f"{value:.0f}" if isinstance(value, float) else value or ""
 
 
-class Cohort(QAbstractTableModel):
+class ExamTableModel(QAbstractTableModel):
     """The table of exams.
 
     Attributes:

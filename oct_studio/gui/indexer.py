@@ -26,7 +26,7 @@ from oct_studio.pipeline import worklist
 from oct_studio.pipeline.cache import digest
 from oct_studio.pipeline.patient_files import ASSESSOR, PatientFiles, assess_briefly, headlines_of
 from oct_studio.pipeline.worker import Worker
-from oct_studio.pipeline.worklist import Entry, Source, Verdicts, Worklist
+from oct_studio.pipeline.worklist import Entry, ListedPath, Verdicts, Worklist
 from oct_studio.plugin.contract import EyeAnswer, Headline
 from oct_studio.plugin.host import Job
 from oct_studio.plugin.registry import plugins
@@ -41,7 +41,7 @@ _PAUSE_MS = 5000
 _REMEMBER_EVERY_S = 10
 
 
-class Task(NamedTuple):
+class IndexJob(NamedTuple):
     """`use` gets what the job returned or raised. A job that `yields` is cancelled for a more urgent one."""
 
     job: Job
@@ -74,11 +74,11 @@ class Indexer(QObject):
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self.listed, self.exams, self.patients = Worklist(), dict[str, Entry](), dict[str, list[Entry]]()
-        self.urgent: Callable[[], Task | None] = lambda: None
+        self.urgent: Callable[[], IndexJob | None] = lambda: None
         self.unused, self.gives_verdicts = dict[str, str](), True
         self._source_of, self._stamps, self._saved_as = dict[str, str](), dict[str, str](), dict[str, str]()
         self._unread, self._unjudged = list[str](), deque[str]()
-        self._running: tuple[Task, threading.Event] | None = None
+        self._running: tuple[IndexJob, threading.Event] | None = None
         self._must_survey, self._remembered = False, 0.0
         self._background, self._worker = Background(self), Worker()
         self._looking, self._pause = QTimer(self, singleShot=True), QTimer(self, singleShot=True, interval=_PAUSE_MS)
@@ -141,7 +141,7 @@ class Indexer(QObject):
         entries = [entry if one.path == entry.path else one for one in old.entries]
         if len(entries) > 1 and not old.stamp:
             return
-        if (new := Source(entries, worklist.stamp_of(path))) != old:
+        if (new := ListedPath(entries, worklist.stamp_of(path))) != old:
             self.listed.sources[path] = new
             self._pause.start()
             if entries != old.entries or not old.stamp:
@@ -164,11 +164,11 @@ class Indexer(QObject):
             self._follow_saved(self.listed.sources)
             self._regroup()
 
-    def _follow_saved(self, known: dict[str, Source]) -> None:
+    def _follow_saved(self, known: dict[str, ListedPath]) -> None:
         sources = self.listed.sources
         for old, new in self._saved_as.items():
             if old in sources:
-                moved = Source([replace(sources[old].entries[0], path=new)])
+                moved = ListedPath([replace(sources[old].entries[0], path=new)])
                 source = known[new] if new in known and known is not sources else moved
                 sources = {new if path == old else path: one for path, one in sources.items() if path != new}
                 sources[new] = source
@@ -252,25 +252,25 @@ class Indexer(QObject):
     def _call(self, function: Callable[[], object]) -> None:
         function()
 
-    def _finish(self, task: Task, listed: Worklist, outcome: Any) -> None:
+    def _finish(self, task: IndexJob, listed: Worklist, outcome: Any) -> None:
         if listed is self.listed and not isinstance(outcome, Cancelled):
             task.use(outcome)
         self._running = None
         self.go_on()
 
-    def _next_task(self) -> Task | None:
+    def _next_task(self) -> IndexJob | None:
         listed = self.listed
         if self._unread:
             some = {path: listed.sources[path] for path in islice(self._unread, _CHUNK)}
             part = replace(listed, sources=some, skipped={}, verdicts={}, records={})
             job = partial(worklist.read_some, part, _READ_S + _READ_S_EACH * len(listed.sources))
-            return Task(job, partial(self._read, some), yields=False)
+            return IndexJob(job, partial(self._read, some), yields=False)
         if self._must_survey:
-            return Task(partial(worklist.survey, listed.copy()), self._surveyed)
+            return IndexJob(partial(worklist.survey, listed.copy()), self._surveyed)
         while self.unjudged and not self._pause.isActive():
             if is_series(self.patients.get(whose := self._unjudged[0], [])) and self.headlines(whose) is None:
                 judge = partial(assess_briefly, self.files_of(whose), listed.settings)
-                return Task(judge, partial(self.set_verdicts, whose, self.stamp_of(whose)), can_wait=True)
+                return IndexJob(judge, partial(self.set_verdicts, whose, self.stamp_of(whose)), can_wait=True)
             self._unjudged.popleft()
         self.finished.emit()
         return None
@@ -279,11 +279,11 @@ class Indexer(QObject):
         listed = self.listed
         return PatientFiles(whose, self.patients.get(whose, []), listed.facts, listed.point_order, list(self.unused))
 
-    def _read(self, asked: dict[str, Source], outcome: dict[str, Source] | Exception) -> None:
+    def _read(self, asked: dict[str, ListedPath], outcome: dict[str, ListedPath] | Exception) -> None:
         if isinstance(outcome, Exception):  # The child died, most likely of the first.
             path, source = next(iter(asked.items()))
             entry = Entry(path, status=worklist.UNUSED if source.is_table else worklist.UNREADABLE, note=str(outcome))
-            outcome = {path: Source([replace(entry, cells=source.cells)], worklist.stamp_of(path), source.is_table)}
+            outcome = {path: ListedPath([replace(entry, cells=source.cells)], worklist.stamp_of(path), source.is_table)}
         # One that was filled in meanwhile from the open exam stays as it is.
         self.listed.sources |= {
             path: one for path, one in outcome.items() if self.listed.sources.get(path) is asked[path]
@@ -306,7 +306,7 @@ class Indexer(QObject):
         self._background.join()
 
 
-def _is_of_rows(source: Source) -> bool:
+def _is_of_rows(source: ListedPath) -> bool:
     """A manifest is not."""
     return source.is_table and any(entry.status != worklist.NOTE for entry in source.entries)
 

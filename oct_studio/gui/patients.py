@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QStyledItemDelegate
 
 from oct_studio.core.facts import facts_of
 from oct_studio.gui import theme
-from oct_studio.gui.indexer import Indexer, Task, is_series
+from oct_studio.gui.indexer import Indexer, IndexJob, is_series
 from oct_studio.gui.session import Session
 from oct_studio.gui.widgets import plain_tip
 from oct_studio.pipeline import worklist
@@ -214,11 +214,11 @@ class PatientOnScreen(QObject):
             self._indexer.interrupt()
             self._indexer.go_on()
 
-    def _task(self) -> Task | None:
+    def _task(self) -> IndexJob | None:
         if self.is_current or not (self._is_watched and self.files):
             return None
         job = partial(assess, self.files, self._session.settings)
-        return Task(job, partial(self._use, self.files, self._basis), progress=self.progressed.emit)
+        return IndexJob(job, partial(self._use, self.files, self._basis), progress=self.progressed.emit)
 
     def _use(self, files: PatientFiles, basis: tuple, outcome: list[EyeAnswer] | Exception) -> None:
         if basis == self._basis:

@@ -32,7 +32,7 @@ _PATCH = np.concatenate([[(0, 0)], directions(np.arange(6) * 60.0) / 2, directio
 
 
 @dataclass(frozen=True, eq=False)
-class Agreement:
+class FieldAgreement:
     """By point, in right-eye order. `z` is the retina's standard score, NaN where the exam says nothing of it."""
 
     analysis: perimetry.Analysis
@@ -87,7 +87,7 @@ def _on_circle(ring: Ring) -> np.ndarray:
     return _mean(np.interp(_AT_DISC_DEG[:, None] + np.linspace(-_ARC_DEG, _ARC_DEG, 7), LIMITS_DEG, z, period=360))
 
 
-def of_fields(workup: Workup) -> dict[FieldPattern, Agreement]:
+def of_fields(workup: Workup) -> dict[FieldPattern, FieldAgreement]:
     """For each pattern of which the exam has a field, with deviations or an age to work them out from."""
     analyses = (perimetry.analyse(field, workup.details.age) for field in workup.fields)
-    return {one.field.pattern: Agreement(one, retina_z(workup, one.field.pattern)) for one in analyses if one}
+    return {one.field.pattern: FieldAgreement(one, retina_z(workup, one.field.pattern)) for one in analyses if one}

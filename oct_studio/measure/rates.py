@@ -80,7 +80,7 @@ def compare_rates(eyes: Sequence[Followed], reference: str = "") -> Comparison:
     )
     both_eyes = len({eye.person for eye in eyes}) < len(eyes)
     own = {"level": "0 + C(eye)", "slope": "0 + C(eye):years"} if both_eyes else None
-    formula = "um ~ 0 + C(group) + C(group):years" + " + age" * adjusted
+    formula = "um ~ 0 + C(group) + C(group):years" + (" + age" if adjusted else "")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # A variance of zero is warned of, and harmless.
         try:

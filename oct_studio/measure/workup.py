@@ -17,7 +17,7 @@ from oct_studio.measure.perimetry import field_for
 from oct_studio.measure.quality import assumptions, notes
 from oct_studio.measure.quality.checks import checked_scans
 from oct_studio.measure.quality.scan_quality import ScanQuality
-from oct_studio.measure.reference import Limits, Reference, Source
+from oct_studio.measure.reference import Limits, Population, Reference
 from oct_studio.measure.settings import DEFAULT_SETTINGS, Settings
 from oct_studio.measure.structure import central, rim
 from oct_studio.measure.structure import profile as profiles
@@ -351,7 +351,7 @@ class Workup:
         for layer_map in filter(None, map(self.layer_map, ("rnfl", "gcc"))):
             yield from layer_map.samples()
 
-    def cite(self, source: Source) -> str:
+    def cite(self, source: Population) -> str:
         """The name of some limits, and whether they are those of another device."""
         is_own = notes.is_of_device(source, self.details) or not self.details.device
         return source.name if is_own else f"{source.name} (not this device)"

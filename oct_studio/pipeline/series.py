@@ -43,7 +43,7 @@ MAX_EXAMS, MAX_TESTS = 120, 400
 
 
 @dataclass(frozen=True, eq=False)
-class History:
+class EyeHistory:
     """All that is known of one eye.
 
     Attributes:
@@ -96,7 +96,7 @@ class Assessment:
 
 def read_history(
     series: EyeSeries, choices: SeriesChoices | None = None, layer: Layer | None = None, progress: Progress = quiet
-) -> History:
+) -> EyeHistory:
     """Measure an eye's exams, and find its record.
 
     Args:
@@ -130,12 +130,12 @@ def read_history(
             scans += [replace(summary, number=number) for summary in summaries]
     record = stored.patient.eye(series.eye)
     record = replace(record, notes=tuple(dict.fromkeys([*record.notes, *_notes(series, indexes, problems)])))
-    history = History(series.patient, series.eye, series.inputs, scans, tests, stored, record, problems)
+    history = EyeHistory(series.patient, series.eye, series.inputs, scans, tests, stored, record, problems)
     history = replace(history, tests=_with_ages(history), settings=series.settings, relabelled=frozenset(numbers))
     return _with_choices(_without_strangers(history, series.fellow), choices or SeriesChoices())
 
 
-def assess(history: History, model: str = "") -> Assessment:
+def assess(history: EyeHistory, model: str = "") -> Assessment:
     """Test the eye's structure and function, and judge it as a whole. `model` names a site's change model."""
     stable = stable_eye(model)
     structure = assess_structure(history.scans, history.record, stable)
@@ -155,7 +155,7 @@ def assess(history: History, model: str = "") -> Assessment:
     return Assessment(structure, function, verdict, stable, doubt, cautions)
 
 
-def visit_workup(history: History, date: str, progress: Progress = quiet) -> "Workup":
+def visit_workup(history: EyeHistory, date: str, progress: Progress = quiet) -> "Workup":
     """One work-up of a day's disc scan, macular scan and fields, with the labels that the trends rest on."""
     from oct_studio.measure.workup import Workup
 
@@ -200,7 +200,7 @@ def anchors_of(series: EyeSeries, indexes: list[ExamIndex] | None = None) -> lis
     return anchors or tables or [Anchor(None, series.patient, series.eye)]
 
 
-def _with_ages(history: History) -> list[FieldTest]:
+def _with_ages(history: EyeHistory) -> list[FieldTest]:
     """A dated test without an age gets that which the eye's scans imply."""
     aged = next((scan.details for scan in history.scans if scan.details.age is not None), None)
     return [
@@ -211,7 +211,7 @@ def _with_ages(history: History) -> list[FieldTest]:
     ]
 
 
-def _without_strangers(history: History, fellow: EyeSeries | None) -> History:
+def _without_strangers(history: EyeHistory, fellow: EyeSeries | None) -> EyeHistory:
     """Leave out what has another person's age, and warn if the fellow eye has."""
     ages = {scan.key: (scan.details.date, scan.details.age) for scan in history.scans}
     ages |= {test.key: (test.field.date, test.field.age) for test in history.tests}
@@ -275,7 +275,7 @@ def _notes(series: EyeSeries, indexes: list[ExamIndex], problems: list[str]) -> 
     return notes
 
 
-def _with_choices(history: History, choices: SeriesChoices) -> History:
+def _with_choices(history: EyeHistory, choices: SeriesChoices) -> EyeHistory:
     record, problems = history.record, list(history.problems)
     scans_left_out, fields_left_out = dict(record.scans_left_out), dict(record.fields_left_out)
     for named in choices.leave_out:

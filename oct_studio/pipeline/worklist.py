@@ -73,7 +73,7 @@ class Entry:
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class ListedPath:
     """A listed file or folder. `stamp` is as it was when its `entries` were read, and empty until then."""
 
     entries: list[Entry]
@@ -84,9 +84,9 @@ class Source:
     def cells(self) -> dict[str, str]:
         return {} if self.is_table else self.entries[0].cells
 
-    def unread(self) -> "Source":
+    def unread(self) -> "ListedPath":
         """Until it has been read again, it stays with its patient, and has no numbers."""
-        return Source([replace(entry, quality=None, rnfl_um=None) for entry in self.entries], "", self.is_table)
+        return ListedPath([replace(entry, quality=None, rnfl_um=None) for entry in self.entries], "", self.is_table)
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +117,7 @@ class Worklist:
     facts: Facts = field(default_factory=Facts)
     settings: Settings = DEFAULT_SETTINGS
     point_order: PointOrder | None = None
-    sources: dict[str, Source] = field(default_factory=dict)
+    sources: dict[str, ListedPath] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
     verdicts: dict[str, Verdicts] = field(default_factory=dict)
     records: dict[str, str] = field(default_factory=dict)
@@ -158,7 +158,7 @@ def of_folder(folder: Path, facts: Facts, settings: Settings) -> Worklist:
 
 def of_files(paths: list[Path], facts: Facts) -> Worklist:
     """Of these exams and tables alone."""
-    sources = {str(path): Source([Entry(str(path))]) for path in paths}
+    sources = {str(path): ListedPath([Entry(str(path))]) for path in paths}
     for table in filter(discovery.is_table_of_rows, paths):
         sources |= _sources_of(table, facts)
     return Worklist(str(paths[0].parent), False, facts, sources=sources)
@@ -190,7 +190,7 @@ def survey(earlier: Worklist, progress: Progress = quiet) -> Worklist:
     listed, skipped = dict(earlier.sources), earlier.skipped
     if signature != earlier.signature:
         listing = discovery.list_folder(Path(earlier.folder), earlier.facts)
-        listed = {str(path): Source([Entry(str(path))]) for path in listing.exams}
+        listed = {str(path): ListedPath([Entry(str(path))]) for path in listing.exams}
         for table in [*listing.tables, *listing.fields]:
             listed |= _sources_of(table, earlier.facts)
         skipped = {str(path): why for path, why in listing.skipped.items() if str(path) not in listed}
@@ -204,7 +204,7 @@ def survey(earlier: Worklist, progress: Progress = quiet) -> Worklist:
     return replace(earlier, sources=listed, skipped=skipped, records=records, signature=signature)
 
 
-def _sources_of(table: Path, facts: Facts) -> dict[str, Source]:
+def _sources_of(table: Path, facts: Facts) -> dict[str, ListedPath]:
     """A manifest gives its exams, and itself with its rows that have no path. Any other table is read later."""
     path = str(table)
     try:
@@ -212,22 +212,22 @@ def _sources_of(table: Path, facts: Facts) -> dict[str, Source]:
     except tables.NoColumn:
         rows = []
     except UserError as error:
-        return {path: Source([Entry(path, status=UNUSED, note=str(error))], stamp_of(path), True)}
+        return {path: ListedPath([Entry(path, status=UNUSED, note=str(error))], stamp_of(path), True)}
     if not rows:
-        return {path: Source([], is_table=True)}
+        return {path: ListedPath([], is_table=True)}
     stated = [(Input(row, facts).stated, row.cells) for row in rows if not row.name]
     notes = [Entry(path, whose.patient, whose.eye, status=NOTE, cells=cells) for whose, cells in stated]
     exams = [Entry(os.path.normpath(row.path), cells=row.cells) for row in rows if row.name]
-    return {exam.path: Source([exam]) for exam in exams} | {path: Source(notes, stamp_of(path), True)}
+    return {exam.path: ListedPath([exam]) for exam in exams} | {path: ListedPath(notes, stamp_of(path), True)}
 
 
 def stamp_of(path: str) -> str:
     return document.stamp(Path(path)) or "gone"
 
 
-def read_some(listed: Worklist, seconds: float, progress: Progress) -> dict[str, Source]:
+def read_some(listed: Worklist, seconds: float, progress: Progress) -> dict[str, ListedPath]:
     """The first source, and as many more as the time allows. An exam that needs segmenting gets no numbers."""
-    done, end = dict[str, Source](), time.monotonic() + seconds
+    done, end = dict[str, ListedPath](), time.monotonic() + seconds
     facts, settings = listed.facts, listed.settings
     for path, source in listed.sources.items():
         stamp = stamp_of(path)
@@ -236,7 +236,7 @@ def read_some(listed: Worklist, seconds: float, progress: Progress) -> dict[str,
         else:
             rows = (Row(str(item), item, source.cells) for item in reading.expand(Path(path), facts))
             entries = [_read_exam(Input(row, facts), settings) for row in rows]
-        done[path] = Source(entries, stamp, source.is_table)
+        done[path] = ListedPath(entries, stamp, source.is_table)
         if time.monotonic() > end:
             break
     return done

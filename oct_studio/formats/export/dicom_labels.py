@@ -16,7 +16,7 @@ from oct_studio.formats.export import dicom_scan, identity
 from oct_studio.formats.export.dicom_scan import decimals
 from oct_studio.formats.export.identity import coded, item
 from oct_studio.formats.scans.dicom import geometry, height_map, tomography
-from oct_studio.formats.scans.dicom.headers import OUR_NAME, Frame, Instance
+from oct_studio.formats.scans.dicom.headers import OUR_NAME, DicomFrame, Instance
 
 _PADDING = -1.0
 _ANATOMY = Code("91723000", "SCT", "Anatomical Structure")
@@ -88,7 +88,7 @@ def write(exam: Exam, labels: LabelSet, path: Path) -> Path:
     return path
 
 
-def _plane(frames: list[Frame]) -> Dataset | None:
+def _plane(frames: list[DicomFrame]) -> Dataset | None:
     """The shared functional groups of a map across these B-scans, if they are parallel and evenly spaced."""
     positions = geometry.positions_mm(frames)
     axes = [frame.get("PlaneOrientationSequence", "ImageOrientationPatient") for frame in frames]
@@ -121,7 +121,7 @@ def _reference(header: Dataset) -> Dataset:
     return item(ReferencedSOPClassUID=header.SOPClassUID, ReferencedSOPInstanceUID=header.SOPInstanceUID)
 
 
-def _frame(segment: int, bscans: list[Frame], exam: Exam) -> Dataset:
+def _frame(segment: int, bscans: list[DicomFrame], exam: Exam) -> Dataset:
     sources: list[Dataset] = []
     numbers: list[list[int]] = []
     for bscan in bscans:

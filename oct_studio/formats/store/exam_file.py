@@ -17,7 +17,7 @@ from oct_studio.core.exam import ENHANCED, Details, Exam, Scan, ThicknessMap
 from oct_studio.core.field import VisualField
 from oct_studio.core.labels import LabelSet, array_layout
 from oct_studio.core.limits import MAX_HEADER_BYTES
-from oct_studio.core.log import Change
+from oct_studio.core.log import LogEntry
 from oct_studio.core.tissues import Tissue
 from oct_studio.formats.store.atomic import replacing
 from oct_studio.formats.store.hdf5 import ArrayReader, open_hdf5
@@ -136,7 +136,7 @@ def _scan(reader: ArrayReader, index: int, record: dict[str, Any]) -> Scan:
             raise UserError("This exam's labels hold an unknown tissue.")
         place = f"scans/{index}/labels/{j}/log"
         rows = json.loads(reader.array(place, 1).tobytes()) if reader.has(place) else {}
-        log = {range(scan.shape[0])[int(bscan)]: tuple(map(Change.from_row, rows[bscan])) for bscan in rows}
+        log = {range(scan.shape[0])[int(bscan)]: tuple(map(LogEntry.from_row, rows[bscan])) for bscan in rows}
         place = f"scans/{index}/labels/{j}/extras"
         marks = extras.decode(reader.small(place), scan.shape) if reader.has(place) else {}
         scan.label_sets[set_name] = LabelSet(**arrays, **about, log=log, extras=marks)

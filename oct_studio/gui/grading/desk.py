@@ -17,7 +17,7 @@ from oct_studio.gui.files import Files
 from oct_studio.gui.session import Session
 from oct_studio.measure.grading import disputes
 from oct_studio.measure.grading.disputes import Dispute
-from oct_studio.pipeline.grading.study import GRADINGS, GradingStudy, Task
+from oct_studio.pipeline.grading.study import GRADINGS, Assignment, GradingStudy
 from oct_studio.pipeline.worklist import Worklist
 
 #: The tools that mark each kind of label. The first is taken up when such a label is chosen.
@@ -38,7 +38,7 @@ _ONLOOKER = "Nobody: I only follow the study"
 @dataclass(frozen=True)
 class Queue:
     study: GradingStudy
-    tasks: list[Task]
+    tasks: list[Assignment]
 
 
 def _read_queue(folder: Path, who: str) -> Queue:
@@ -145,7 +145,7 @@ class Desk(QObject):
         else:
             self.session.hinted.emit("No other exam is waiting in your queue.")
 
-    def is_open(self, task: Task) -> bool:
+    def is_open(self, task: Assignment) -> bool:
         document = self.session.document
         return bool(document and self.queue and document.path == self.queue.study.file_of(task.exam, task.who))
 

@@ -22,7 +22,7 @@ from PySide6.QtWidgets import (
 from oct_studio.commands.jobs import job_of
 from oct_studio.formats.tables.manifest import Row
 from oct_studio.gui.analysis import ExamAnalysis
-from oct_studio.gui.cohort import COLUMNS, Cohort
+from oct_studio.gui.cohort import COLUMNS, ExamTableModel
 from oct_studio.gui.files import Files
 from oct_studio.gui.indexer import Indexer
 from oct_studio.gui.jobs import BATCH, Jobs
@@ -77,7 +77,7 @@ class CohortPanel(QWidget):
         super().__init__()
         self._session, self._files, self._jobs, self._options_of = session, files, jobs, options_of
         self._analysis, self.indexer = analysis, Indexer(self)
-        self.model, self.patients = Cohort(self.indexer), PatientTable(self.indexer)
+        self.model, self.patients = ExamTableModel(self.indexer), PatientTable(self.indexer)
         self.patient = PatientOnScreen(session, self.indexer)
         self.search = QLineEdit(placeholderText="Search", clearButtonEnabled=True)
         self.search.textChanged.connect(self.model.filter)

@@ -143,7 +143,7 @@ class Lamina(Spline):
         self.draw_handles(painter, self.points if self.stroke else self.start())
 
 
-class LiveWire(_OnLines, Shape):
+class LiveWireTool(_OnLines, Shape):
     title, icon, shortcut = "Live-wire", "mdi6.magnet", "G"
     hint = "Click on a line, then move along the edge: the wire snaps to it. Click to pin it, and Enter ends"
     imports = ("scipy.ndimage",)

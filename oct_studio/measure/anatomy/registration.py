@@ -116,8 +116,8 @@ class Registration:
         A far guess may rest on a disc that was mistaken, so the picture is then also tried as it lies.
         """
         starts = [guess, Rigid()][: 1 + (math.hypot(guess.x_mm, guess.y_mm) > MAX_SHIFT_MM / 2)]
-        peak, found = max((self._search(picture, start) for start in starts), key=lambda pair: pair[0])
-        return self._refine(smooth(picture, 0.8), found) if peak > _LEAST_PEAK else guess
+        peak, motion = max((self._search(picture, start) for start in starts), key=lambda pair: pair[0])
+        return self._refine(smooth(picture, 0.8), motion) if peak > _LEAST_PEAK else guess
 
     def _spectrum(self, small: np.ndarray) -> np.ndarray:
         values = _detail(small, 2 * CELL_MM)
@@ -130,8 +130,8 @@ class Registration:
         y_mm, x_mm = (np.fft.fftfreq(side) * side * 2 * CELL_MM for side in self._padded)
         scores *= np.hypot(x_mm, y_mm[:, None]) <= MAX_SHIFT_MM
         turn, row, column = np.unravel_index(scores.argmax(), scores.shape)
-        found = Rigid(float(x_mm[column]), float(y_mm[row]), float(_TURNS_DEG[turn]))
-        return float(scores.max()) - _PEAK_PER_MM * math.hypot(found.x_mm, found.y_mm), found.then(start)
+        motion = Rigid(float(x_mm[column]), float(y_mm[row]), float(_TURNS_DEG[turn]))
+        return float(scores.max()) - _PEAK_PER_MM * math.hypot(motion.x_mm, motion.y_mm), motion.then(start)
 
     def _refine(self, picture: np.ndarray, rigid: Rigid) -> Rigid:
         """Gauss-Newton steps, with Cauchy weights against artifacts and real change."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from oct_studio.core.protocol import Question
 from oct_studio.measure.statistics import reliability
-from oct_studio.measure.statistics.reliability import Estimate, Limits
+from oct_studio.measure.statistics.reliability import Coefficient, LimitsOfAgreement
 
 
 @dataclass(frozen=True)
@@ -16,8 +16,8 @@ class Measurement:
 
     name: str
     pairs: list[tuple[float, float]]
-    icc: Estimate | None
-    limits: Limits | None
+    icc: Coefficient | None
+    limits: LimitsOfAgreement | None
 
     @classmethod
     def of(cls, name: str, pairs: list[tuple[float, float]]) -> "Measurement":
@@ -49,7 +49,7 @@ class Answers:
     count: int
     same: float
     weighted: bool
-    kappa: Estimate | None
+    kappa: Coefficient | None
 
     @classmethod
     def of(cls, question: Question, pairs: list[tuple[str, str]]) -> "Answers":
@@ -78,7 +78,9 @@ class StudyAgreement:
         rows = []
 
         def add(item: str, statistic: str, count: int, values: Any) -> None:
-            numbers = list(asdict(values).values()) if isinstance(values, Estimate | Limits) else values or []
+            numbers = (
+                list(asdict(values).values()) if isinstance(values, Coefficient | LimitsOfAgreement) else values or []
+            )
             cells = dict(zip(("value", "low", "high"), [*numbers, None, None, None], strict=False))
             rows.append(
                 {"first": self.first, "second": self.second, "item": item, "statistic": statistic, "n": count} | cells
@@ -121,7 +123,7 @@ class StudyAgreement:
         ]
 
 
-def _estimate(name: str, estimate: Estimate | None) -> str:
+def _estimate(name: str, estimate: Coefficient | None) -> str:
     return (
         f"{name} {estimate.value:.2f} ({estimate.low:.2f} to {estimate.high:.2f})"
         if estimate
@@ -129,5 +131,5 @@ def _estimate(name: str, estimate: Estimate | None) -> str:
     )
 
 
-def _limits(limits: Limits | None) -> str:
+def _limits(limits: LimitsOfAgreement | None) -> str:
     return f"{limits.bias:+.3g} ({limits.low:+.3g} to {limits.high:+.3g})" if limits else ""

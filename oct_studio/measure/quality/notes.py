@@ -1,7 +1,7 @@
 """Sentences that say why a work-up lacks a number or a colour."""
 
 from oct_studio.core.exam import Details
-from oct_studio.measure.reference import Source
+from oct_studio.measure.reference import Population
 from oct_studio.measure.structure.measured_scan import device_of
 from oct_studio.measure.structure.profile import Profile
 from oct_studio.measure.structure.sectors import Ring
@@ -19,12 +19,12 @@ def of_circle(profile: Profile) -> str | None:
     )
 
 
-def is_of_device(source: Source, details: Details) -> bool:
+def is_of_device(source: Population, details: Details) -> bool:
     """Whether some limits are those of the exam's own device, or of no device in particular."""
     return source.device in (None, device_of(details))
 
 
-def of_reference(source: Source, details: Details, rnfl: Ring | None) -> str | None:
+def of_reference(source: Population, details: Details, rnfl: Ring | None) -> str | None:
     """Why there are no colours, or why they should be read with care."""
     if details.age is None:
         return "The age is unknown, so nothing is compared with a reference."

@@ -32,7 +32,7 @@ _VERSION = 1
 
 
 @dataclass(frozen=True)
-class Source:
+class Population:
     """Whose eyes some limits come from. `device` is None where that is not known."""
 
     name: str
@@ -48,7 +48,7 @@ class Limits:
     mean: np.ndarray
     sd: np.ndarray
     power: float
-    source: Source
+    source: Population
     scale: float = 1.0
 
     def z(self, um: np.ndarray) -> np.ndarray:
@@ -67,7 +67,7 @@ class Norm:
     `scale` allows for values that were taken on a circle a little unlike that of their key.
     """
 
-    source: Source
+    source: Population
     mean: np.ndarray
     sd: np.ndarray
     per_year: np.ndarray
@@ -90,7 +90,7 @@ class Reference:
     """`source` is that of its first file."""
 
     name: str
-    source: Source
+    source: Population
     norms: dict[str, Norm]
 
 
@@ -143,7 +143,7 @@ def shipped(name: str) -> Reference:
     return Reference(name, source_of(files[0]), {key: norm for file in files[::-1] for key, norm in file.items()})
 
 
-def source_of(norms: dict[str, Norm]) -> Source:
+def source_of(norms: dict[str, Norm]) -> Population:
     return next(iter(norms.values())).source
 
 
@@ -157,7 +157,7 @@ def _norms(path: Path) -> dict[str, Norm]:
     if record["version"] != _VERSION:
         raise ValueError("it is of another version")
     youngest, oldest = map(float, record["source"]["ages"])
-    source = Source(**{**record["source"], "ages": (youngest, oldest)})
+    source = Population(**{**record["source"], "ages": (youngest, oldest)})
     norms = {}
     for key, parts in record["norms"].items():
         power, own_mm = float(parts.pop("power", 1)), parts.pop("circle_mm", None)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from oct_studio.measure.reference import USUAL_AGE, USUAL_BMO_MM2, Norm, Source
+from oct_studio.measure.reference import USUAL_AGE, USUAL_BMO_MM2, Norm, Population
 
 #: A measure gets limits only where this many eyes, and most of those that have any of it, give a value.
 FEWEST_EYES = 20
@@ -43,11 +43,11 @@ class Fit:
         enough = {key: sums for key, sums in self._sums.items() if sums.eyes >= FEWEST_EYES}
         if not enough:
             return {}
-        source = Source(name, device, (int(min(self.ages)), int(max(self.ages))), simulated)
+        source = Population(name, device, (int(min(self.ages)), int(max(self.ages))), simulated)
         return {key: _solve(sums, source) for key, sums in enough.items()}
 
 
-def _solve(sums: _Sums, source: Source) -> Norm:
+def _solve(sums: _Sums, source: Population) -> Norm:
     from scipy.special import ndtri, stdtrit
 
     design, moments, squares = sums.products[..., :3, :3], sums.products[..., :3, 3], sums.products[..., 3, 3]

@@ -10,14 +10,14 @@ FEWEST = 3
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Coefficient:
     value: float
     low: float
     high: float
 
 
 @dataclass(frozen=True)
-class Limits:
+class LimitsOfAgreement:
     """The mean of the differences, first less second, and the range that holds 95% of them."""
 
     bias: float
@@ -25,7 +25,7 @@ class Limits:
     high: float
 
 
-def icc(ratings: np.ndarray) -> Estimate | None:
+def icc(ratings: np.ndarray) -> Coefficient | None:
     """ICC(2,1) of Shrout and Fleiss (1979): absolute agreement of single ratings, with raters as a random effect.
 
     Args:
@@ -44,7 +44,7 @@ def icc(ratings: np.ndarray) -> Estimate | None:
     error = (residuals**2).sum() / ((n - 1) * (k - 1))
     value = (subjects - error) / (subjects + (k - 1) * error + k * (raters - error) / n)
     if value > 1 - 1e-12:
-        return Estimate(1.0, 1.0, 1.0)
+        return Coefficient(1.0, 1.0, 1.0)
     # Satterthwaite's degrees of freedom.
     of_raters, of_error = k * value * raters, (n * (1 + (k - 1) * value) - k * value) * error
     freedom = (of_raters + of_error) ** 2 / (of_raters**2 / (k - 1) + of_error**2 / ((n - 1) * (k - 1)))
@@ -52,18 +52,18 @@ def icc(ratings: np.ndarray) -> Estimate | None:
     rest = k * raters + (k * n - k - n) * error
     low = n * (subjects - upper * error) / (upper * rest + n * subjects)
     high = n * (lower * subjects - error) / (rest + n * lower * subjects)
-    return Estimate(float(value), float(np.fmax(low, -1)), float(np.fmin(high, 1)))
+    return Coefficient(float(value), float(np.fmax(low, -1)), float(np.fmin(high, 1)))
 
 
-def bland_altman(first: np.ndarray, second: np.ndarray) -> Limits | None:
+def bland_altman(first: np.ndarray, second: np.ndarray) -> LimitsOfAgreement | None:
     """The bias, and 1.96 standard deviations to each side (Bland and Altman 1986). None for too few subjects."""
     if len(differences := np.subtract(first, second)) < FEWEST:
         return None
     bias, spread = float(differences.mean()), 1.96 * float(differences.std(ddof=1))
-    return Limits(bias, bias - spread, bias + spread)
+    return LimitsOfAgreement(bias, bias - spread, bias + spread)
 
 
-def kappa(pairs: Sequence[Sequence[object]], choices: Sequence[object], ordered: bool = False) -> Estimate | None:
+def kappa(pairs: Sequence[Sequence[object]], choices: Sequence[object], ordered: bool = False) -> Coefficient | None:
     """Cohen's kappa of two raters' answers, weighted linearly if the `choices` are `ordered`.
 
     Returns:
@@ -79,4 +79,4 @@ def kappa(pairs: Sequence[Sequence[object]], choices: Sequence[object], ordered:
     with np.errstate(invalid="ignore"):  # Perfect agreement has a variance of 0, or just below.
         result = cohens_kappa(table, wt="linear" if ordered else None)
     low, high = np.nan_to_num([result.kappa_low, result.kappa_upp], nan=result.kappa).clip(-1, 1).tolist()
-    return Estimate(float(result.kappa), low, high)
+    return Coefficient(float(result.kappa), low, high)

@@ -30,7 +30,7 @@ Status = Literal["To do", "Started", "Signed off", "Unreadable"]
 
 
 @dataclass(frozen=True)
-class Task:
+class Assignment:
     """One person's grading or adjudication of one exam, which is named by its path in the study's folder."""
 
     exam: str
@@ -147,15 +147,15 @@ class GradingStudy:
             self.team.adjudicators, key=lambda who: ((exam, who) not in self._forms, digest(exam, who)), default=None
         )
 
-    def task(self, exam: str, who: str) -> Task:
+    def task(self, exam: str, who: str) -> Assignment:
         """An adjudication is to do again once a grading that it settled has been reopened."""
         if (form := self._forms.get((exam, who))) is None:
-            return Task(exam, who, "Unreadable" if (exam, who) in self._forms else "To do")
+            return Assignment(exam, who, "Unreadable" if (exam, who) in self._forms else "To do")
         if who in self.team.adjudicators and form.settles != self._sign_offs(exam):
-            return Task(exam, who, "To do", form.seconds)
-        return Task(exam, who, "Signed off" if form.signed_off else "Started", form.seconds)
+            return Assignment(exam, who, "To do", form.seconds)
+        return Assignment(exam, who, "Signed off" if form.signed_off else "Started", form.seconds)
 
-    def queue(self, who: str) -> list[Task]:
+    def queue(self, who: str) -> list[Assignment]:
         """A grader's exams, or the disputed ones of an adjudicator."""
         if who in self.team.adjudicators:
             exams = [exam for exam in self.graders if self.adjudicator_of(exam) == who and self.disputes(exam)]

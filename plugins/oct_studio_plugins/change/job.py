@@ -14,7 +14,7 @@ from oct_studio.measure.anatomy.registration import resample, smooth_ring
 from oct_studio.measure.progression.series import CELL_MM, Series
 from oct_studio.measure.progression.structure import LayerChange
 from oct_studio.measure.statistics.trends import MIN_VISITS, Trend, mean_known, slopes
-from oct_studio.pipeline.series import CHANGE_MODEL, History, assess, read_history
+from oct_studio.pipeline.series import CHANGE_MODEL, EyeHistory, assess, read_history
 from oct_studio.pipeline.study import EyeSeries
 from oct_studio.plugin.contract import Result
 from oct_studio_plugins.change import regions, report
@@ -54,7 +54,7 @@ def change_of(series: EyeSeries, parameters: Parameters, progress: Progress) -> 
     return analyse(history, parameters.model, parameters.device)
 
 
-def analyse(history: History, model: str = "", device: str = "auto") -> Change:
+def analyse(history: EyeHistory, model: str = "", device: str = "auto") -> Change:
     """Add the paper's region and healthy limits, and the change map, to the eye's assessment."""
     (network, card), assessment = load_model(model, device), assess(history, model)
     layer = assessment.structure.layers[0]

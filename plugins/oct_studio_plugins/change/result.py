@@ -17,7 +17,7 @@ from oct_studio.measure.progression.structure import LayerChange
 from oct_studio.measure.progression.verdict import HEADLINES, Level
 from oct_studio.measure.progression.wording import p_text, structure_text
 from oct_studio.measure.statistics.trends import ALPHA, Trend
-from oct_studio.pipeline.series import Assessment, History
+from oct_studio.pipeline.series import Assessment, EyeHistory
 
 #: The paper's classes of the auto-encoder's error: no change, likely progression, and not likely progression.
 NO_CHANGE, THINNING, THICKENING = range(3)
@@ -83,7 +83,7 @@ class Change:
         classes: `NO_CHANGE`, `THINNING` or `THICKENING` in each of the series' cells.
     """
 
-    history: History
+    history: EyeHistory
     assessment: Assessment
     map_um: np.ndarray
     annulus: Course

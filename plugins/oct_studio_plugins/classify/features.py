@@ -114,7 +114,7 @@ def _backbone(path: Path, device: torch.device) -> tuple[vgg.Vgg, list[torch.Ten
 
 def _read_picture(convolutions: vgg.Vgg, dense: list[torch.Tensor], inputs: Inputs, maps: AlignedMaps) -> Features:
     """The features are the outputs of the first fully connected layer, the paper's fc6."""
-    window, (weight, bias) = pictures.Window.of(inputs, maps), dense
+    window, (weight, bias) = pictures.Crop.of(inputs, maps), dense
     upright = torch.from_numpy(pictures.picture(maps, inputs, vgg.SIDE)).permute(2, 0, 1).to(convolutions.device)
     with inferring():
         for _, last in convolutions.convolved(torch.stack([upright, upright.flip(1)])):  # noqa: B007

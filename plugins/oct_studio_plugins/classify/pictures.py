@@ -19,7 +19,7 @@ _LEAST_COVERED = 0.45
 
 
 @dataclass(frozen=True)
-class Window:
+class Crop:
     """The rectangle of the common frame that a picture shows."""
 
     middle_mm: float
@@ -27,7 +27,7 @@ class Window:
     height_mm: float
 
     @classmethod
-    def of(cls, inputs: Inputs, maps: AlignedMaps) -> "Window":
+    def of(cls, inputs: Inputs, maps: AlignedMaps) -> "Crop":
         if inputs.name.startswith("gcc"):
             return cls(maps.sampling.fovea_mm, 2 * maps.sampling.macula_mm, 2 * maps.sampling.macula_mm)
         return cls(*_AREAS_MM[inputs.area])
@@ -55,7 +55,7 @@ def picture(maps: AlignedMaps, inputs: Inputs, side: int) -> np.ndarray:
     """
     from matplotlib import colormaps
 
-    points, title = Window.of(inputs, maps).points(side), PICTURES[inputs.name]
+    points, title = Crop.of(inputs, maps).points(side), PICTURES[inputs.name]
 
     def read(layer: str, what: str) -> np.ndarray:
         if layer not in maps.layers:

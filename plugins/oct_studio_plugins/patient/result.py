@@ -15,7 +15,7 @@ from oct_studio.measure.progression.function import FieldTest
 from oct_studio.measure.progression.scan_summary import ScanSummary
 from oct_studio.measure.progression.verdict import HEADLINES, Level
 from oct_studio.measure.statistics.trends import Trend
-from oct_studio.pipeline.series import History
+from oct_studio.pipeline.series import EyeHistory
 
 Quantity = Literal["rnfl", "mrw", "gcc", "md", "iop"]
 
@@ -76,7 +76,7 @@ class VisitField:
 
 
 @dataclass(frozen=True, eq=False)
-class Visit:
+class VisitSummary:
     """All that was done to the eye on one day. `pipeline.series.visit_workup` gives its work-up, for a report.
 
     Attributes:
@@ -97,15 +97,15 @@ class Visit:
 
 @dataclass(frozen=True, eq=False)
 class Point:
-    """One value of a `Line`. `source` is what a click on it opens; None for a value that was typed."""
+    """One value of a `TrendLine`. `source` is what a click on it opens; None for a value that was typed."""
 
-    visit: Visit
+    visit: VisitSummary
     value: float
     source: ScanSummary | FieldTest | None
 
 
 @dataclass(frozen=True, eq=False)
-class Line:
+class TrendLine:
     """Values of one quantity that can be compared. Another device, or a new baseline, starts another line.
 
     Attributes:
@@ -124,7 +124,7 @@ class Line:
     healthy_per_year: tuple[float, float] | None
 
     def fitted(self, days: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The trend at these days, counted as `Visit.day` is, and half the width of its 95% band."""
+        """The trend at these days, counted as `VisitSummary.day` is, and half the width of its 95% band."""
         assert self.trend
         return self.trend.at((days - self.points[0].visit.day) / 365.25)
 
@@ -152,7 +152,7 @@ class EyeOverview:
             left out as `series.OTHER_EYE`, until their keys are put in the record's `same_eye`.
     """
 
-    history: History
+    history: EyeHistory
     verdict: Level
     structure: Level
     function: Level
@@ -162,8 +162,8 @@ class EyeOverview:
     function_why: str
     where: str
     agreement: str
-    lines: list[Line]
-    visits: list[Visit]
+    lines: list[TrendLine]
+    visits: list[VisitSummary]
     projection: Projection | None
     cautions: list[str]
     doubt: str
@@ -221,7 +221,7 @@ class EyeOverview:
         return dict(to_plain(record))
 
 
-def _visit_record(visit: Visit) -> dict[str, Any]:
+def _visit_record(visit: VisitSummary) -> dict[str, Any]:
     values = {
         f"{name}_{scale.unit.lower().replace('µ', 'u')}": visit.values.get(name) for name, scale in SCALES.items()
     }

@@ -10,8 +10,8 @@ from oct_studio.measure.progression.function import OTHER_TIME, FieldTest
 from oct_studio.measure.progression.lines import mean_lines
 from oct_studio.measure.progression.scan_summary import ScanSummary
 from oct_studio.measure.statistics.trends import Trend
-from oct_studio.pipeline.series import Assessment, History
-from oct_studio_plugins.patient.result import Line, Point, Quantity, Visit, VisitField, VisitScan
+from oct_studio.pipeline.series import Assessment, EyeHistory
+from oct_studio_plugins.patient.result import Point, Quantity, TrendLine, VisitField, VisitScan, VisitSummary
 
 #: The MD allows for age, so healthy eyes' rates lie about 0. The width is a convention.
 _HEALTHY_MD_DB = (-0.25, 0.25)
@@ -20,7 +20,7 @@ _ON_A_LINE = (None, reasons.BEFORE_BASELINE, OTHER_TIME)
 _When = tuple[str | None, float]
 
 
-def timeline(history: History, assessment: Assessment) -> tuple[list[Visit], list[Line]]:
+def timeline(history: EyeHistory, assessment: Assessment) -> tuple[list[VisitSummary], list[TrendLine]]:
     scans, fields, notes = defaultdict(list), defaultdict(list), defaultdict(list)
     for scan in _scans(assessment):
         scans[_on(scan.summary.date)].append(scan)
@@ -29,7 +29,7 @@ def timeline(history: History, assessment: Assessment) -> tuple[list[Visit], lis
     for note in history.record.notes:
         notes[_on(note.date)].append(note)
     days = sorted({*scans, *fields, *notes}, key=lambda when: (when[0] is None, when[1]))
-    visits = {when: Visit(*when, scans[when], fields[when], notes[when], {}) for when in days}
+    visits = {when: VisitSummary(*when, scans[when], fields[when], notes[when], {}) for when in days}
     lines = [*_scan_lines(history, assessment, visits), *_field_lines(assessment, visits)]
     lines += _typed_lines(assessment, list(visits.values()))
     lines.sort(key=lambda line: not line.is_followed)
@@ -71,17 +71,17 @@ def _fields(assessment: Assessment) -> list[VisitField]:
     return sorted(fields, key=lambda one: bool(one.left_out))
 
 
-def _scan_lines(history: History, assessment: Assessment, visits: dict[_When, Visit]) -> list[Line]:
+def _scan_lines(history: EyeHistory, assessment: Assessment, visits: dict[_When, VisitSummary]) -> list[TrendLine]:
     lines = []
     for line in mean_lines(assessment.structure, history.record):
         points = [Point(visits[_on(scan.date)], scan.means_um[line.measure], scan) for scan in line.scans]
         label = ", ".join(sorted({scan.details.device or "" for scan in line.scans} - {""}))
         band = assessment.stable.band_um_per_year(line.measure)
-        lines.append(Line(line.measure, label, points, line.trend, line.is_followed, band))
+        lines.append(TrendLine(line.measure, label, points, line.trend, line.is_followed, band))
     return lines
 
 
-def _field_lines(assessment: Assessment, visits: dict[_When, Visit]) -> list[Line]:
+def _field_lines(assessment: Assessment, visits: dict[_When, VisitSummary]) -> list[TrendLine]:
     function = assessment.function
     groups: dict[str | None, list[Point]] = defaultdict(list)
     for test in (test for test in function.tests if test.field.pattern == "24-2"):
@@ -91,7 +91,7 @@ def _field_lines(assessment: Assessment, visits: dict[_When, Visit]) -> list[Lin
     return [_line("md", "24-2", points, why is None and not function.typed_trend) for why, points in groups.items()]
 
 
-def _typed_lines(assessment: Assessment, visits: list[Visit]) -> list[Line]:
+def _typed_lines(assessment: Assessment, visits: list[VisitSummary]) -> list[TrendLine]:
     def points(name: str) -> list[Point]:
         values = {
             visit: value for visit in visits for note in visit.notes if (value := getattr(note, name)) is not None
@@ -103,10 +103,10 @@ def _typed_lines(assessment: Assessment, visits: list[Visit]) -> list[Line]:
     for is_followed in (True, False):
         if some := [point for point in mds if (point.visit.date in followed) == is_followed]:
             lines.append(_line("md", "Typed", some, is_followed))
-    return [*lines, Line("iop", "", pressures, None, True, None)] if (pressures := points("iop_mmhg")) else lines
+    return [*lines, TrendLine("iop", "", pressures, None, True, None)] if (pressures := points("iop_mmhg")) else lines
 
 
-def _line(quantity: Quantity, label: str, points: list[Point], is_followed: bool) -> Line:
+def _line(quantity: Quantity, label: str, points: list[Point], is_followed: bool) -> TrendLine:
     years = np.array([(point.visit.day - points[0].visit.day) / 365.25 for point in points])
     trend = Trend.through(years, np.array([point.value for point in points])) if years[-1] else None
-    return Line(quantity, label, points, trend, is_followed, _HEALTHY_MD_DB)
+    return TrendLine(quantity, label, points, trend, is_followed, _HEALTHY_MD_DB)

@@ -13,7 +13,7 @@ from oct_studio.core.exam import WORKING_SET, Exam
 from oct_studio.core.extras import Key, Mark, encode
 from oct_studio.core.facts import Facts
 from oct_studio.core.limits import check_range
-from oct_studio.core.log import Change
+from oct_studio.core.log import LogEntry
 from oct_studio.core.progress import Progress
 from oct_studio.formats.store import document
 from oct_studio.learn import reviewed
@@ -22,26 +22,26 @@ from oct_studio.learn.reviewed import ReviewedBscan
 from oct_studio.measure.settings import Settings
 from oct_studio.pipeline.prepare import ensure_labels
 from oct_studio.plugin.contract import Result
-from oct_studio_plugins.propose.model import Finder, Picture, learn
+from oct_studio_plugins.propose.model import LabelModel, LevelledBscan, learn
 from oct_studio_plugins.propose.parameters import Parameters
 from oct_studio_plugins.propose.result import ProposalSummary
 
 _MOST_EXAMPLES = 200
 #: The last network, by a hash of its examples, so that the next exam need not wait unless more has been marked.
-_last: dict[str, Finder] = {}
+_last: dict[str, LabelModel] = {}
 
 
-def _picture(case: ReviewedBscan, parameters: Parameters) -> tuple[Picture, np.ndarray] | None:
+def _picture(case: ReviewedBscan, parameters: Parameters) -> tuple[LevelledBscan, np.ndarray] | None:
     """A B-scan with its tissues' lines, and the A-scans that have them. It is segmented if it lacks most."""
     lines = case.labels.lines(0)
     if np.isfinite(lines[:5]).all(axis=0).sum() < 0.5 * case.labels.gradable.sum():
         ensure_labels(bare := Exam([replace(case.scan, label_sets={})]), Settings(device=parameters.device))
         lines = np.where(case.labels.gradable[0], bare.scans[0].label_sets[WORKING_SET].lines(0), np.nan)
     known = np.isfinite(lines[:5]).all(axis=0)
-    return (Picture.of(case, lines), known) if known.any() else None
+    return (LevelledBscan.of(case, lines), known) if known.any() else None
 
 
-def _finder(key: Key, cases: list[ReviewedBscan], parameters: Parameters, progress: Progress) -> Finder:
+def _finder(key: Key, cases: list[ReviewedBscan], parameters: Parameters, progress: Progress) -> LabelModel:
     marks = [case.labels.extras.get(0, {}).get(key) or Mark.of_region(np.zeros((1, 1))) for case in cases]
     hashes = [
         hashlib.sha256(case.scan.pixels.tobytes() + encode({0: {key: one}})).digest()
@@ -87,6 +87,6 @@ def run(exam: Exam, parameters: Parameters, progress: Progress) -> Result:
         if seen := _picture(case, parameters):
             one = corrections[at] = case.labels
             one.extras[0] = {**one.extras.get(0, {}), key: finder.find(*seen)}
-            one.record(0, Change.now(parameters.grader, "Proposed by a model", slice(0, len(seen[1])), reason=key.id))
+            one.record(0, LogEntry.now(parameters.grader, "Proposed by a model", slice(0, len(seen[1])), reason=key.id))
     record = ProposalSummary(key.id, len(cases), len(corrections))
     return Result(record=record, message=record.summary, corrections=corrections)

@@ -25,7 +25,7 @@ _WIDTH, _BATCH, _CROP, _STEPS = 24, 8, 64, 900
 
 
 @dataclass(frozen=True)
-class Picture:
+class LevelledBscan:
     """One B-scan, with the rows `(7, ascan)` of the levels 0 to 6, and the size of the band's pixels in its own."""
 
     grey: np.ndarray
@@ -33,7 +33,7 @@ class Picture:
     step: tuple[float, float]
 
     @classmethod
-    def of(cls, case: ReviewedBscan, lines: np.ndarray) -> "Picture":
+    def of(cls, case: ReviewedBscan, lines: np.ndarray) -> "LevelledBscan":
         """`lines` are its tissues' surfaces. Gaps in them are bridged."""
         scales = case.scan.geometry.axial_um, case.scan.geometry.lateral_um()
         down, across = (size / (um or size) for size, um in zip(_PIXEL_UM, scales, strict=True))
@@ -53,37 +53,37 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Band:
+class SearchBand:
     """Where a network looks: `reach` pixels to each side of a level."""
 
     level: float
     reach: int
 
-    def grid(self, picture: Picture) -> tuple[np.ndarray, np.ndarray]:
+    def grid(self, picture: LevelledBscan) -> tuple[np.ndarray, np.ndarray]:
         """The centres of its pixels in the B-scan: their rows `(2 * reach, column)`, and each column's A-scan."""
         width = picture.grey.shape[1]
         ascans = np.linspace(0, width - 1, max(round(width / picture.step[1]), 8)).round().astype(int)
         down = (np.arange(-self.reach, self.reach)[:, None] + 0.5) * picture.step[0]
         return picture.row_of(self.level)[ascans] + down, ascans
 
-    def sample(self, picture: Picture, image: np.ndarray) -> np.ndarray:
+    def sample(self, picture: LevelledBscan, image: np.ndarray) -> np.ndarray:
         rows, ascans = self.grid(picture)
         smooth = ndimage.uniform_filter(image.astype(np.float32), [max(round(step), 1) for step in picture.step])
         return np.asarray(ndimage.map_coordinates(smooth, np.broadcast_arrays(rows - 0.5, ascans), order=1))
 
-    def inputs(self, picture: Picture) -> np.ndarray:
+    def inputs(self, picture: LevelledBscan) -> np.ndarray:
         """`(2, row, column)`: the brightness, and the level."""
         grey, level = self.sample(picture, picture.grey), picture.level_at(*self.grid(picture))
         return np.stack([(grey - grey.mean()) / (grey.std() + 1e-6), level - self.level]).astype(np.float32)
 
 
 @dataclass(frozen=True)
-class Finder:
+class LabelModel:
     network: nn.Module
-    band: Band
+    band: SearchBand
     is_region: bool
 
-    def find(self, picture: Picture, wanted: np.ndarray) -> Mark:
+    def find(self, picture: LevelledBscan, wanted: np.ndarray) -> Mark:
         """The label in the A-scans that are `wanted`."""
         inputs = torch.from_numpy(self.band.inputs(picture))[None].to(device_of(self.network))
         with inferring():
@@ -110,14 +110,14 @@ def _places(mark: Mark) -> tuple[np.ndarray, np.ndarray]:
     return mark.values[known := np.flatnonzero(np.isfinite(mark.values))], known
 
 
-def _band_for(examples: list[tuple[Picture, Mark]]) -> Band:
+def _band_for(examples: list[tuple[LevelledBscan, Mark]]) -> SearchBand:
     places = [(picture, *_places(mark)) for picture, mark in examples]
     level = float(np.median(np.concatenate([picture.level_at(rows, at) for picture, rows, at in places])))
     away = np.concatenate([np.abs(rows - one.row_of(level)[at]) / one.step[0] for one, rows, at in places])
-    return Band(level, int(np.clip(1.5 * np.percentile(away, 99) + 12, *_REACH)))
+    return SearchBand(level, int(np.clip(1.5 * np.percentile(away, 99) + 12, *_REACH)))
 
 
-def _target(band: Band, picture: Picture, mark: Mark) -> np.ndarray:
+def _target(band: SearchBand, picture: LevelledBscan, mark: Mark) -> np.ndarray:
     """A region's mask in the band or, for a boundary, each row's probability, with none where it is not drawn."""
     if mark.values.ndim == 2:
         return band.sample(picture, mark.whole(picture.grey.shape))
@@ -126,7 +126,9 @@ def _target(band: Band, picture: Picture, mark: Mark) -> np.ndarray:
     return np.asarray(chances / np.maximum(chances.sum(axis=0), 1e-3), np.float32)
 
 
-def learn(examples: list[tuple[Picture, Mark]], device: torch.device, minutes: float, progress: Progress) -> Finder:
+def learn(
+    examples: list[tuple[LevelledBscan, Mark]], device: torch.device, minutes: float, progress: Progress
+) -> LabelModel:
     """Train on random crops, mirrored, shifted in depth, and with another B-scan's speckle added."""
     band, is_region = _band_for(examples), examples[0][1].values.ndim == 2
     pairs = [torch.from_numpy(np.vstack([band.inputs(one), _target(band, one, mark)[None]])) for one, mark in examples]
@@ -161,4 +163,4 @@ def learn(examples: list[tuple[Picture, Mark]], device: torch.device, minutes: f
         return nn.functional.cross_entropy(scores, batch[:, 2])
 
     fit(network, loss_at, _STEPS, progress, minutes=minutes)
-    return Finder(network, band, is_region)
+    return LabelModel(network, band, is_region)

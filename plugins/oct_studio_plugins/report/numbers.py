@@ -13,7 +13,7 @@ RNFL_MEAN = "RNFL mean, µm"
 _STEP = 1.75
 
 
-class Row(NamedTuple):
+class NumberRow(NamedTuple):
     title: str
     value: float | None
     digits: int = 0
@@ -24,11 +24,11 @@ class Row(NamedTuple):
         return self.table.readings["G"].colour if self.table else None
 
 
-def rows_of(workup: Workup) -> list[Row]:
+def rows_of(workup: Workup) -> list[NumberRow]:
     """Each value that the exam has, and the mean of an ungradable circle too."""
 
-    def mean(title: str, table: Table | None) -> Row:
-        return Row(title, table.um["G"] if table else None, 0, table)
+    def mean(title: str, table: Table | None) -> NumberRow:
+        return NumberRow(title, table.um["G"] if table else None, 0, table)
 
     tables = workup.tables
     own_bscan = workup.profile.bscan if workup.profile else None
@@ -37,11 +37,11 @@ def rows_of(workup: Workup) -> list[Row]:
         *(mean(f"RNFL at {ring.level.diameter_mm or 0:.1f} mm, µm", ring.mean) for ring in others if ring.standard_mm),
         mean("BMO-MRW, µm", tables.get("mrw_global")),
         mean("Macular GCL+IPL, µm", tables.get("gcc_global")),
-        Row("Central retina, µm", workup.central.mean_um["retina"] if workup.central else None),
-        Row("BMO area, mm²", workup.bmo_area_mm2, 2),
-        Row("Cup/disc, mean", workup.cup_disc_ratios[0], 2),
-        Row("Cup/disc, vertical", workup.cup_disc_ratios[1], 2),
-        Row("Lamina depth, µm", workup.lamina_depth_um),
+        NumberRow("Central retina, µm", workup.central.mean_um["retina"] if workup.central else None),
+        NumberRow("BMO area, mm²", workup.bmo_area_mm2, 2),
+        NumberRow("Cup/disc, mean", workup.cup_disc_ratios[0], 2),
+        NumberRow("Cup/disc, vertical", workup.cup_disc_ratios[1], 2),
+        NumberRow("Lamina depth, µm", workup.lamina_depth_um),
     ]
     rows = [row for row in rows if row.value is not None]
     return [mean(RNFL_MEAN, tables.get("rnfl_global")), *rows] if workup.rnfl or not rows else rows

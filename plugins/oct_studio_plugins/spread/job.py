@@ -14,7 +14,7 @@ from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Exam, Scan
 from oct_studio.core.extras import Key, Mark
 from oct_studio.core.labels import LabelSet, Source
-from oct_studio.core.log import SPREAD, Change
+from oct_studio.core.log import SPREAD, LogEntry
 from oct_studio.core.progress import Progress, share_of
 from oct_studio.core.strokes import record_correction
 from oct_studio.core.tissues import BOUNDARIES
@@ -74,7 +74,7 @@ def _spread_label(
             line = np.where(keys[a] & keys[b] & labels.gradable[bscan], followed[bscan].clip(0, scan.shape[1]), np.nan)
             one = labels.part(np.s_[bscan : bscan + 1])
             one.extras[0] = {**one.extras.get(0, {}), key: Mark(line.astype(np.float32), by="spread")}
-            one.record(0, Change.now(parameters.grader, SPREAD, slice(0, len(line)), reason=key.id))
+            one.record(0, LogEntry.now(parameters.grader, SPREAD, slice(0, len(line)), reason=key.id))
             yield bscan, one
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from oct_studio.core.errors import UserError
 from oct_studio.core.geometry import Circle, Geometry, Line, Origin, ScanPath, angles_deg, as_point, lay_out
 from oct_studio.formats.scans.common import ALL_READ
-from oct_studio.formats.scans.dicom.headers import Frame
+from oct_studio.formats.scans.dicom.headers import DicomFrame
 
 LOCATION = "OphthalmicFrameLocationSequence"
 Spacing = tuple[float | None, float | None, float | None]
@@ -20,24 +20,24 @@ _PATTERNS = {"128279": "raster", "128280": "raster", "128282": "radial", "128284
 _MAX_ASPECT = 2
 
 
-def positions_mm(frames: list[Frame]) -> np.ndarray | None:
+def positions_mm(frames: list[DicomFrame]) -> np.ndarray | None:
     """In the patient, `(frame, 3)`: x rises to the viewer's right, y into the eye and z towards the head."""
     positions = [frame.position_mm for frame in frames]
     return None if None in positions else np.array(positions, float)
 
 
-def only_counts_frames(frames: list[Frame]) -> bool:
+def only_counts_frames(frames: list[DicomFrame]) -> bool:
     """Whether the positions start at the origin and rise along z, as converters write them whatever the scan."""
     positions = positions_mm(frames)
     return positions is not None and not positions[0].any() and not positions[:, :2].any() and positions[-1, 2] >= 0
 
 
-def is_converted(frames: list[Frame]) -> bool:
+def is_converted(frames: list[DicomFrame]) -> bool:
     """Whether OCT-Converter, or a program like it, made this from a device's own format."""
     return list(frames[0].header.get("ImageType") or ())[:2] == ["DERIVED", "SECONDARY"] and only_counts_frames(frames)
 
 
-def _pixel_um(frame: Frame) -> tuple[float | None, float | None]:
+def _pixel_um(frame: DicomFrame) -> tuple[float | None, float | None]:
     """Axial and lateral. Half a millimetre or more is a placeholder."""
     axial, lateral = frame.get("PixelMeasuresSequence", "PixelSpacing") or (0, 0)
     return _um(axial, 0.1), _um(lateral, 0.5)
@@ -47,12 +47,12 @@ def _um(mm: Any, placeholder_mm: float) -> float | None:
     return 1000 * float(mm) if mm and 1e-4 <= float(mm) < placeholder_mm else None
 
 
-def _stated_gap_um(frame: Frame) -> float | None:
+def _stated_gap_um(frame: DicomFrame) -> float | None:
     stated = (_um(frame.get("PixelMeasuresSequence", name), 1) for name in ("SpacingBetweenSlices", "SliceThickness"))
     return next(filter(None, stated), None)
 
 
-def distances_mm(frames: list[Frame]) -> np.ndarray | None:
+def distances_mm(frames: list[DicomFrame]) -> np.ndarray | None:
     """How far each frame is from the first, along the stack, if the frames have positions that differ."""
     positions = positions_mm(frames)
     if positions is None or not (offsets := positions - positions[0]).any():
@@ -61,7 +61,7 @@ def distances_mm(frames: list[Frame]) -> np.ndarray | None:
     return np.round(offsets @ farthest / np.linalg.norm(farthest), 6)
 
 
-def unplaced(frames: list[Frame], ascans: int) -> tuple[Geometry, dict[str, Any]]:
+def unplaced(frames: list[DicomFrame], ascans: int) -> tuple[Geometry, dict[str, Any]]:
     """Paths and facts for frames that are on no localizer. They are in order along the stack, and none is repeated."""
     distances, count = distances_mm(frames), len(frames)
     rows, between_um = None, _stated_gap_um(frames[0]) if count > 1 else None
@@ -81,7 +81,7 @@ def unplaced(frames: list[Frame], ascans: int) -> tuple[Geometry, dict[str, Any]
     return Geometry(lay_out("raster", count, ascans, rows=rows), ascans, origins={"pattern": "assumed"}), facts
 
 
-def _without_placeholders(spacing: Spacing, frames: list[Frame]) -> Spacing:
+def _without_placeholders(spacing: Spacing, frames: list[DicomFrame]) -> Spacing:
     """Drop what OCT-Converter writes where it has read no spacing."""
     axial, lateral, gap = (round(um or 0, 3) for um in (*spacing[:2], _stated_gap_um(frames[0])))
     maker = str(frames[0].header.get("Manufacturer")).lower()
@@ -95,7 +95,7 @@ def _without_placeholders(spacing: Spacing, frames: list[Frame]) -> Spacing:
     return spacing
 
 
-def _first_bscan(frames: list[Frame], span_mm: float) -> str | None:
+def _first_bscan(frames: list[DicomFrame], span_mm: float) -> str | None:
     axes = frames[0].get("PlaneOrientationSequence", "ImageOrientationPatient")
     ends = positions_mm([frames[0], frames[-1]])
     if not axes or ends is None or only_counts_frames(frames):
@@ -106,7 +106,7 @@ def _first_bscan(frames: list[Frame], span_mm: float) -> str | None:
     return "superior" if rise < 0 else "inferior"
 
 
-def locations(frames: list[Frame]) -> list[np.ndarray] | None:
+def locations(frames: list[DicomFrame]) -> list[np.ndarray] | None:
     """Each frame's points `(n, 2)` as (x, y) in localizer pixels, if every frame has them."""
     points = []
     for frame in frames:
@@ -118,7 +118,7 @@ def locations(frames: list[Frame]) -> list[np.ndarray] | None:
 
 
 def placed(
-    frames: list[Frame], points: list[np.ndarray], ascans: int, localizer_um: tuple[float, float] | None
+    frames: list[DicomFrame], points: list[np.ndarray], ascans: int, localizer_um: tuple[float, float] | None
 ) -> tuple[Geometry, float]:
     """The geometry of frames that lie on a localizer, in units that are square.
 
@@ -135,7 +135,7 @@ def placed(
 
 
 def _aspect(
-    frames: list[Frame], points: list[np.ndarray], localizer_um: tuple[float, float] | None
+    frames: list[DicomFrame], points: list[np.ndarray], localizer_um: tuple[float, float] | None
 ) -> tuple[float, Origin]:
     """The height of the localizer's pixels over their width, and how that is known."""
     lengths = [(_pixel_um(frame)[1] or 0) * frame.header.Columns for frame in frames]

@@ -63,9 +63,9 @@ class Instance:
     def shape(self) -> tuple[int, int, int]:
         return int(self.header.get("NumberOfFrames") or 1), self.header.Rows, self.header.Columns
 
-    def frame(self, index: int = 0) -> "Frame":
+    def frame(self, index: int = 0) -> "DicomFrame":
         own, shared = self._groups
-        return Frame(self.header, index + 1, own[index] if index < len(own) else Dataset(), shared)
+        return DicomFrame(self.header, index + 1, own[index] if index < len(own) else Dataset(), shared)
 
     @cached_property
     def _groups(self) -> tuple[list[Dataset], Dataset]:
@@ -74,7 +74,7 @@ class Instance:
 
 
 @dataclass(frozen=True)
-class Frame:
+class DicomFrame:
     """A file's frame, by its number from 1, with its own and the shared functional groups."""
 
     header: Dataset
@@ -109,14 +109,14 @@ def digest_of(uid: str) -> str:
     return hashlib.sha256(uid.encode()).hexdigest()[:32]
 
 
-def eye_of(frame: Frame) -> str | None:
+def eye_of(frame: DicomFrame) -> str | None:
     """R or L, unless the attributes that may say so disagree."""
     said = {frame.get("FrameAnatomySequence", "FrameLaterality")}
     eyes = (said | {frame.header.get(name) for name in ("ImageLaterality", "Laterality")}) & {"R", "L"}
     return eyes.pop() if len(eyes) == 1 else None
 
 
-def details_of(frame: Frame) -> Details:
+def details_of(frame: DicomFrame) -> Details:
     header = frame.header
 
     def date(*names: str) -> datetime.date | None:

@@ -11,7 +11,7 @@ from oct_studio.core.errors import UserError
 from oct_studio.core.tissues import Tissue, top_of
 from oct_studio.formats.scans.common import no_lines
 from oct_studio.formats.scans.dicom import pixels
-from oct_studio.formats.scans.dicom.headers import Frame, Instance
+from oct_studio.formats.scans.dicom.headers import DicomFrame, Instance
 
 SOP_CLASS = "1.2.840.10008.5.1.4.1.1.66.8"
 #: The surface at the top of each tissue, from CID 4273. That list has none for the lamina's floor.
@@ -43,7 +43,7 @@ def _source_uids(path: Path, *stamp: int) -> frozenset[str]:
     return frozenset(uid for uid, _ in _rows(Instance.read(path).frame(), 1))
 
 
-def _rows(frame: Frame, count: int) -> list[FrameId]:
+def _rows(frame: DicomFrame, count: int) -> list[FrameId]:
     """The B-scan of each row. A lone source without frame numbers stands for its `count` frames in order."""
     sources = [one for item in frame.group("DerivationImageSequence") for one in item.get("SourceImageSequence") or []]
     rows = []

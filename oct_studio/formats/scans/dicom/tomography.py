@@ -14,7 +14,7 @@ from oct_studio.core.limits import check_size
 from oct_studio.formats.scans.colour import to_grey
 from oct_studio.formats.scans.common import add_device_lines, described
 from oct_studio.formats.scans.dicom import comments, geometry, headers, height_map, pixels
-from oct_studio.formats.scans.dicom.headers import OUR_NAME, Frame, Instance
+from oct_studio.formats.scans.dicom.headers import OUR_NAME, DicomFrame, Instance
 
 
 def localizer_uid(instance: Instance) -> str:
@@ -55,17 +55,17 @@ def read(instances: list[Instance], localizer: Path | None, height_maps: list[Pa
     return exam
 
 
-def bscan_frames(instances: list[Instance]) -> list[Frame]:
+def bscan_frames(instances: list[Instance]) -> list[DicomFrame]:
     """The frame of each B-scan that `read` gives, or the first of those that it averages."""
     frames = _frames(sorted(instances, key=_place))
     return [frames[same[0]] for same in _repeats(frames)]
 
 
-def _frames(instances: list[Instance]) -> list[Frame]:
+def _frames(instances: list[Instance]) -> list[DicomFrame]:
     return [instance.frame(index) for instance in instances for index in range(instance.shape[0])]
 
 
-def _repeats(frames: list[Frame]) -> list[list[int]]:
+def _repeats(frames: list[DicomFrame]) -> list[list[int]]:
     """The frames at each position of a stack, in order. Frames on a localizer are left as they are."""
     distances = None if frames[0].group(geometry.LOCATION) else geometry.distances_mm(frames)
     if distances is None:
@@ -92,7 +92,7 @@ def _place(instance: Instance) -> tuple[int, int]:
     return int(position or 0), int(instance.header.get("InstanceNumber") or 0)
 
 
-def _details(frames: list[Frame]) -> Details:
+def _details(frames: list[DicomFrame]) -> Details:
     about = headers.details_of(frames[0])
     if about.eye and headers.eye_of(frames[-1]) != headers.eye_of(frames[0]):
         raise UserError("The frames of this DICOM file are of both eyes.")

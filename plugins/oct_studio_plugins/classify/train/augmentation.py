@@ -16,7 +16,7 @@ _DIAGNOSED = (0.25, 0.5)
 
 
 @dataclass(frozen=True)
-class Batch:
+class MapBatch:
     """`thickness_um` is `(n, 2, RINGS, BUNDLES)`, and `lost` the share of axons, `(n, BUNDLES)`."""
 
     thickness_um: torch.Tensor
@@ -27,7 +27,7 @@ class Batch:
         return self.lost.amax(dim=1) > 0
 
 
-def draw_batch(source: SyntheticEyes, count: int, points_mm: torch.Tensor) -> Batch:
+def draw_batch(source: SyntheticEyes, count: int, points_mm: torch.Tensor) -> MapBatch:
     """About `count` eyes, of which half have glaucoma. Some stay as simulated, and the others are roughened."""
     split = round(_ROUGH_SHARE * count)
     rough, others = (
@@ -40,10 +40,10 @@ def draw_batch(source: SyntheticEyes, count: int, points_mm: torch.Tensor) -> Ba
     values = values.where(_covered(len(lost), points_mm), torch.nan)
     flipped = torch.rand(len(lost)) < _FLIPPED_SHARE  # As in the paper, some are upside down.
     values[flipped], lost[flipped] = values[flipped].flip(-1), lost[flipped].flip(-1)
-    return Batch(values, lost)
+    return MapBatch(values, lost)
 
 
-def _damaged(source: SyntheticEyes, count: int, plain_share: float, streak_sd: float) -> Batch:
+def _damaged(source: SyntheticEyes, count: int, plain_share: float, streak_sd: float) -> MapBatch:
     """Simulated damage has fine streaks and its own texture, and a network would learn those instead of thinning.
 
     So a share of the eyes are thinned plainly and smoothly, and healthy eyes may be streaked too.
@@ -59,7 +59,7 @@ def _damaged(source: SyntheticEyes, count: int, plain_share: float, streak_sd: f
     streaks = 3 * streak_sd * torch.rand(count, 1) * _blurred(torch.randn(count, DEGREES), 2.5)
     here, streaked = (ring.gather(1, bundle).view(count, 1, RINGS, BUNDLES) for ring in (lost, streaks))
     thickness = healthy.lerp(floor, here) * (1 + streaked * torch.tensor((1, 0.5))[:, None, None])
-    return Batch(thickness, lost.view(count, BUNDLES, -1).mean(2))
+    return MapBatch(thickness, lost.view(count, BUNDLES, -1).mean(2))
 
 
 def _blurred(rings: torch.Tensor, sigma_deg: float) -> torch.Tensor:
@@ -67,7 +67,7 @@ def _blurred(rings: torch.Tensor, sigma_deg: float) -> torch.Tensor:
     return torch.fft.irfft(torch.fft.rfft(rings) * gain)
 
 
-def _roughen(eyes: Batch, points_mm: torch.Tensor) -> Batch:
+def _roughen(eyes: MapBatch, points_mm: torch.Tensor) -> MapBatch:
     count = len(eyes.lost)
     strength = torch.empty(count, 1, 1, 1).uniform_(0.2, 1.0)
 
@@ -101,7 +101,7 @@ def _roughen(eyes: Batch, points_mm: torch.Tensor) -> Batch:
         edged = functional.pad(functional.pad(values, (1, 1, 0, 0), "circular"), (0, 0, 1, 1), "replicate")
         around = (edged[..., 1:-1, 2:] + edged[..., 1:-1, :-2] + edged[..., 2:, 1:-1] + edged[..., :-2, 1:-1]) / 4
         values = values + blur * (around - values).nan_to_num()
-    return Batch(values, _turned(eyes.lost, places[:, 0, 2]))
+    return MapBatch(values, _turned(eyes.lost, places[:, 0, 2]))
 
 
 def _between(knots: int, places: int) -> torch.Tensor:

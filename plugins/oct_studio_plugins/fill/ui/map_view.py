@@ -14,7 +14,7 @@ from oct_studio.gui.views.canvas import Canvas, as_argb, as_image
 
 
 @dataclass(frozen=True, eq=False)
-class Picture:
+class MapPicture:
     """ARGB pixels, with what lies over them. `scale` is a colour map's name, and the text at its top."""
 
     title: str
@@ -42,14 +42,14 @@ class MapView(Canvas):
 
     def __init__(self) -> None:
         super().__init__()
-        self.picture: Picture | None = None
+        self.picture: MapPicture | None = None
         self.notice = ""
         self.sides: tuple[str, ...] = ("",) * 4
         #: The brush's centre, and its radii.
         self.brush: tuple[Point, Point] | None = None
         self._last: Point | None = None
 
-    def show_picture(self, picture: Picture | None, notice: str = "") -> None:
+    def show_picture(self, picture: MapPicture | None, notice: str = "") -> None:
         self.picture, self.notice = picture, notice
         self.redraw()
 
@@ -90,7 +90,7 @@ class MapView(Canvas):
             painter.fillRect(layer.rect(), QBrush(as_image(stripes).copy()))
         return layer
 
-    def _draw_key(self, painter: QPainter, picture: Picture, strip: QRectF) -> None:
+    def _draw_key(self, painter: QPainter, picture: MapPicture, strip: QRectF) -> None:
         x, y = strip.left(), strip.center().y()
         if picture.scale:
             name, top = picture.scale

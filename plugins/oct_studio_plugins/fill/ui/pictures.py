@@ -16,7 +16,7 @@ from oct_studio.measure.quality.checks import painted_map
 from oct_studio.measure.workup import Workup
 from oct_studio.plugin.findings import current_findings
 from oct_studio_plugins.fill.result import FILL, NO_MAP, FillResult
-from oct_studio_plugins.fill.ui.map_view import Picture, coloured
+from oct_studio_plugins.fill.ui.map_view import MapPicture, coloured
 
 _WIDEST_INTERVAL_UM = 25
 _KEY = (("Found", theme.WARNING), ("Painted", theme.DANGER), ("Kept", theme.HAND))
@@ -67,29 +67,31 @@ class Maps:
     def measured_um(self) -> np.ndarray:
         return self.original.measured_um
 
-    def _thickness(self, title: str, um: np.ndarray, hatched: np.ndarray | None = None) -> Picture:
+    def _thickness(self, title: str, um: np.ndarray, hatched: np.ndarray | None = None) -> MapPicture:
         top = FULL_SCALE_UM[self.original.layer]
-        return Picture(title, coloured(um / top, "turbo"), ("turbo", f"{top} µm"), hatched=hatched, circle=self.circle)
+        return MapPicture(
+            title, coloured(um / top, "turbo"), ("turbo", f"{top} µm"), hatched=hatched, circle=self.circle
+        )
 
-    def before(self) -> Picture:
+    def before(self) -> MapPicture:
         return self._thickness(f"Original {'RNFL' if self.original.layer == 'rnfl' else 'GCL+IPL'}", self.measured_um)
 
-    def mask(self, painted: np.ndarray) -> Picture:
+    def mask(self, painted: np.ndarray) -> MapPicture:
         shade = np.nan_to_num(self.measured_um / FULL_SCALE_UM[self.original.layer]).clip(0, 1) ** 0.7
         rgb = (30 + 210 * shade)[..., None].repeat(3, axis=2)
         parts = self.artifacts.mask & (painted == 0), painted > 0, painted < 0
         for part, (_, colour) in zip(parts, _KEY, strict=True):
             rgb[part] = 0.35 * rgb[part] + 0.65 * theme.rgb(colour)
         rgb[self.artifacts.spared] = theme.rgb(theme.RAISED)
-        return Picture(f"Artifacts: {self.artifacts.ratio:.1%}", as_argb(rgb), key=_KEY)
+        return MapPicture(f"Artifacts: {self.artifacts.ratio:.1%}", as_argb(rgb), key=_KEY)
 
-    def after(self, as_interval: bool) -> Picture | None:
+    def after(self, as_interval: bool) -> MapPicture | None:
         if self.finding is None or self.result is None or self.result.declined:
             return None
         um, half_width = self.finding.arrays["filled_um"], self.finding.arrays["half_width_um"]
         if as_interval:
             argb = coloured(half_width / _WIDEST_INTERVAL_UM, "plasma")
-            return Picture("90% interval", argb, ("plasma", f"± {_WIDEST_INTERVAL_UM} µm"))
+            return MapPicture("90% interval", argb, ("plasma", f"± {_WIDEST_INTERVAL_UM} µm"))
         return self._thickness("Filled (hatched)", np.where(um > 0, um, np.nan), np.isfinite(half_width))
 
     def reading(self, row: int, column: int) -> str:

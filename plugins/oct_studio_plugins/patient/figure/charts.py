@@ -8,7 +8,7 @@ import numpy as np
 
 from oct_studio.measure.progression.wording import signed
 from oct_studio_plugins.patient.figure import words
-from oct_studio_plugins.patient.result import SCALES, EyeOverview, Line, Point, Quantity
+from oct_studio_plugins.patient.result import SCALES, EyeOverview, Point, Quantity, TrendLine
 
 YEAR = 365.25
 #: A chart spans at least this long, so that a slow fall looks slow.
@@ -24,7 +24,7 @@ KEY = "Blue: the trend and its 95% band. Green wedge: healthy ageing. Hollow: an
 Role = Literal["followed", "other", "healthy"]
 
 
-class Shape(NamedTuple):
+class ChartItem(NamedTuple):
     """A curve through `y`, a band from `y` to `top`, or markers of a `symbol`."""
 
     role: Role
@@ -48,7 +48,7 @@ class Chart:
     is_dated: bool
     days: tuple[float, float]
     limits: tuple[float, float]
-    lines: list[Line]
+    lines: list[TrendLine]
     points: dict[Point, str]
     treatments: dict[float, str]
 
@@ -95,7 +95,7 @@ class Chart:
             yield start, min(end, right) - start, name
             free = min(start + width_of(f"{name}  "), end)
 
-    def shapes(self) -> Iterator[Shape]:
+    def shapes(self) -> Iterator[ChartItem]:
         """In the order in which they are painted."""
         for number, line in reversed(list(enumerate(self.lines))):
             role: Role = "followed" if line.is_followed else "other"
@@ -106,16 +106,16 @@ class Chart:
                 if line.is_followed and line.healthy_per_year:
                     ahead = np.array([days[0], self.days[1]])
                     low, high = (fitted[0] + rate * (ahead - days[0]) / YEAR for rate in line.healthy_per_year)
-                    yield Shape("healthy", ahead, low, high)
-                yield Shape(role, x, fitted - reach, fitted + reach)
-                yield Shape(role, x, fitted)
+                    yield ChartItem("healthy", ahead, low, high)
+                yield ChartItem(role, x, fitted - reach, fitted + reach)
+                yield ChartItem(role, x, fitted)
             elif self.quantity == "iop":
-                yield Shape("other", days, values)
-            yield Shape(role, days, values, symbol=_SYMBOLS[number % len(_SYMBOLS)])
+                yield ChartItem("other", days, values)
+            yield ChartItem(role, days, values, symbol=_SYMBOLS[number % len(_SYMBOLS)])
         on_lines = {point for line in self.lines for point in line.points}
         if others := [(point.visit.day, point.value) for point in self.points if point not in on_lines]:
             days, values = np.array(others).T
-            yield Shape("other", days, values.clip(*self.limits), symbol="x")
+            yield ChartItem("other", days, values.clip(*self.limits), symbol="x")
 
     def describe(self, point: Point) -> str:
         value = f"{words.value_text(self.quantity, point.value)} {SCALES[self.quantity].unit}"
@@ -161,7 +161,7 @@ def _span(days: list[float]) -> tuple[float, float]:
     return first - 0.02 * length, first + 1.02 * length
 
 
-def _points(eye: EyeOverview, quantity: Quantity, lines: list[Line]) -> dict[Point, str]:
+def _points(eye: EyeOverview, quantity: Quantity, lines: list[TrendLine]) -> dict[Point, str]:
     points = {point: line.label if len(lines) > 1 else "" for line in lines for point in line.points}
     drawn = {point.source for point in points}
     for visit in eye.visits:

@@ -13,7 +13,7 @@ from oct_studio.figures.sheet import LINE, Box, Sheet
 from oct_studio.figures.style import Drawing, Style, pdf_of
 from oct_studio_plugins.patient.figure import charts, tiles, words
 from oct_studio_plugins.patient.figure.charts import Chart
-from oct_studio_plugins.patient.result import SCALES, EyeOverview, Visit
+from oct_studio_plugins.patient.result import SCALES, EyeOverview, VisitSummary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -163,7 +163,7 @@ def _table_lines(eyes: Sequence[EyeOverview]) -> list[_TableLine]:
     return lines + paragraphs("Comments in the record", [words.comment_text(one) for one in words.comments_of(eyes)])
 
 
-def _visit_lines(visit: Visit) -> list[_TableLine]:
+def _visit_lines(visit: VisitSummary) -> list[_TableLine]:
     cells = [words.when(visit)]
     for quantity in SCALES:
         value, why = words.measured(visit, quantity)

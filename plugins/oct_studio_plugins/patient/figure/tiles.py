@@ -13,7 +13,7 @@ from oct_studio.measure.progression.function import FieldTest
 from oct_studio.measure.progression.scan_summary import ScanSummary
 from oct_studio.measure.structure.profile import SCHEMES, in_sector
 from oct_studio_plugins.patient.figure import words
-from oct_studio_plugins.patient.result import EyeOverview, Visit, VisitField, VisitScan
+from oct_studio_plugins.patient.result import EyeOverview, VisitField, VisitScan, VisitSummary
 
 SIDE = 120
 KEY = "Bright is healthy. Amber stripes: worse than the two underlined baselines. Solid red: confirmed."
@@ -28,7 +28,7 @@ _STRIPES = (_ROWS + _COLUMNS) % 9 < 5
 class Tile:
     """`picture` is RGBA bytes, `SIDE` pixels square. `note` says why it is left out, or what is flagged."""
 
-    visit: Visit
+    visit: VisitSummary
     source: ScanSummary | FieldTest
     picture: np.ndarray
     is_used: bool
@@ -40,7 +40,9 @@ def strips_of(overview: EyeOverview) -> dict[str, list[Tile]]:
     """By title, each in order of time."""
     strips: dict[str, list[Tile]] = {"RNFL": [], "GCL+IPL": [], "Field": []}
 
-    def add(title: str, visit: Visit, source: ScanSummary | FieldTest, drawn: tuple[np.ndarray, str], why: str) -> None:
+    def add(
+        title: str, visit: VisitSummary, source: ScanSummary | FieldTest, drawn: tuple[np.ndarray, str], why: str
+    ) -> None:
         is_baseline = not why and sum(tile.is_used for tile in strips[title]) < BASELINES
         picture, flagged = drawn
         if why:

@@ -7,7 +7,7 @@ from oct_studio.measure.progression.verdict import HEADLINES
 from oct_studio.measure.progression.wording import signed
 from oct_studio.measure.statistics.trends import Trend
 from oct_studio.plugin.contract import Headline
-from oct_studio_plugins.patient.result import SCALES, EyeOverview, Quantity, Visit, VisitField
+from oct_studio_plugins.patient.result import SCALES, EyeOverview, Quantity, VisitField, VisitSummary
 
 EYE_NAMES = {"OD": "Right eye", "OS": "Left eye", None: "Eye unknown"}
 SHORT_NAMES: dict[Quantity, str] = {"rnfl": "RNFL", "mrw": "Rim", "gcc": "GCL+IPL", "md": "MD", "iop": "IOP"}
@@ -76,7 +76,7 @@ def provenance(overview: EyeOverview) -> list[str]:
     return [*overview.cautions, *followed, *(f"Boundaries by {name}." for name in overview.labellers)]
 
 
-def when(visit: Visit) -> str:
+def when(visit: VisitSummary) -> str:
     return visit.date or f"Day {visit.day:.0f}"
 
 
@@ -86,7 +86,7 @@ def value_text(quantity: Quantity, value: float) -> str:
     )
 
 
-def treatments(visit: Visit) -> str:
+def treatments(visit: VisitSummary) -> str:
     return "; ".join(words for note in visit.notes for words in (note.surgery, note.treatment) if words)
 
 
@@ -94,19 +94,19 @@ def is_24_2(field: VisitField) -> bool:
     return field.test.field.pattern == "24-2"
 
 
-def left_out(visit: Visit) -> str:
+def left_out(visit: VisitSummary) -> str:
     """What of a visit is not in the verdict, and why."""
     parts = [f"Scan: {one.left_out.lower()}" for one in visit.scans if one.left_out]
     parts += [f"Field: {one.left_out.lower()}" for one in visit.fields if one.left_out and is_24_2(one)]
     return ". ".join(dict.fromkeys(parts))
 
 
-def month(visit: Visit) -> str:
+def month(visit: VisitSummary) -> str:
     """Short enough to stand under a tile."""
     return visit.date[:7] if visit.date else f"{visit.day / 365.25:.1f} y"
 
 
-def measured(visit: Visit, quantity: Quantity) -> tuple[float | None, str]:
+def measured(visit: VisitSummary, quantity: Quantity) -> tuple[float | None, str]:
     """A visit's value, and why it is not in the verdict, if it is not."""
     if quantity == "md":
         fields = filter(is_24_2, visit.fields)

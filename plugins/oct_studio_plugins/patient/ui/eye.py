@@ -16,7 +16,7 @@ from oct_studio.plugin.registry import SCAN_PAGE
 from oct_studio_plugins.patient.figure import words
 from oct_studio_plugins.patient.figure.field import draw_field
 from oct_studio_plugins.patient.figure.tiles import strips_of
-from oct_studio_plugins.patient.result import EyeOverview, Visit, VisitField, VisitScan
+from oct_studio_plugins.patient.result import EyeOverview, VisitField, VisitScan, VisitSummary
 from oct_studio_plugins.patient.ui.headline import HeadlineCard
 from oct_studio_plugins.patient.ui.record import RecordEditor
 from oct_studio_plugins.patient.ui.strips import Strips
@@ -52,11 +52,11 @@ class EyeView(QObject):
                 self._editor.note(self.overview.eye, date, name, text)
             self._host.patient.outdate()  # This also takes back what was refused.
 
-    def _open_value(self, visit: Visit, quantity: str) -> None:
+    def _open_value(self, visit: VisitSummary, quantity: str) -> None:
         sources: list[Source] = [one.summary for one in visit.scans if quantity in one.summary.means_um]
         self.open(visit, next(iter([one.test for one in visit.fields] if quantity == "md" else sources), None))
 
-    def open(self, visit: Visit, source: Source) -> None:
+    def open(self, visit: VisitSummary, source: Source) -> None:
         """A scan's B-scans, or a field. A pressure opens that day's scan, if there is one."""
         source = source or next((scan.summary for scan in visit.scans), None)
         if isinstance(source, FieldTest):
@@ -66,7 +66,7 @@ class EyeView(QObject):
         else:
             self._host.hint(f"These values are from {source.name}." if source else "This value has no scan or field.")
 
-    def _show_field(self, visit: Visit, field: VisitField) -> None:
+    def _show_field(self, visit: VisitSummary, field: VisitField) -> None:
         assert self.overview
         dialog, view = QDialog(self._page), FigureView()
         dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
@@ -105,7 +105,7 @@ class EyeView(QObject):
             choices[f"The {noun} is of this eye: use it"] = {"same_eye": (*record.same_eye, key)}
         return {title: partial(self._editor.decide, title, side, **values) for title, values in choices.items()}
 
-    def menu_of(self, visit: Visit, source: Source = None) -> QMenu:
+    def menu_of(self, visit: VisitSummary, source: Source = None) -> QMenu:
         """For all of a visit, or for one of its scans or fields."""
         assert self.overview
         menu, side = QMenu(self._page), self.overview.eye
@@ -142,6 +142,6 @@ class EyeView(QObject):
             menu.addAction(title, partial(decide, title, side, **values))
         return menu
 
-    def _pop_up(self, visit: Visit, at: QPoint, source: Source = None) -> None:
+    def _pop_up(self, visit: VisitSummary, at: QPoint, source: Source = None) -> None:
         self._page.setFocus()
         self.menu_of(visit, source).popup(at)

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem
 from oct_studio.gui import theme
 from oct_studio.gui.widgets import plain_tip
 from oct_studio_plugins.patient.figure import words
-from oct_studio_plugins.patient.result import SCALES, EyeOverview, Quantity, Visit
+from oct_studio_plugins.patient.result import SCALES, EyeOverview, Quantity, VisitSummary
 
 #: Each column's title and width. One without a width takes what is left.
 COLUMNS = {
@@ -33,14 +33,14 @@ class VisitTable(QTableWidget):
 
     #: A date, a field of `ClinicNote`, and its text.
     typed = Signal(str, str, str)
-    #: A `Visit`, and one of its quantities whose scan or field is wanted.
+    #: A `VisitSummary`, and one of its quantities whose scan or field is wanted.
     chosen = Signal(object, str)
-    #: A `Visit`, and where on the screen its menu is wanted.
+    #: A `VisitSummary`, and where on the screen its menu is wanted.
     menu_wanted = Signal(object, QPoint)
 
     def __init__(self) -> None:
         super().__init__(0, len(COLUMNS))
-        self.visits: list[Visit | None] = []
+        self.visits: list[VisitSummary | None] = []
         self.setObjectName("small")
         self.setHorizontalHeaderLabels([title for title, _ in COLUMNS.values()])
         header = self.horizontalHeader()
@@ -119,7 +119,7 @@ def _new_item(name: str) -> QTableWidgetItem:
     return _made("", "Click to type" if name in TYPED else "", name in TYPED)
 
 
-def _item(overview: EyeOverview, visit: Visit, name: str) -> QTableWidgetItem:
+def _item(overview: EyeOverview, visit: VisitSummary, name: str) -> QTableWidgetItem:
     if name == "menu":
         return _made("⋯", "Open, leave out, make the baseline…", False)
     if name == "date":
