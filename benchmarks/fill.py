@@ -103,7 +103,7 @@ def prior(data, network):
             return fill_map(gapped, network=network)
         points = own.points_mm()
         basis = np.array([one.sample(points * (1, up)) for one in people for up in (1, -1)])
-        basis = np.array([np.where(np.isnan(um), mean_known(basis, 0, 1), um) for um in basis])
+        basis = np.where(np.isnan(basis), mean_known(basis, 0, 1), basis)
         known = np.isfinite(own.thickness_um + basis.sum(axis=0))
         design = basis[:, known] / np.sqrt(known.sum())
         weights = np.linalg.solve(

@@ -22,7 +22,7 @@ from oct_studio_plugins.fill.model import Filler
 #: Two visits are compared in what is finer than the first and coarser than the second, this near the gaps.
 _DETAIL_MM, _NOISE_MM, _NEAR_MM = 0.6, 0.04, 1.0
 #: Below this correlation of their detail, the other map is not of this eye, or could not be aligned.
-_LEAST_CORRELATION = 0.5
+_LEAST_CORRELATION = 0.8
 #: Where the other visit is used, the interval is this many SDs of the two visits' difference, and this much of its own.
 _INTERVAL_SDS, _INTERVAL_SHARE = 1.6, 0.25
 
