@@ -1,6 +1,7 @@
 """The command line. Without a command, it opens the window. Only the chosen command's code is imported."""
 
 import argparse
+import gc
 import importlib
 import io
 import logging
@@ -51,6 +52,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # The process is ours, so what it imports lasts until it ends: see `loading`.
+        gc.freeze()
     words = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 def loading() -> Iterator[None]:
     """Pause the garbage collector, which would otherwise search a large import's objects over and over.
 
-    A process that froze its start-up's objects, as the window does, freezes these too: each full search would
-    otherwise pause it for longer.
+    A process that froze its start-up's objects, as the window and the commands do, freezes these too: each full
+    search would otherwise pause it for longer.
     """
     was_on, modules = gc.isenabled(), len(sys.modules)
     gc.disable()

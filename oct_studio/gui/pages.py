@@ -22,7 +22,7 @@ class Page(QWidget):
 
     def __init__(self, host: Host) -> None:
         super().__init__()
-        self.host = self.session = host  # `session` was its name in 0.3.0.
+        self.host = host
         self._outdated = True
         self._timer = QTimer(self, singleShot=True, interval=0)
         self._timer.timeout.connect(self._refresh_if_shown)

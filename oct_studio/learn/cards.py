@@ -5,6 +5,7 @@ import json
 import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -89,10 +90,16 @@ def model_folder(task: str, chosen: str | Path | None = None, must_exist: bool =
 def model_version(folder: Path) -> str:
     """Text that differs between any two models, and between releases, which may prepare a scan differently."""
     try:
-        with (folder / WEIGHTS).open("rb") as file:
-            return f"{__version__}+{hashlib.file_digest(file, 'sha256').hexdigest()[:8]}"
+        status = (folder / WEIGHTS).stat()
+        return f"{__version__}+{_digest((folder / WEIGHTS).absolute(), status.st_mtime_ns, status.st_ctime_ns)}"
     except OSError as error:
         raise UserError(f"{folder} is not a model: its {WEIGHTS} cannot be read ({plain(error)}).") from error
+
+
+@lru_cache(16)
+def _digest(path: Path, *times_ns: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:8]
 
 
 def new_model_folder(task: str) -> Path:

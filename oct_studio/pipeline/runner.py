@@ -30,6 +30,7 @@ from oct_studio.pipeline.path_pattern import PathPattern
 from oct_studio.pipeline.prepare import SEGMENTER, check_reference
 from oct_studio.pipeline.study import EyeSeries, Input, Study
 from oct_studio.pipeline.tasks import Job, Record, Subject, Task, failure_of, process
+from oct_studio.plugin.memory import keeping_memory
 
 
 @dataclass(frozen=True)
@@ -143,7 +144,8 @@ class _Run:
         ):
             raise UserError(f"--{single[0].replace('_', '-')} belongs to one input. Give a single input.")
         steps = self._plan(subjects, read)
-        self._work(steps, progress, report)
+        with keeping_memory():
+            self._work(steps, progress, report)
         records = [json.loads(step.record) for step in steps if step.record]
         if table:
             table.write(records, subjects, batch.job, batch.columns)

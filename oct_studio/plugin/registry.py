@@ -102,15 +102,15 @@ def _folder(package: str) -> Path:
 def plugins() -> dict[str, Plugin]:
     """By id, in order. A broken plugin is reported and left out; the first to claim an id keeps it."""
     shipped = [f"{_SHIPPED}.{path.parent.name}" for path in sorted(_folder(_SHIPPED).glob(f"*/{_MANIFEST}"))]
-    found: dict[str, Plugin] = {}
+    by_id: dict[str, Plugin] = {}
     for package in [*shipped, *(point.value for point in entry_points(group=ENTRY_POINT))]:
         try:
             plugin = Plugin(package, **tomllib.loads((_folder(package) / _MANIFEST).read_text("utf-8")))
         except Exception as error:
             logging.getLogger(__name__).warning("The plugin %s was left out: %s", package, plain(error))
         else:
-            found.setdefault(plugin.id, plugin)
-    return dict(sorted(found.items(), key=lambda item: item[1].order))
+            by_id.setdefault(plugin.id, plugin)
+    return dict(sorted(by_id.items(), key=lambda item: item[1].order))
 
 
 def find(plugin_id: str) -> Plugin:

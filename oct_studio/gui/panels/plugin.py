@@ -56,7 +56,7 @@ class PluginPanel(QWidget):
     def __init__(self, plugin: Plugin, host: Host, jobs: Jobs) -> None:
         super().__init__()
         self.plugin, self.jobs = plugin, jobs
-        self.host = self.session = host  # `session` was its name in 0.3.0.
+        self.host = host
         self._values: dict[str, Callable[[], Any]] = {}
         self._model = QComboBox()
         self._model.currentIndexChanged.connect(self.options_changed)
