@@ -67,9 +67,22 @@ def floor_jumps(labels, spacing_um):
     return jumped, jumped & ((labels.confidence < LOW_CONFIDENCE) | ~labels.gradable)
 
 
+def beside_the_peer(labels, data):
+    """Whether the RNFL swells into a ring that another project's model does not see; and the ILM's worst miss."""
+    peer = np.isin(np.load(data / "peer_labels/onh_exam.npz")["labels"][:24], (1, 5))
+    away = outside_bmo_um(labels, EXAM_UM[2])[:24]
+    both = [(labels.volume[:24] == Tissue.RNFL).sum(axis=1) * EXAM_UM[1], peer.sum(axis=1) * EXAM_UM[1]]
+    for um in (100, 200, 400):
+        ours, theirs = (rnfl[(np.abs(away - um) < 25).any(axis=1)].mean() for rnfl in both)
+        print(f"  RNFL {um} µm outside the BMO: {ours:.0f} µm; the peer's {theirs:.0f}")
+    above_um = (peer.argmax(axis=1) - labels.surfaces()[:24, 0])[(away > 200).any(axis=1) & peer.any(axis=1)]
+    print(f"  The ILM is at most {np.nanmax(above_um) * EXAM_UM[1]:.0f} µm above the peer's")
+
+
 def radials(data, model):
     labels = api.segment(api.load(data / "onh_exam", Facts(*EXAM_UM[1:])), model)
     at_the_bmo("onh_exam", labels, EXAM_UM)
+    beside_the_peer(labels, data)
     radii = np.abs(labels.bmo[:24, :, 0].T.ravel() - labels.volume.shape[2] / 2) * EXAM_UM[2]
     steps = np.abs(radii - (np.roll(radii, 1) + np.roll(radii, -1)) / 2)
     print(f"  From the mean of its two neighbours: mean {np.nanmean(steps):.0f} µm, most {np.nanmax(steps):.0f}")

@@ -182,6 +182,14 @@ def time_features(folder, sizes, features):
     clicker.window.close()
 
 
+def time_circles(folder, count=200):
+    for number in range(count):
+        eye = simulate.make_eye(SEED + number, "glaucoma")
+        scan = replace(simulate.scan_eye(eye, "circle", "spectralis"), label_sets={})
+        api.save(Exam([scan], api.Details(eye.side, f"P{number}", 60.0)), folder / "circles" / f"{number}.h5")
+    show(f"{count} circles to a CSV", None, *command("measure", folder / "circles", "--csv", folder / "circles.csv"))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--sizes", nargs="*", choices=SIZES, default=list(SIZES))
@@ -192,6 +200,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         os.environ["OCT_STUDIO_HOME"] = folder
         time_features(Path(folder), options.sizes, options.features)
+        time_circles(Path(folder))
     if options.napari:
         subprocess.run([sys.executable, here / "window.py", "--runs", "3", "--napari", options.napari], check=True)
     if options.monai:

@@ -1,4 +1,4 @@
-"""The paper's loss and stages: each CNN by itself, and then the ensembler over the frozen three."""
+"""The paper's stages: each CNN by itself, and then the ensembler over the frozen three."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -24,7 +24,10 @@ Cube = tuple[np.ndarray, np.ndarray]
 WIDTH = 8
 #: How many patches a step learns from, and their B-scans (as many as A-scans) and rows.
 _BATCH, _GPU_BATCH = (2, 16, 96), (3, 32, 96)
-_ENSEMBLER_SHARE = 0.2
+_ENSEMBLER_SHARE = 0.06
+#: From this share of a stage on, patches are twice as wide and batch norm is frozen. A small patch is mostly border,
+#: and its statistics are not a cube's, so a network that has seen nothing else does worse on whole cubes.
+_FINISH_FROM = 0.8
 #: In A-scans of the grid.
 _SWEPT_SIDE = 72
 
@@ -108,10 +111,14 @@ def train_stage(
 
     def loss_at(step: int, done: float) -> torch.Tensor:
         rng = np.random.default_rng([seed, step])
-        patches = (_patch(cubes[i], side, rows, rng) for i in rng.integers(len(cubes), size=batch.count))
-        images, labels = zip(*patches, strict=True)
-        logits = network.train()(as_input(np.stack(images), device))  # In bfloat16 on a CPU, this diverges.
-        return jaccard_distance(logits, torch.from_numpy(np.stack(labels)).to(device))
+        is_finishing = done >= _FINISH_FROM
+        chosen = rng.integers(len(cubes), size=batch.count)
+        patches = (_patch(cubes[i], 2 * side if is_finishing else side, rows, rng) for i in chosen)
+        images, labels = map(np.stack, zip(*patches, strict=True))
+        logits = network.train(not is_finishing)(as_input(images, device))  # In bfloat16 on a CPU, this diverges.
+        truth = torch.from_numpy(labels).to(device).long()
+        entropy = functional.cross_entropy(logits, truth - 1, ignore_index=-1, reduction="none").mean()
+        return jaccard_distance(logits, truth) + entropy
 
     rates = (8e-3, 8e-3) if trained is network else (1e-3, 1e-3)
     fit(trained, loss_at, steps, progress, checkpoint, rates, minutes, batch)

@@ -35,7 +35,7 @@ from oct_studio_plugins.segment.train import public_data
 from oct_studio_plugins.segment.train.evaluate import SCORED, overlap
 from oct_studio_plugins.segment.train.onh_net import WIDTH, Cube, as_cube, simulated_scan, swept_cube, train_onh_net
 
-STEPS = 800
+STEPS = 1800
 _STEPS_PER_EYE, _MOST_EYES = 60, 24
 #: How often the simulated cubes, and each real one, are drawn, as shares of the swept ones.
 _SIMULATED_SHARE, _REAL_SHARE = 0.45, 0.06
