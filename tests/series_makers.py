@@ -16,11 +16,11 @@ def _details(visit, seed):
     return Details(visit.eye.side, f"P{seed}", date=date.isoformat())
 
 
-def maps_of(course="stable", seed=5, side="OD", noise=None, **how):
+def maps_of(course="stable", seed=5, side="OD", noise=None, first_draw=0, **how):
     """The true visits, and an exam of each with one map."""
     visits, exams = follow(make_eye(seed, "healthy", side=side), course, **how), []
     for number, visit in enumerate(visits):
-        made = map_eye(visit.eye, seed=number, noise=noise, pose=visit.pose, shape=SHAPE)
+        made = map_eye(visit.eye, seed=first_draw + number, noise=noise, pose=visit.pose, shape=SHAPE)
         exams.append(Exam(details=_details(visit, seed), maps=[made.measured]))
     return visits, exams
 

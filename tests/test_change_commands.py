@@ -27,7 +27,7 @@ def worsening():
 
 
 def test_each_eye_gets_a_line_in_order_and_a_bad_one_stops_no_other(command, tmp_path, worsening):
-    rows = rows_of(tmp_path, worsening) + rows_of(tmp_path, maps_of(side="OS")[1])
+    rows = rows_of(tmp_path, worsening) + rows_of(tmp_path, maps_of(side="OS", first_draw=10)[1])
     random.Random(0).shuffle(rows)
     rows = ["gone.npy,P9,OD,2020-01-01", *rows, *rows_of(tmp_path, maps_of(seed=6)[1][:3])]
     outputs = ("-o", tmp_path / "out", "--csv", tmp_path / "eyes.csv")

@@ -45,7 +45,7 @@ def write_fields(path, tests):
 
 
 def test_a_folder_s_scans_and_fields_find_their_patient(command, tmp_path):
-    both = maps_of("local", loss_um_per_year=8, hemisphere="inferior")[1] + maps_of(side="OS")[1]
+    both = maps_of("local", loss_um_per_year=8, hemisphere="inferior")[1] + maps_of(side="OS", first_draw=10)[1]
     for number, exam in enumerate(both):
         api.save(exam, tmp_path / f"{number}.h5")
     write_fields(tmp_path / "fields.csv", fields(np.arange(6) * 1.5, "p5") + fields([0] * 3, "P6", seed=1))
