@@ -130,8 +130,11 @@ def retest_sd(network, look, repeats=5):
 
 
 def thinned(network, data, keep=0.25):
-    """Real scans with the middle of the RNFL cut out: true and predicted RNFL in µm, and the GCC's Dice."""
-    rows = []
+    """Real scans with the middle of the RNFL cut out: true and predicted RNFL in µm, and the GCC's Dice.
+
+    Also the error where a thickness is given, which leaves out what is taken for the disc or is ungradable.
+    """
+    rows, errors = [], []
     for scan, labels, disc in peripapillary_scans(data / "peripapillary/val"):
         scored = (labels == Tissue.RETINA).any(axis=0) & (labels == Tissue.RNFL).any(axis=0) & ~disc.any(axis=0)
         x, rnfl = np.arange(len(scored)), labels == Tissue.RNFL
@@ -140,14 +143,19 @@ def thinned(network, data, keep=0.25):
         y = np.arange(len(labels))[:, None]
         source = np.where(y < top + size - left / 2, y - np.rint(size - left), y).astype(int).clip(0)
         truth = labels[source, x][:, scored]
-        predicted = label_scan(network, replace(scan, pixels=scan.pixels[0][source, x][None])).volume[0][:, scored]
+        ours = label_scan(network, replace(scan, pixels=scan.pixels[0][source, x][None]))
+        predicted = ours.volume[0][:, scored]
+        errors += list(thickness(scan, ours, Tissue.RNFL)[0, scored] - 2.6 * (truth == Tissue.RNFL).sum(axis=0))
         rows.append(
             [
                 *(2.6 * (a == Tissue.RNFL).sum(axis=0).mean() for a in (truth, predicted)),
                 overlap(predicted, truth)[0, 1],
             ]
         )
-    return np.array([np.mean(rows, axis=0), np.median(rows, axis=0)])
+    return (
+        f"means {np.mean(rows, axis=0).round(3)}, medians {np.median(rows, axis=0).round(3)}; "
+        f"{np.nanmean(errors):+.1f} µm in the {np.isfinite(errors).mean():.0%} of A-scans that get a thickness"
+    )
 
 
 def main():
@@ -169,10 +177,7 @@ def main():
         widths.mean(axis=0).round(),
         f"MAE {np.abs(np.diff(widths)).mean():.1f}",
     )
-    print(
-        "Thinned real scans: true RNFL, predicted RNFL, GCC Dice; means, medians:",
-        thinned(network, options.data).round(3),
-    )
+    print("Thinned real scans: true RNFL, predicted RNFL, GCC Dice:", thinned(network, options.data))
     sets = ((scan, scan.label_sets[TRUTH], label_scan(network, scan)) for scan in glaucoma_circles())
     pairs = np.array([[mean_rnfl(scan, labels) for labels in both] for scan, *both in sets])
     print(f"Simulated glaucoma circles: ICC {icc(pairs):.4f}")
