@@ -4,6 +4,7 @@ import csv
 import datetime
 import io
 import math
+import unicodedata
 import warnings
 import zipfile
 from pathlib import Path
@@ -21,6 +22,7 @@ Rows = list[list[str]]
 
 def number(cell: str) -> float:
     """A cell's number, with a decimal point or comma. NaN if it is unknown; `ValueError` if it is a word."""
+    cell = unicodedata.normalize("NFKC", cell)  # East Asian keyboards type full-width digits and points.
     value = math.nan if cell.lower() in UNKNOWN else float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
     return math.nan if math.isinf(value) else value
 
