@@ -37,12 +37,12 @@ def run(exam, parameters, progress):
     return Result(values={"seen": seen, "ratio": 1 / (not parameters.fail)}, message=repr(seen))
 
 class Panel(PluginPanel):
-    def __init__(self, plugin, session, jobs):
-        super().__init__(plugin, session, jobs)
+    def __init__(self, plugin, host, jobs):
+        super().__init__(plugin, host, jobs)
 
 class Shapes(Page):
     def refresh(self):
-        self.shape = self.session.exam.scans[0].shape
+        self.shape = self.host.exam.scans[0].shape
 """
 MANIFEST = """id = "outside"
 title = "Outside"
@@ -57,7 +57,7 @@ Shapes = "job:Shapes"
 
 @pytest.fixture
 def outside(tmp_path, monkeypatch, qtbot):
-    """The window, with a plugin that was written for 0.3.0."""
+    """The window, with a plugin from another package."""
     (tmp_path / "outsider").mkdir()
     for name, text in {"__init__.py": "", "job.py": OUTSIDE, "plugin.toml": MANIFEST}.items():
         (tmp_path / "outsider" / name).write_text(text)
