@@ -20,7 +20,10 @@ if sys.platform == "linux":
     os.environ.setdefault(
         "QT_QPA_PLATFORM", "xcb" if os.environ.get("DISPLAY") or shutil.which("Xvfb") else "offscreen"
     )
-if "PYTEST_XDIST_WORKER" in os.environ:  # Threads that wait for each other on shared cores are many times slower.
+
+
+def pytest_xdist_setupnodes():
+    """Threads that wait for each other on shared cores are many times slower. NumPy reads this when it is imported."""
     os.environ["OMP_NUM_THREADS"] = "1"
 
 
