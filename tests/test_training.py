@@ -10,7 +10,10 @@ from oct_studio.core.exam import Exam, Scan
 from oct_studio.core.progress import quiet
 from oct_studio.learn.cards import read_card
 from oct_studio.learn.loop import fit
+from oct_studio.learn.weights import load_network
 from oct_studio.simulate import make_eye, scan_eye
+from oct_studio_plugins.segment.model import build
+from oct_studio_plugins.segment.train import recipe
 from oct_studio_plugins.segment.train.onh_net import as_cube, train_onh_net
 
 
@@ -43,6 +46,17 @@ def test_the_segmentation_recipe_runs_end_to_end(data, tmp_path):
     labels = api.segment(api.load(data / "vol/circle.vol"), tmp_path / "mine")
     assert labels.author == "LayerNet (mine)" and "--steps 1 " in read_card(tmp_path / "mine").command
     assert cli.main(["train", "segment", "--data", str(data), "-o", str(tmp_path / "mine")]) == 1
+
+
+def test_a_further_stage_can_end_at_the_mean_of_its_weights_and_the_first(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(recipe, "train_network", lambda *arguments: arguments[-1])
+    monkeypatch.setattr(recipe, "correct_rnfl_bias", lambda network, _: network.tissue.bias.data.add_(2))
+    words = ["train", "segment", "--data", str(data), "--steps", "1", "--average", "-o", str(tmp_path / "mine")]
+    assert cli.main(words) == 1
+    assert cli.main([*words, "--model", "segment"]) == 0
+    before, after = (load_network("segment", model, build)[0].tissue.bias for model in ("", tmp_path / "mine"))
+    assert torch.allclose(after, before + 1, atol=1e-5)
+    assert read_card(tmp_path / "mine").command.endswith("--force --average")
 
 
 def test_onh_net_trains_its_members_and_then_only_its_ensembler():

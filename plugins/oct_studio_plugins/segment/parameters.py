@@ -17,6 +17,7 @@ class TrainingOptions:
     from_scratch: bool = field(default=False, metadata={"help": "start from no model"})
     architecture: Literal["layer-net", "onh-net"] = field(default="layer-net", metadata={"help": "the kind of network"})
     width: int = field(default=0, metadata={"help": "ONH-Net's channels; 48 is the paper's size"})
+    average: bool = field(default=False, metadata={"help": "with --data and --model, average the old and new weights"})
 
     def __post_init__(self) -> None:
         check_range("width", self.width or None, 1, 256)

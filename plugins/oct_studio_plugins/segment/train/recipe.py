@@ -1,5 +1,6 @@
 """How the shipped model is made, from the public data to its card."""
 
+from copy import deepcopy
 from dataclasses import asdict, replace
 from itertools import chain
 from pathlib import Path
@@ -100,6 +101,13 @@ def labelled_pools(data: Path, peripapillary: list[LabelledBscan], steps: int) -
     ]
 
 
+def _average_into(network: LayerNet, other: LayerNet) -> None:
+    """The mean of two stages' weights keeps most of what each has learned (Wortsman et al. 2022, model soups)."""
+    for own, others in zip(network.state_dict().values(), other.state_dict().values(), strict=True):
+        if own.is_floating_point():
+            own.lerp_(others, 0.5)
+
+
 def train(training: Training, progress: Progress) -> Card:
     """On the user's exams, or on the public data: from scratch, or on from a model as a second stage.
 
@@ -109,6 +117,8 @@ def train(training: Training, progress: Progress) -> Card:
     options = TrainingOptions(**training.options)
     if options.from_scratch and training.model:
         raise UserError("--from-scratch takes no --model.")
+    if options.average and not (data and training.model and options.architecture != ONH_NET):
+        raise UserError("--average is only for a further stage of LayerNet, with --data and --model.")
     if data is None:
         return retrain(training, options, progress)
     if options.architecture == ONH_NET:
@@ -135,12 +145,16 @@ def train(training: Training, progress: Progress) -> Card:
 
     if start:  # Before a checkpoint replaces its weights, so that a resumed run has the same pseudo-labels.
         pools_at(start.to(device), 0)
+    earlier = deepcopy(start) if options.average else None
     checkpoint = folder / f"checkpoint-{steps}.safetensors"
     network = train_network(pools_at, steps, device, progress, checkpoint, training.minutes, start)
     correct_rnfl_bias(network, peripapillary[:steps])
+    if earlier:
+        _average_into(network, earlier)
     command = f"oct-studio train {TASK} --data DATA {training.length_flags(steps)} --device {device.type} -o MODEL"
     if start:
         command = f"{read_card(model_folder(TASK, training.model)).command}; {command} --model MODEL --force"
+        command += " --average" * options.average
     card = Card(
         name=f"LayerNet ({folder.resolve().name})",
         task=TASK,

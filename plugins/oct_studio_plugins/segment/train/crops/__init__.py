@@ -12,6 +12,7 @@ from oct_studio_plugins.segment.train.crops.intensity import (
     add_artifacts,
     add_noise,
     add_vitreous_cortex,
+    erase_texture,
     vary_brightness,
 )
 from oct_studio_plugins.segment.train.crops.random_params import RandomParams
@@ -53,7 +54,8 @@ class Cropper:
         """The network's input `(n, 1, depth, ascan)`, the allowed tissues `(n, depth, ascan)`, and the flags."""
         rand = RandomParams(self.count, self._size, torch.Generator(self._device).manual_seed(step))
         images, allowed, readable, membrane = warp(self._bank(step), self._design, rand)
-        images = add_noise(vary_brightness(add_vitreous_cortex(images, allowed, rand), allowed, rand), rand)
+        images = add_vitreous_cortex(erase_texture(images, allowed, rand), allowed, rand)
+        images = add_noise(vary_brightness(images, allowed, rand), rand)
         images, allowed, readable = add_artifacts(images, allowed, readable, rand)
         flags = torch.cat([readable, membrane.where(readable == 1, torch.nan)], dim=1)
         return [images.clamp(-0.15, 1.3)[:, None].contiguous(memory_format=torch.channels_last), allowed, flags]

@@ -25,6 +25,17 @@ def running_mean(values: torch.Tensor, size: int, axis: int) -> torch.Tensor:
     return torch.stack(_windows(values, size, axis)).mean(dim=0)
 
 
+def erase_texture(images: torch.Tensor, allowed: torch.Tensor, rand: RandomParams) -> torch.Tensor:
+    """Now and then give each tissue one grey, as in a phantom or a heavily denoised scan."""
+    chosen, subset = rand.subset(0.04)
+    if subset.count:
+        tissues, greys = allowed[chosen].flatten(1).long(), images[chosen].flatten(1)
+        means = greys.new_zeros(subset.count, ANY + 1).scatter_reduce(1, tissues, greys, "mean", include_self=False)
+        means *= subset.normal(0.2, ANY + 1).exp()
+        images[chosen] = means.gather(1, tissues).unflatten(1, rand.size)
+    return images
+
+
 def add_vitreous_cortex(images: torch.Tensor, allowed: torch.Tensor, rand: RandomParams) -> torch.Tensor:
     """Now and then add a reflective sheet on or above the ILM, and a haze, as averaged scans show in the vitreous."""
     chosen, subset = rand.subset(0.2)
