@@ -100,13 +100,13 @@ def segmented(_):
 
 
 def with_peer_labels(data):
-    """`onh_exam`, with the ILM and the BMO that another project's model workup."""
+    """`onh_exam`, with the ILM and the BMO that another project's model found. The layers below are made up."""
     exam = api.load(data / "onh_exam", api.Facts(3.87, 5.8, eye="OD"))
     peer = np.load(data / "peer_labels/onh_exam.npz")["labels"]
     rnfl, membrane = np.isin(peer, PEER_RNFL), np.isin(peer, PEER_MEMBRANE)
     outside = membrane.any(axis=1)
     depths = rnfl.argmax(axis=1)[:, None] + np.array([0, 5, 5, 5, 5, 5, 5.0])[:, None]
-    depths[:, 3:] += 5 * outside[:, None]
+    depths[:, 3:] += 70 * outside[:, None]
     labels = LabelSet.of(surfaces.fill(depths, peer.shape[1]), Source.IMPORTED)
     labels.gradable[:] = rnfl.any(axis=1)
     for bscan in range(24):
