@@ -46,7 +46,7 @@ _REAL = {"cube_spectralis": Facts(3.872, 11.182, 30), "cube_rtvue": Facts(3.1, 1
 _LIMITS = [
     "It is a narrow copy of the paper's network, and is less accurate than the default model.",
     "It has seen real optic nerve heads only as single B-scans, labelled by the default model and swept into cubes.",
-    "On the one real disc cube that it was checked on, its RNFL is thicker than the default model's.",
+    "It was checked on only one real disc cube, and there against the default model, not people's labels.",
     "It needs a dense cube of known scale. Gradability and Bruch's membrane opening come from the default model.",
 ]
 
