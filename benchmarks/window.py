@@ -55,7 +55,7 @@ def show_six_labels(session):
 
 
 def ours(folder, launched):
-    from PySide6.QtCore import QEventLoop, QPoint, Qt
+    from PySide6.QtCore import QEventLoop, QPoint, Qt, QTimer
     from PySide6.QtTest import QTest
     from PySide6.QtWidgets import QApplication
 
@@ -88,7 +88,9 @@ def ours(folder, launched):
     until(lambda: painted)
     figures["first B-scan, s"] = painted[0] - start
     window.activateWindow()
-    QTest.qWait(5000)  # The worker warms up.
+    rest = QEventLoop()  # The worker warms up. `QTest.qWait` would hold the GIL, and so stop the window's threads.
+    QTimer.singleShot(5000, rest.quit)
+    rest.exec()
 
     session.go_to(20)
     figures["step, ms"], figures["step 95%, ms"] = timed(app, lambda n: QTest.keyClick(views.bscan, Qt.Key.Key_Down))

@@ -38,10 +38,10 @@ def colour(display: Display, grey: np.ndarray, labels: np.ndarray | None, gradab
     )
     palette = _palette(display.levels, alphas)
     if labels is None or gradable is None or display.overlay_hidden or display.overlay != "tissue":
-        return palette.take(grey)
+        return palette[grey]
     index = (labels + np.where(gradable, np.uint16(0), np.uint16(len(Tissue)))) << 8
     index |= grey
-    return palette.take(index)
+    return palette[index]  # Not `take`, which first copies the whole index to 64 bits.
 
 
 class SliceView(Canvas):
