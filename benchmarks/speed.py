@@ -167,17 +167,14 @@ def time_features(folder, sizes, features):
     for number, exam in enumerate(series):
         api.save(exam, folder / "series" / f"{number}.h5")
     api.change(series)
+    # Before the window opens the folder, and starts to assess its patient in the background.
+    apart = seconds(api.change, series), *command("change", folder / "series")
     clicker.open(folder / "series" / "0.h5")
     clicker.until(
         lambda: clicker.window.files.open([folder / "series"]),
         lambda: clicker.is_idle() and not clicker.window.cohort.model.unread,
     )
-    show(
-        f"change, {len(series)} maps",
-        seconds(api.change, series),
-        *command("change", folder / "series"),
-        *clicker.run("change"),
-    )
+    show(f"change, {len(series)} maps", *apart, *clicker.run("change"))
     clicker.window.session.document.modified = False
     clicker.window.close()
 
