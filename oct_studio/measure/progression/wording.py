@@ -8,15 +8,7 @@ from oct_studio.measure.progression.scan_summary import MEASURE_NAMES
 from oct_studio.measure.progression.structure import Structure
 from oct_studio.measure.progression.verdict import POSSIBLE_BELOW, Call
 from oct_studio.measure.statistics.trends import MIN_VISITS, Trend, mean_known, slopes
-
-SECTOR_NAMES = {
-    "T": "temporal",
-    "TS": "superotemporal",
-    "NS": "superonasal",
-    "N": "nasal",
-    "NI": "inferonasal",
-    "TI": "inferotemporal",
-}
+from oct_studio.measure.structure.profile import SECTOR_NAMES
 
 
 def p_text(p_value: float) -> str:

@@ -25,6 +25,14 @@ SCHEMES: dict[str, dict[str, tuple[float, float]]] = {
     "hours": {str(hour): (30 * (hour - 9) % 360, 30) for hour in range(1, 13)},
     "sectors": {"T": (0, 90), "TS": (65, 40), "NS": (105, 40), "N": (180, 110), "NI": (255, 40), "TI": (295, 40)},
 }
+SECTOR_NAMES = {
+    "T": "temporal",
+    "TS": "superotemporal",
+    "NS": "superonasal",
+    "N": "nasal",
+    "NI": "inferonasal",
+    "TI": "inferotemporal",
+}
 #: Where a resampled profile is read: the middle of each degree.
 ANGLES_DEG = np.arange(360) + 0.5
 

@@ -5,16 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import expit
 
-from oct_studio.measure.structure.profile import SCHEMES
+from oct_studio.measure.structure.profile import SCHEMES, SECTOR_NAMES
 
-REGIONS = {
-    "T": "temporal",
-    "TS": "superotemporal",
-    "NS": "superonasal",
-    "N": "nasal",
-    "NI": "inferonasal",
-    "TI": "inferotemporal",
-}
 NO_MACULA = "The macula was not assessed."
 
 
@@ -60,6 +52,6 @@ def by_region(
     if not knows_temporal:
         return {"superior": float(moves[bundles_deg < 180].sum()), "inferior": float(moves[bundles_deg >= 180].sum())}
     return {
-        REGIONS[name]: float(moves[(bundles_deg - middle + width / 2) % 360 < width].sum())
+        SECTOR_NAMES[name]: float(moves[(bundles_deg - middle + width / 2) % 360 < width].sum())
         for name, (middle, width) in SCHEMES["sectors"].items()
     }

@@ -11,12 +11,11 @@ import numpy as np
 from scipy.special import expit
 
 from oct_studio.measure.reference import USUAL_AGE, Norm
-from oct_studio.measure.structure.profile import SCHEMES
+from oct_studio.measure.structure.profile import SCHEMES, SECTOR_NAMES
 from oct_studio.measure.structure.sectors import Ring
 from oct_studio.measure.workup import Workup
 from oct_studio_plugins.classify.estimate import (
     NO_MACULA,
-    REGIONS,
     Estimate,
     NotAssessable,
     in_probability,
@@ -128,7 +127,7 @@ def classify_sectors(regressions: dict[Variant, Regression], sectors: Sectors) -
     moves = in_probability(regression.weights[:-1] * (features - regression.mean_eye), start, probability)
 
     arrays: dict[str, np.ndarray] = {}
-    regions, first = np.zeros(len(REGIONS)), 0
+    regions, first = np.zeros(len(SECTOR_NAMES)), 0
     for measure, taken in zip(MEASURES, variant, strict=True):
         if taken == "none":
             continue
@@ -143,5 +142,5 @@ def classify_sectors(regressions: dict[Variant, Regression], sectors: Sectors) -
     notes = [NO_MACULA]
     if variant[1] == "none":
         notes.append("Without the rim width, which radials give, it is less sure.")
-    named = dict(zip(REGIONS.values(), regions.tolist(), strict=True)) if "sectors" in variant else {}
+    named = dict(zip(SECTOR_NAMES.values(), regions.tolist(), strict=True)) if "sectors" in variant else {}
     return Estimate(probability, regression.interval(features), start, named, title_of(variant), False, notes, arrays)
