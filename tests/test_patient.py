@@ -16,7 +16,6 @@ from oct_studio.measure.progression.identity import misfits
 from oct_studio.measure.progression.scan_summary import Boundaries, ScanSummary
 from oct_studio.measure.progression.stable_eye import StableEye
 from oct_studio.measure.progression.structure import assess_structure
-from oct_studio.pipeline.series import visit_workup
 from oct_studio.simulate import Sitting, follow, make_eye
 from series_makers import maps_of
 
@@ -121,7 +120,7 @@ def test_a_day_s_disc_and_macula_are_one_visit_with_one_work_up():
     assert overview.structure == "progressing"
     assert api.change(exams).record["means"]["gcc"]["slope_um_per_year"] == overview.rate("gcc").slope
     assert "too few scans of the GCL+IPL" in api.patient(exams[1::2] + exams[:1])[0].record["note"]
-    workup = visit_workup(overview.history, last.date)
+    workup = api.Workup.of_visit([api.measure(exam) for exam in exams[-2:]])
     assert (workup.rnfl_global_um, workup.macula.mean.um["G"]) == (last.values["rnfl"], last.values["gcc"])
 
 

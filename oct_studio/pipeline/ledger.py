@@ -50,9 +50,6 @@ class Ledger:
                     if Path(claim.name).name == claim.name:
                         self.claims[claim.name.casefold()] = claim
 
-    def claim_on(self, path: Path) -> Claim | None:
-        return self.claims.get(path.name.casefold())
-
     def add(self, claims: Iterable[Claim], sync: bool = False) -> None:
         """With `sync`, they are on the disk when this returns."""
         changed = [claim for claim in claims if self.claims.get(claim.name.casefold()) != claim]

@@ -8,7 +8,6 @@ Exams are measured one at a time and only their summaries are kept, so a series 
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from oct_studio.core.errors import UserError
 from oct_studio.core.exam import Layer
@@ -27,15 +26,11 @@ from oct_studio.measure.progression.series import OTHER_EYE, years_between
 from oct_studio.measure.progression.stable_eye import StableEye
 from oct_studio.measure.progression.structure import Structure, assess_structure
 from oct_studio.measure.progression.verdict import Verdict, judge
-from oct_studio.measure.settings import DEFAULT_SETTINGS, Settings
 from oct_studio.pipeline.cache import digest
-from oct_studio.pipeline.prepare import needs_relabelling, prepare, relabelled
+from oct_studio.pipeline.prepare import needs_relabelling
 from oct_studio.pipeline.study import EyeSeries, Input
 from oct_studio.pipeline.summaries import ExamIndex, index_of, summaries_of
 from oct_studio.plugin.series_parameters import SeriesChoices
-
-if TYPE_CHECKING:
-    from oct_studio.measure.workup import Workup
 
 #: The task of the model whose card says how a site's stable eyes behave.
 CHANGE_MODEL = "change"
@@ -55,8 +50,6 @@ class EyeHistory:
         stored: The patient's record, to be given to `patient_record.write` with an edit.
         record: This eye's part of that, with the manifest's notes and this run's choices added.
         problems: A line for each input, row or choice that could not be used at all.
-        settings: How its exams were measured.
-        relabelled: The numbers of those that the present model labelled for the sake of the series.
     """
 
     patient: str | None
@@ -67,8 +60,6 @@ class EyeHistory:
     stored: StoredRecord
     record: EyeRecord
     problems: list[str]
-    settings: Settings = DEFAULT_SETTINGS
-    relabelled: frozenset[int] = frozenset()
 
     def check_has_data(self) -> None:
         """Raises `UserError`, with the first reason, if nothing of a kind that can be followed was given."""
@@ -110,7 +101,7 @@ def read_history(
     indexes = [index_of(one, series.settings) for one in series.inputs]
     stored = patient_record.read(anchors_of(series, indexes))
     scans = [row for row in series.sectors if row.details.date]
-    tests, problems, numbers = list(series.tests), [*series.problems, *series.warnings], set()
+    tests, problems = list(series.tests), [*series.problems, *series.warnings]
     problems += {f"{row.name}: Rows without a date are not used." for row in series.sectors if not row.details.date}
     for number, (one, index) in enumerate(zip(series.inputs, indexes, strict=True)):
         share = share_of(progress, number, len(indexes))
@@ -121,7 +112,6 @@ def read_history(
             problems.append(f"{one.name}: Its date is unknown. Give it in the manifest, or in the exam's details.")
             continue
         relabel = needs_relabelling([other.labeller for other in _comparable(index, indexes)], series.settings)
-        numbers |= {number} if relabel else set()
         try:
             summaries = summaries_of(one, index, series.settings, relabel, layer, share)
         except UserError as error:
@@ -131,7 +121,7 @@ def read_history(
     record = stored.patient.eye(series.eye)
     record = replace(record, notes=tuple(dict.fromkeys([*record.notes, *_notes(series, indexes, problems)])))
     history = EyeHistory(series.patient, series.eye, series.inputs, scans, tests, stored, record, problems)
-    history = replace(history, tests=_with_ages(history), settings=series.settings, relabelled=frozenset(numbers))
+    history = replace(history, tests=_with_ages(history))
     return _with_choices(_without_strangers(history, series.fellow), choices or SeriesChoices())
 
 
@@ -153,24 +143,6 @@ def assess(history: EyeHistory, model: str = "") -> Assessment:
     cautions = list(dict.fromkeys(filter(None, [*cautions, history.stored.note])))
     verdict = judge(None, None) if doubt else judge(structure, function)
     return Assessment(structure, function, verdict, stable, doubt, cautions)
-
-
-def visit_workup(history: EyeHistory, date: str, progress: Progress = quiet) -> "Workup":
-    """One work-up of a day's disc scan, macular scan and fields, with the labels that the trends rest on."""
-    from oct_studio.measure.workup import Workup
-
-    left_out = history.record.scans_left_out | history.record.fields_left_out
-    scans = [scan for scan in history.scans if scan.date == date and scan.number is not None]
-    numbers = sorted({scan.number or 0 for scan in [s for s in scans if s.key not in left_out] or scans})
-    if not numbers:
-        raise UserError(f"No scan was taken on {date}.")
-    workups = []
-    for number in numbers:
-        exam = history.inputs[number].load()
-        exam = relabelled(exam, history.settings, progress) if number in history.relabelled else exam
-        workups.append(prepare(exam, history.settings, progress))
-    tests = (test for test in history.tests if test.field.date == date and test.number not in numbers)
-    return Workup.of_visit(workups, [test.field for test in tests if test.key not in left_out])
 
 
 def stable_eye(model: str = "") -> StableEye:

@@ -77,7 +77,7 @@ class VisitField:
 
 @dataclass(frozen=True, eq=False)
 class VisitSummary:
-    """All that was done to the eye on one day. `pipeline.series.visit_workup` gives its work-up, for a report.
+    """All that was done to the eye on one day.
 
     Attributes:
         date: YYYY-MM-DD; None for a field whose table only counts days.
