@@ -1,6 +1,7 @@
 """A grading study without the window: sizes, who grades what, disputes, results and agreement."""
 
 import csv
+import shutil
 from collections import Counter
 from dataclasses import replace
 
@@ -99,6 +100,31 @@ def test_exams_are_dealt_evenly_with_the_share_graded_twice_and_started_ones_sta
     assert {task.exam for task in later.queue("Ann") if task.status == "Started"} == set(mine)
     assert all(later.graders.values())
     assert protocol_file.read(tmp_path / "protocol-1.toml") == study.protocol
+
+
+def test_a_renamed_scan_is_still_one_exam_and_a_copy_or_another_scan_is_not(tmp_path):
+    make_study(tmp_path, 2)
+    api.save(small_exam(), tmp_path / "a new one.h5")
+    for exam in ("scans/0.h5", "scans/1.h5"):  # These have the same pixels.
+        grade(tmp_path, exam, "Ann", mark_everything)
+    before = GradingStudy(tmp_path)
+    (tmp_path / "scans").rename(tmp_path / "baseline")
+    after = GradingStudy(tmp_path)
+    assert after.graders == before.graders
+    assert after.progress() == before.progress()
+    assert after.sources["scans/1.h5"] == tmp_path / "baseline/1.h5"
+    grade(tmp_path, "scans/0.h5", "Bo", mark_everything)
+    assert GradingStudy(tmp_path).final("scans/0.h5") == "Ann"
+    shutil.copy(tmp_path / "baseline/0.h5", tmp_path / "repeat.h5")
+    assert set(GradingStudy(tmp_path).graders) == {*before.graders, "repeat.h5"}
+
+
+def test_a_damaged_grading_of_a_scan_that_is_gone_takes_no_other_scans_place(tmp_path):
+    study = make_study(tmp_path, 2)
+    study.start("scans/0.h5", "Ann").write_bytes(b"")
+    (tmp_path / "scans/0.h5").unlink()
+    (tmp_path / "scans/1.h5").write_bytes((tmp_path / "scans/1.h5").read_bytes()[:3000])
+    assert "scans/0.h5" not in GradingStudy(tmp_path).sources
 
 
 @pytest.mark.parametrize("masked", [True, False])

@@ -24,6 +24,7 @@ from oct_studio.measure.grading import disputes
 from oct_studio.measure.grading.disputes import Dispute
 from oct_studio.measure.structure import comparison
 from oct_studio.pipeline.cache import Cache, digest
+from oct_studio.pipeline.grading import renames
 
 GRADINGS = "gradings"
 Status = Literal["To do", "Started", "Signed off", "Unreadable"]
@@ -31,7 +32,7 @@ Status = Literal["To do", "Started", "Signed off", "Unreadable"]
 
 @dataclass(frozen=True)
 class Assignment:
-    """One person's grading or adjudication of one exam, which is named by its path in the study's folder."""
+    """One person's grading or adjudication of one exam, which is named by its scan's path when it was first started."""
 
     exam: str
     who: str
@@ -74,13 +75,16 @@ class GradingStudy:
         self.team, listing = self.protocol.team, discovery.list_folder(self.folder)
         own = self.folder / GRADINGS
         scans = [path for path in listing.exams if own not in path.parents and self.folder in path.parents]
-        self.sources = {path.relative_to(self.folder).as_posix(): path for path in scans}
         skipped = listing.skipped.items()
         self.skipped = {path: why for path, why in skipped if own not in path.parents and path.suffix != ".toml"}
         self._forms: dict[tuple[str, str], forms.Form | None] = {}
         for path in sorted(own.glob("*/**/[!.]*.h5")):
             who, *name = path.relative_to(own).parts
             self._forms["/".join(name).removesuffix(".h5"), who] = self._read_form(path, who)
+        self.sources = renames.under_first_names(
+            {path.relative_to(self.folder).as_posix(): path for path in scans},
+            {exam: self.file_of(exam, who) for (exam, who), form in self._forms.items() if form is not None},
+        )
         self.graders = self._assign()
 
     def set_of(self, who: str) -> str:
