@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from oct_studio.measure.structure.measured_scan import with_landmarks
 from oct_studio.measure.structure.profile import ANGLES_DEG, SCHEMES
 from oct_studio.measure.workup import Workup
 from oct_studio.simulate import TRUTH, Flaws, MapNoise, make_eye, map_eye, scan_eye, truth
+from oct_studio_plugins.report.site import Site
 
 SIZES = {"disc": (100, 128), "wide": (128, 192), "radial": (24, 300), "radial-circles": (24, 384), "circle": (1, 512)}
 
@@ -246,6 +248,22 @@ def test_limits_from_few_eyes_still_flag_one_in_twenty():
     assert np.mean([norm.limits(age).z(healthy(age)) < reference.Z_5 for age in (30, 45, 60, 75)]) == pytest.approx(
         0.05, abs=0.008
     )
+
+
+def test_limits_from_both_eyes_of_few_people_still_flag_one_in_twenty():
+    rng, site = np.random.default_rng(0), Site()
+
+    def both_eyes(age):
+        """Their thicknesses correlate at 0.9."""
+        return (rng.normal(10 - 0.01 * age, 0.48, 8000) + rng.normal(0, 0.16, (2, 8000))) ** 2
+
+    for age in np.linspace(25, 80, 10):
+        for side, um in zip(("OD", "OS"), both_eyes(age), strict=True):
+            details = Details(side, f"P{age:.0f}", age)
+            site.add(SimpleNamespace(details=details, gradable=True, samples={"a": um}.items))
+    norm = site.norms("A site")["a"]
+    flagged = [norm.limits(age).z(both_eyes(age)) < reference.Z_5 for age in np.linspace(25, 80, 12)]
+    assert np.mean(flagged) == pytest.approx(0.05, abs=0.008)
 
 
 def test_a_site_builds_its_own_reference_and_measures_by_it(command, tmp_path):

@@ -1,5 +1,6 @@
 """A site's own reference limits, from its healthy exams."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,7 +37,8 @@ class Site:
     def __init__(self) -> None:
         self.exams, self._simulated = 0, False
         self._fit, self._devices = Fit(), set[str | None]()
-        self._seen: set[tuple[object, ...]] = set()
+        #: The eyes that have been counted, by person and measure.
+        self._seen = defaultdict[tuple[object, str], set[str | None]](set)
 
     def add(self, workup: Workup) -> None:
         """One that cannot serve raises `UserError`."""
@@ -45,13 +47,14 @@ class Site:
             raise UserError("Its age is unknown.")
         if not workup.gradable:
             raise UserError(f"It is not gradable. {workup.note or ''}".strip())
-        eye = (patient_key(details.patient), details.eye) if details.patient else (self.exams,)
-        samples = {key: um for key, um in workup.samples() if (*eye, key) not in self._seen}
+        person = patient_key(details.patient) if details.patient else self.exams
+        samples = {key: um for key, um in workup.samples() if details.eye not in self._seen[person, key]}
         if not samples:
             raise UserError(workup.note or "This eye has been counted already.")
         for key, um in samples.items():
-            self._seen.add((*eye, key))
-            self._fit.add(key, um, details.age, workup.bmo_area_mm2 if key.startswith("mrw") else None)
+            eyes, area = self._seen[person, key], workup.bmo_area_mm2 if key.startswith("mrw") else None
+            self._fit.add(key, um, details.age, area, is_fellow=bool(eyes))
+            eyes.add(details.eye)
         self.exams += 1
         self._simulated |= details.simulated
         self._devices.add(device_of(details))
