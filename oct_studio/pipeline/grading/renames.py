@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from oct_studio.core.errors import UserError
-from oct_studio.core.facts import Facts
-from oct_studio.formats import reading
-from oct_studio.formats.store import document
-from oct_studio.pipeline.cache import Cache, digest
+from oct_studio.formats.tables.manifest import Row
+from oct_studio.measure.settings import DEFAULT_SETTINGS
+from oct_studio.pipeline.study import Input
+from oct_studio.pipeline.summaries import index_of
 
 
 def under_first_names(sources: dict[str, Path], gradings: dict[str, Path]) -> dict[str, Path]:
@@ -20,24 +20,18 @@ def under_first_names(sources: dict[str, Path], gradings: dict[str, Path]) -> di
         gradings: One grading's file for each exam that was started, by the exam's name.
     """
     gone, first_names = dict[str, list[str]](), dict[str, str]()
-    if missing := sorted(gradings.keys() - sources.keys()):
-        with Cache("fingerprints") as cache:
-            for name in missing:
-                if pixels := _fingerprint(gradings[name], cache):
-                    gone.setdefault(pixels, []).append(name)
-            for name in sorted(sources.keys() - gradings.keys()):
-                if any(gone.values()) and (same := gone.get(_fingerprint(sources[name], cache))):
-                    first_names[name] = same.pop(0)
+    for name in sorted(gradings.keys() - sources.keys()):
+        if pixels := _fingerprint(gradings[name]):
+            gone.setdefault(pixels, []).append(name)
+    for name in sorted(sources.keys() - gradings.keys()):
+        if any(gone.values()) and (same := gone.get(_fingerprint(sources[name]))):
+            first_names[name] = same.pop(0)
     return {first_names.get(name, name): path for name, path in sources.items()}
 
 
-def _fingerprint(path: Path, cache: Cache) -> str:
+def _fingerprint(path: Path) -> str:
     """Empty if the file cannot be read."""
-    key, stamp = digest(path), document.stamp(path)
-    if (kept := cache.get(key, stamp)) is None:
-        try:
-            kept = reading.fingerprint(reading.read(path, Facts())[0]).encode()
-        except UserError:
-            return ""
-        cache.put(key, stamp, kept)
-    return kept.decode()
+    try:
+        return index_of(Input(Row(path.name, path)), DEFAULT_SETTINGS).fingerprint
+    except UserError:
+        return ""
